@@ -1,0 +1,111 @@
+//! From packets to samples.
+
+use symphonia::core::codecs::audio::well_known::{self as id, profiles};
+use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoder, AudioDecoderOptions};
+use symphonia::core::errors::Error as SymphoniaError;
+use symphonia::core::packet::Packet;
+
+use super::opus::Opus;
+use super::{Block, Format};
+use crate::audio::{AudioError, Result};
+
+pub enum Codec {
+    Symphonia(Box<dyn AudioDecoder>),
+    Opus(Opus),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Decoded {
+    Samples,
+    Damaged,
+}
+
+impl Decoded {
+    pub fn is_damaged(self) -> bool {
+        self == Self::Damaged
+    }
+}
+
+impl Codec {
+    pub fn new(parameters: &AudioCodecParameters) -> Result<Self> {
+        if parameters.codec == id::CODEC_ID_OPUS {
+            return Opus::new(parameters.extra_data.as_deref().unwrap_or_default()).map(Self::Opus);
+        }
+        // Only Vorbis is trimmed by its decoder. Symphonia cuts an MP3 at its declared length,
+        // which is an estimate without a Xing header and too short for files joined end to end.
+        let options =
+            AudioDecoderOptions::default().gapless(parameters.codec == id::CODEC_ID_VORBIS);
+        match symphonia::default::get_codecs().make_audio_decoder(parameters, &options) {
+            Ok(decoder) => Ok(Self::Symphonia(decoder)),
+            Err(SymphoniaError::Unsupported(_)) => {
+                Err(AudioError::Unsupported(foreign_name(parameters).into()))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub fn format(&self) -> Format {
+        match self {
+            Self::Opus(opus) => {
+                Format { codec: "opus".into(), rate: Opus::RATE, channels: opus.channels() }
+            }
+            Self::Symphonia(decoder) => {
+                let parameters = decoder.codec_params();
+                Format {
+                    codec: decoder.codec_info().short_name.into(),
+                    rate: parameters.sample_rate.unwrap_or(0),
+                    channels: parameters.channels.as_ref().map_or(0, |channels| channels.count()),
+                }
+            }
+        }
+    }
+
+    pub fn decode(&mut self, packet: &Packet, block: &mut Block) -> Result<Decoded> {
+        match self {
+            Self::Opus(opus) => Ok(opus.decode(&packet.data, block)),
+            Self::Symphonia(decoder) => {
+                let decoded = decode(decoder.as_mut(), packet, block)?;
+                if decoded.is_damaged() && decoder.codec_params().codec == id::CODEC_ID_MP3 {
+                    // An MP3 decoder refuses frames of another rate or channel count for good.
+                    if let Self::Symphonia(mut fresh) = Self::new(decoder.codec_params())?
+                        && !decode(fresh.as_mut(), packet, block)?.is_damaged()
+                    {
+                        *decoder = fresh;
+                        return Ok(Decoded::Samples);
+                    }
+                }
+                Ok(decoded)
+            }
+        }
+    }
+}
+
+fn decode(decoder: &mut dyn AudioDecoder, packet: &Packet, block: &mut Block) -> Result<Decoded> {
+    match decoder.decode(packet) {
+        Ok(buffer) => {
+            block.rate = buffer.spec().rate();
+            block.channels = buffer.spec().channels().count();
+            buffer.copy_to_vec_interleaved(&mut block.samples);
+            Ok(Decoded::Samples)
+        }
+        // A decoder reads only its packet, so an I/O error is a packet that ends too soon.
+        Err(SymphoniaError::DecodeError(_) | SymphoniaError::IoError(_)) => Ok(Decoded::Damaged),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn foreign_name(parameters: &AudioCodecParameters) -> &'static str {
+    match (parameters.codec, parameters.profile) {
+        (
+            id::CODEC_ID_AAC,
+            Some(profiles::CODEC_PROFILE_AAC_HE | profiles::CODEC_PROFILE_AAC_HE_V2),
+        ) => "HE-AAC",
+        (id::CODEC_ID_AAC, _) => "HE-AAC or surround AAC",
+        (id::CODEC_ID_AC3 | id::CODEC_ID_EAC3, _) => "AC-3",
+        (id::CODEC_ID_DCA, _) => "DTS",
+        (id::CODEC_ID_SPEEX, _) => "Speex",
+        (id::CODEC_ID_WAVPACK, _) => "WavPack",
+        (id::CODEC_ID_WMA, _) => "WMA",
+        _ => "in a codec that is not built in",
+    }
+}

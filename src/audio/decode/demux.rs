@@ -1,0 +1,284 @@
+//! From a file to the packets of its sound track, and which of their frames are real audio.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+
+use symphonia::core::codecs::audio::{AudioCodecParameters, well_known as id};
+use symphonia::core::errors::Error as SymphoniaError;
+use symphonia::core::formats::probe::Hint;
+use symphonia::core::formats::{FormatReader, Track, TrackType, well_known as container};
+use symphonia::core::io::{MediaSource, MediaSourceStream};
+use symphonia::core::packet::Packet;
+use symphonia::core::units::{Duration, Timestamp};
+
+use super::pcm::{FRAMES_PER_PACKET, RawPcm};
+use super::{Encoded, mp4, opus, read_at};
+use crate::audio::{AudioError, Result};
+
+/// Formats that are known by their first bytes and not built in. They must not reach Symphonia,
+/// whose search for an MP3 frame finds one in almost anything.
+const FOREIGN: [(&[u8], &str); 8] = [
+    (b"\x30\x26\xB2\x75\x8E\x66\xCF\x11", "WMA"),
+    (b"#!AMR", "AMR"),
+    (b"ajkg", "shorten"),
+    (b"wvpk", "WavPack"),
+    (b"MAC ", "Monkey's Audio"),
+    (b".snd", "Sun AU"),
+    (b"\x0B\x77", "AC-3"),
+    (b"FLV\x01", "Flash video"),
+];
+
+/// The cheapest exact source of a file's length.
+#[derive(Clone, Copy)]
+pub enum Length {
+    Declared(u64),
+    SumOfPackets,
+    Unknown,
+}
+
+enum Packets {
+    Raw { bytes: Box<dyn Encoded>, frame_bytes: u64, frames_left: u64 },
+    Symphonia { reader: Box<dyn FormatReader>, track: u32 },
+}
+
+pub struct Demuxer {
+    packets: Packets,
+    parameters: AudioCodecParameters,
+    length: Length,
+    /// Whether a packet's duration is its number of frames. Matroska's are rounded to milliseconds.
+    exact_durations: bool,
+    delay_left: u64,
+    padding: Option<Padding>,
+    restart: bool,
+}
+
+/// An MP3's padding can span two packets, so it is placed by the frames that come before it.
+#[derive(Clone, Copy)]
+struct Padding {
+    after: u64,
+    frames: u64,
+    position: u64,
+}
+
+impl Demuxer {
+    pub fn open(mut bytes: impl Encoded) -> Result<Self> {
+        let len = bytes.seek(SeekFrom::End(0))?;
+        let head = read_at(&mut bytes, 0, 64)?;
+        refuse_by_content(&head)?;
+        if let Some(raw) = RawPcm::find(&mut bytes, &head, len)? {
+            bytes.seek(SeekFrom::Start(raw.data.start))?;
+            let (frame_bytes, frames_left) = (raw.frame_bytes, raw.frames());
+            let packets = Packets::Raw { bytes: Box::new(bytes), frame_bytes, frames_left };
+            return Ok(Self::new(packets, raw.parameters, Length::Declared(frames_left)));
+        }
+
+        let is_mp4 = head.get(4..8) == Some(b"ftyp");
+        let mp4_delay = if is_mp4 { mp4::delay_seconds(&mut bytes, len)? } else { None };
+        bytes.rewind()?;
+        let stream = MediaSourceStream::new(Box::new(Source { bytes, len }), Default::default());
+        let reader = symphonia::default::get_probe()
+            .probe(&Hint::new(), stream, Default::default(), Default::default())
+            .map_err(|error| match error {
+                SymphoniaError::Unsupported(_) => {
+                    AudioError::Unsupported("in no format that is built in".into())
+                }
+                other => other.into(),
+            })?;
+        let (track, parameters) = sound_track(reader.as_ref())?;
+        let format = reader.format_info().format;
+        let length = match (format, track.num_frames) {
+            (container::FORMAT_ID_FLAC, Some(frames @ 1..)) => Length::Declared(frames),
+            (
+                container::FORMAT_ID_MP3 | container::FORMAT_ID_ADTS | container::FORMAT_ID_OGG,
+                _,
+            ) => Length::SumOfPackets,
+            _ => Length::Unknown,
+        };
+        let packets = Packets::Symphonia { reader, track: track.id };
+        let mut demuxer = Self::new(packets, parameters, length);
+        demuxer.exact_durations = format != container::FORMAT_ID_MKV;
+        demuxer.start(&track);
+        if let Some(seconds) = mp4_delay {
+            let rate = demuxer.parameters.sample_rate.unwrap_or(0);
+            demuxer.delay_left = (seconds * f64::from(rate)).round() as u64;
+        }
+        Ok(demuxer)
+    }
+
+    fn new(packets: Packets, parameters: AudioCodecParameters, length: Length) -> Self {
+        Self {
+            packets,
+            parameters,
+            length,
+            exact_durations: true,
+            delay_left: 0,
+            padding: None,
+            restart: false,
+        }
+    }
+
+    /// Takes the encoder delay and padding of a stream that starts here.
+    fn start(&mut self, track: &Track) {
+        match self.parameters.codec {
+            id::CODEC_ID_OPUS => {
+                self.delay_left =
+                    opus::pre_skip(self.parameters.extra_data.as_deref().unwrap_or_default());
+            }
+            id::CODEC_ID_MP3 => {
+                self.delay_left = track.delay.unwrap_or(0).into();
+                self.padding = track.num_frames.zip(track.padding).map(|(frames, padding)| {
+                    Padding { after: self.delay_left + frames, frames: padding.into(), position: 0 }
+                });
+            }
+            _ => {}
+        }
+    }
+
+    pub fn parameters(&self) -> &AudioCodecParameters {
+        &self.parameters
+    }
+
+    pub fn length(&self) -> Length {
+        self.length
+    }
+
+    /// Whether a new stream, with its own parameters, began since the last call.
+    pub fn take_restart(&mut self) -> bool {
+        std::mem::take(&mut self.restart)
+    }
+
+    pub fn next_packet(&mut self) -> Result<Option<Packet>> {
+        loop {
+            let (reader, track) = match &mut self.packets {
+                Packets::Symphonia { reader, track } => (reader, track),
+                Packets::Raw { frames_left: 0, .. } => return Ok(None),
+                Packets::Raw { bytes, frame_bytes, frames_left } => {
+                    let frames = FRAMES_PER_PACKET.min(*frames_left);
+                    *frames_left -= frames;
+                    let mut data = vec![0; (frames * *frame_bytes) as usize];
+                    bytes.read_exact(&mut data)?;
+                    return Ok(Some(Packet::new(0, Timestamp::ZERO, Duration::new(frames), data)));
+                }
+            };
+            match reader.next_packet() {
+                Ok(Some(packet)) if packet.track_id != *track => {}
+                Ok(packet) => return Ok(packet),
+                // A last packet that is cut short ends the stream, as it does for ffmpeg.
+                Err(SymphoniaError::IoError(error))
+                    if error.kind() == io::ErrorKind::UnexpectedEof =>
+                {
+                    return Ok(None);
+                }
+                Err(SymphoniaError::ResetRequired) => {
+                    let (next, parameters) = sound_track(reader.as_ref())?;
+                    (*track, self.parameters, self.restart) = (next.id, parameters, true);
+                    self.start(&next);
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// How many frames `packet` decodes to, or 0 if the container does not say.
+    pub fn frames_in(&self, packet: &Packet) -> u64 {
+        const MAX_PACKET_FRAMES: u64 = 1 << 16;
+        let frames = if self.parameters.codec == id::CODEC_ID_VORBIS {
+            packet.dur
+        } else {
+            packet.block_dur()
+        };
+        if self.exact_durations { frames.get().min(MAX_PACKET_FRAMES) } else { 0 }
+    }
+
+    /// Which of the `frames` decoded from the latest packet are audio, not delay or padding.
+    pub fn trim(&mut self, packet: &Packet, frames: u64) -> Range<u64> {
+        let mut end = frames;
+        if self.parameters.codec == id::CODEC_ID_OPUS && self.exact_durations {
+            end = frames.saturating_sub(packet.trim_end.get());
+        }
+        if let Some(padding) = &mut self.padding {
+            let start = padding.position;
+            padding.position += frames;
+            // Anything past the declared end is another file, joined on; its audio is kept.
+            if start < padding.after + padding.frames {
+                end = end.min(padding.after.saturating_sub(start));
+            }
+        }
+        let delay = self.delay_left.min(frames);
+        self.delay_left -= delay;
+        delay.min(end)..end
+    }
+
+    /// The length from packet sizes alone, or `None` if the sample rate changes on the way.
+    pub fn sum_packets(&mut self) -> Result<Option<u64>> {
+        // An MPEG frame header has its version and its rate in these bits.
+        let mpeg_rate =
+            |packet: &Packet| packet.data.get(1..3).map(|bits| (bits[0] & 0x18, bits[1] & 0x0C));
+        let is_mp3 = self.parameters.codec == id::CODEC_ID_MP3;
+        let (mut sum, mut first_rate) = (0, None);
+        while let Some(packet) = self.next_packet()? {
+            if self.restart
+                || (is_mp3 && *first_rate.get_or_insert(mpeg_rate(&packet)) != mpeg_rate(&packet))
+            {
+                return Ok(None);
+            }
+            let kept = self.trim(&packet, self.frames_in(&packet));
+            sum += kept.end - kept.start;
+        }
+        Ok(Some(sum))
+    }
+}
+
+fn refuse_by_content(head: &[u8]) -> Result<()> {
+    let text = head.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(head).trim_ascii_start();
+    let is_text = text.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
+    if head.is_empty() {
+        Err(AudioError::Corrupt("the file is empty".into()))
+    } else if text.starts_with(b"version https://git-lfs") {
+        Err(AudioError::Corrupt("a Git LFS pointer, not audio; run `git lfs pull`".into()))
+    } else if is_text && matches!(text.first(), Some(b'<' | b'{')) {
+        Err(AudioError::Corrupt("a web page or other text, not audio".into()))
+    } else if let Some((_, name)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
+        Err(AudioError::Unsupported((*name).into()))
+    } else {
+        Ok(())
+    }
+}
+
+fn sound_track(reader: &dyn FormatReader) -> Result<(Track, AudioCodecParameters)> {
+    let track = reader.default_track(TrackType::Audio);
+    let parameters = track.and_then(|track| track.codec_params.as_ref()?.audio());
+    match track.zip(parameters) {
+        Some((track, parameters)) => Ok((track.clone(), parameters.clone())),
+        None => {
+            Err(AudioError::Unsupported("without a sound track in a codec that is built in".into()))
+        }
+    }
+}
+
+struct Source<R> {
+    bytes: R,
+    len: u64,
+}
+
+impl<R: Encoded> Read for Source<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.bytes.read(buffer)
+    }
+}
+
+impl<R: Encoded> Seek for Source<R> {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        self.bytes.seek(position)
+    }
+}
+
+impl<R: Encoded> MediaSource for Source<R> {
+    fn is_seekable(&self) -> bool {
+        true
+    }
+
+    fn byte_len(&self) -> Option<u64> {
+        Some(self.len)
+    }
+}

@@ -1,0 +1,28 @@
+//! Signal processing: decoding, mixing down, resampling and spectrograms.
+
+mod decode;
+mod mel;
+mod mono;
+mod resample;
+
+pub use decode::{Decoder, Format};
+pub use mel::WhisperMel;
+pub use mono::decode_mono;
+pub use resample::Resampler;
+
+/// Why bytes did not become samples.
+#[derive(Debug, thiserror::Error)]
+pub enum AudioError {
+    #[error("{0}")]
+    Corrupt(String),
+    /// Possibly sound, but not in a form built in. The text completes "the file is …".
+    #[error("is {0}")]
+    Unsupported(String),
+    #[error("{0}")]
+    OverLimit(String),
+    /// The reader or the sink failed; the audio itself may be fine.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+pub type Result<T> = std::result::Result<T, AudioError>;

@@ -1,0 +1,87 @@
+//! Decoding a whole file to one channel at one rate.
+
+use std::io;
+
+use super::{AudioError, Decoder, Resampler, Result};
+
+/// What [`decode_mono`] produced.
+pub struct Mixed {
+    pub frames: u64,
+    /// The loudest channel, if averaging cancelled nearly all of the sound.
+    pub cancelled: Option<usize>,
+}
+
+/// Gives `sink` all of `channel`, or the average of all channels, at the file's first rate.
+pub fn decode_mono(
+    mut decoder: Decoder,
+    channel: Option<usize>,
+    mut sink: impl FnMut(&[f32]) -> io::Result<()>,
+) -> Result<Mixed> {
+    let (rate, channels) = (decoder.format().rate, decoder.format().channels);
+    if let Some(channel) = channel.filter(|&channel| channel >= channels) {
+        return Err(AudioError::Corrupt(format!(
+            "no channel {channel}: it has {channels}, counted from 0"
+        )));
+    }
+    let mut energy = Energy { mix: 0.0, channels: vec![0.0; channels] };
+    let (mut resampler, mut input_rate) = (Resampler::new(rate, rate), rate);
+    let (mut mono, mut output, mut frames) = (Vec::new(), Vec::new(), 0);
+    let mut flush = |output: &mut Vec<f32>| {
+        frames += output.len() as u64;
+        sink(output).map(|()| output.clear())
+    };
+
+    while let Some(block) = decoder.next_block()? {
+        if !block.samples.iter().fold(true, |finite, sample| finite & sample.is_finite()) {
+            return Err(AudioError::Corrupt("it has samples that are not numbers".into()));
+        }
+        mono.clear();
+        let interleaved = block.samples.chunks_exact(block.channels);
+        match channel {
+            _ if block.channels == 1 => mono.extend_from_slice(&block.samples),
+            Some(channel) => {
+                mono.extend(interleaved.map(|frame| frame[channel.min(frame.len() - 1)]))
+            }
+            None => {
+                mono.extend(
+                    interleaved.map(|frame| frame.iter().sum::<f32>() / frame.len() as f32),
+                );
+                energy.add(&mono, &block.samples, block.channels);
+            }
+        }
+        if block.rate != input_rate {
+            input_rate = block.rate;
+            std::mem::replace(&mut resampler, Resampler::new(input_rate, rate)).finish(&mut output);
+        }
+        resampler.push(&mono, &mut output);
+        flush(&mut output)?;
+    }
+    resampler.finish(&mut output);
+    flush(&mut output)?;
+    Ok(Mixed { frames, cancelled: energy.cancelled() })
+}
+
+struct Energy {
+    mix: f64,
+    channels: Vec<f64>,
+}
+
+impl Energy {
+    /// Every seventh frame is plenty for a ratio of energies, and falls in step with no common tone.
+    const STRIDE: usize = 7;
+
+    fn add(&mut self, mix: &[f32], interleaved: &[f32], channels: usize) {
+        for (mix, frame) in mix.iter().zip(interleaved.chunks_exact(channels)).step_by(Self::STRIDE)
+        {
+            self.mix += f64::from(mix * mix);
+            self.channels.iter_mut().zip(frame).for_each(|(sum, x)| *sum += f64::from(x * x));
+        }
+    }
+
+    fn cancelled(&self) -> Option<usize> {
+        // Unrelated channels average to this energy; channels of opposite polarity to far less.
+        let unrelated = self.channels.iter().sum::<f64>() / self.channels.len().pow(2) as f64;
+        let loudest = self.channels.iter().enumerate().rev().max_by(|a, b| a.1.total_cmp(b.1))?;
+        (self.mix < unrelated / 50.0).then_some(loudest.0)
+    }
+}

@@ -1,0 +1,242 @@
+//! The commands and their flags.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, ValueEnum};
+
+use crate::error::{Error, Result};
+use crate::query::{Resources, Settings};
+use crate::session::Session;
+
+/// SQL over speech corpora: find, cut and transcribe speech, into partitioned Parquet.
+#[derive(Parser)]
+#[command(name = "earrow", version, max_term_width = 100)]
+#[command(
+    after_help = "Exit status: 0 done, 1 error, 2 wrong usage, 3 done but some recordings failed."
+)]
+pub enum Command {
+    /// Transcribe recordings into a folder; the same command finishes a job that was stopped
+    Transcribe(Transcribe),
+    /// Run a recipe, built in or your own, over recordings into a folder
+    Run(Run),
+    /// Run SQL, from the argument, a file or standard input
+    Sql(Sql),
+    /// Fetch ONNX Runtime and the models ahead of time, and print what is in use
+    Setup(Setup),
+}
+
+impl Command {
+    pub fn threads(&self) -> Option<NonZeroUsize> {
+        match self {
+            Self::Transcribe(Transcribe { machine, .. })
+            | Self::Run(Run { machine, .. })
+            | Self::Sql(Sql { machine, .. }) => machine.threads,
+            Self::Setup(_) => None,
+        }
+    }
+}
+
+const INPUT_HELP: &str =
+    "Files, folders, globs, brace patterns such as 'x-{000..009}.tar', or URLs";
+
+#[derive(Args)]
+pub struct Transcribe {
+    #[arg(value_name = "INPUT", required = true, help = INPUT_HELP)]
+    pub inputs: Vec<String>,
+    /// The job's folder
+    #[arg(short, long, value_name = "DIR")]
+    pub output: String,
+    /// A Whisper size, a Hugging Face repository or a folder [default: base]
+    #[arg(long)]
+    pub model: Option<String>,
+    /// A code such as en, or auto to detect it in each chunk [default: auto]
+    #[arg(long)]
+    pub language: Option<String>,
+    /// Where the speech segments come from
+    #[arg(long, default_value = "silero")]
+    pub vad: Vad,
+    /// The longest a chunk may be [default: 28]
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    pub max_seconds: Option<String>,
+    /// Drop shorter chunks
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    pub min_seconds: Option<String>,
+    /// Start a new chunk at a longer pause
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    pub max_gap: Option<String>,
+    #[command(flatten)]
+    pub job: Job,
+    #[command(flatten)]
+    pub machine: Machine,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Vad {
+    /// Find them with Silero VAD
+    Silero,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// A built-in recipe's name, or a .sql file
+    #[arg(required_unless_present = "list")]
+    pub recipe: Option<String>,
+    #[arg(value_name = "INPUT", required_unless_present_any = ["list", "show"], help = INPUT_HELP)]
+    pub inputs: Vec<String>,
+    /// The job's folder
+    #[arg(short, long, value_name = "DIR", required_unless_present_any = ["list", "show"])]
+    pub output: Option<String>,
+    /// Set one of the recipe's parameters
+    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub parameters: Vec<(String, String)>,
+    /// List the built-in recipes and their parameters, or those of RECIPE
+    #[arg(long)]
+    pub list: bool,
+    /// Print the recipe's SQL, to start your own from
+    #[arg(long)]
+    pub show: bool,
+    #[command(flatten)]
+    pub job: Job,
+    #[command(flatten)]
+    pub machine: Machine,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Job")]
+pub struct Job {
+    /// Columns that name the data's folders, or none [default: the recipe's]
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    pub partition_by: Option<Vec<String>>,
+    /// Read the input in this layout, and not in whichever it is found to have
+    #[arg(long)]
+    pub layout: Option<String>,
+    /// Only the first N recordings; a later run without it carries on
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u64>,
+    /// Try the recordings that failed again
+    #[arg(long)]
+    pub retry_failed: bool,
+    /// Start afresh, deleting what an earlier job wrote to the folder
+    #[arg(long)]
+    pub overwrite: bool,
+}
+
+#[derive(Args)]
+pub struct Sql {
+    /// Statements, with ; between them
+    #[arg(conflicts_with = "file")]
+    pub query: Option<String>,
+    /// Read the statements from a file
+    #[arg(short, long)]
+    pub file: Option<PathBuf>,
+    #[arg(long, default_value = "table")]
+    pub format: Format,
+    #[command(flatten)]
+    pub machine: Machine,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Jsonl,
+    /// An Arrow IPC stream
+    Arrow,
+}
+
+#[derive(Args)]
+pub struct Setup {
+    /// A Whisper size, a Hugging Face repository or a folder
+    #[arg(long, default_value = "base")]
+    pub model: Vec<String>,
+    #[command(flatten)]
+    pub arithmetic: Arithmetic,
+}
+
+#[derive(Args)]
+pub struct Arithmetic {
+    /// Where models run; this release has only the CPU
+    #[arg(long, default_value = "auto", value_name = "auto|cpu")]
+    pub device: String,
+    /// auto is int8, or what a resumed job began with
+    #[arg(long, default_value = "auto", value_name = "auto|int8|f32")]
+    pub precision: String,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Machine")]
+pub struct Machine {
+    #[command(flatten)]
+    pub arithmetic: Arithmetic,
+    /// Clips that each thread decodes together [default: by memory, at most 8]
+    #[arg(long, value_name = "N")]
+    pub batch_size: Option<NonZeroUsize>,
+    /// Threads for decoding and models [default: one per core]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// Memory for caches, batches and queries, such as 4G [default: 4G, or 1G per thread]
+    #[arg(long, value_name = "SIZE", value_parser = bytes)]
+    pub memory: Option<usize>,
+}
+
+impl Arithmetic {
+    pub fn settings(&self) -> Result<Settings> {
+        if !matches!(self.device.as_str(), "auto" | "cpu") {
+            return Err(Error::invalid(format!(
+                "cannot use the device '{}': this release runs on the CPU only",
+                self.device
+            )));
+        }
+        let mut settings = Settings::default();
+        settings.set("precision", &self.precision)?;
+        Ok(settings)
+    }
+}
+
+impl Machine {
+    pub fn settings(&self) -> Result<Settings> {
+        let mut settings = self.arithmetic.settings()?;
+        self.batch_size
+            .iter()
+            .try_for_each(|size| settings.set("batch_size", &size.to_string()))?;
+        Ok(settings)
+    }
+
+    pub fn session(&self) -> Result<Session> {
+        Session::with_settings(
+            Resources { threads: self.threads, memory: self.memory },
+            self.settings()?,
+        )
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or("expected NAME=VALUE")
+}
+
+fn seconds(text: &str) -> Result<String, &'static str> {
+    text.parse::<f64>()
+        .ok()
+        .filter(|seconds| seconds.is_finite() && *seconds >= 0.0)
+        .map(|_| text.into())
+        .ok_or("expected a number of seconds")
+}
+
+/// `512M`, `1.5G`, `4GiB`: all in powers of 1,024.
+fn bytes(text: &str) -> Result<usize, &'static str> {
+    let text = text.to_ascii_uppercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G", "T"]
+        .iter()
+        .position(|known| *known == unit.trim_end_matches(['B', 'I']));
+    let bytes = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(power)
+        .map(|(number, power)| (number * 1024_f64.powi(power as i32)) as usize);
+    bytes.filter(|&bytes| bytes >= 64 << 20).ok_or("expected a size of at least 64M, such as 4G")
+}

@@ -1,0 +1,220 @@
+//! A part's Parquet files: writing them Hive-partitioned, and reading them back whole.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Seek;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch, UInt32Array};
+use arrow::compute::{cast, take_record_batch};
+use arrow::datatypes::{DataType, Field, SchemaRef};
+use datafusion::common::ScalarValue;
+use itertools::Itertools;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::marker::PartFile;
+use super::publish::staged;
+use crate::error::{About, Error, ErrorKind, Result};
+use crate::sources::Resolver;
+use crate::sources::resolve::ParquetFile;
+use crate::sources::store::Location;
+
+const MAX_PARTITIONS: usize = 500;
+const MAX_FOLDER_NAME: usize = 255;
+/// Buffered rows, over all partitions, before they are written out as row groups.
+const BUFFER_BYTES: usize = 128 << 20;
+/// Hive's name for the partition of NULL, which pyarrow, DuckDB and Polars know.
+const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// One of a job's two tables, and how its columns divide between folder names and files.
+#[derive(Clone, Debug)]
+pub struct Table {
+    name: &'static str,
+    pub schema: SchemaRef,
+    /// Positions in `schema`.
+    pub in_files: Vec<usize>,
+    pub in_folders: Vec<usize>,
+}
+
+impl Table {
+    pub fn data(schema: &SchemaRef, partition_by: &[String]) -> Result<Self> {
+        let position = |name: &String| match schema.column_with_name(name) {
+            Some((at, field)) if can_name_a_folder(field) => Ok(at),
+            Some((_, field)) => Err(Error::invalid(format!(
+                "cannot partition by {name}, which is {}; use text, integers, booleans or dates",
+                field.data_type()
+            ))),
+            None => {
+                let known = schema.fields().iter().map(|field| field.name()).join(", ");
+                Err(Error::invalid(format!(
+                    "cannot partition by '{name}'; the columns are {known}"
+                )))
+            }
+        };
+        let in_folders: Vec<usize> = partition_by.iter().unique().map(position).try_collect()?;
+        let in_files: Vec<usize> =
+            (0..schema.fields().len()).filter(|at| !in_folders.contains(at)).collect();
+        if in_files.is_empty() {
+            return Err(Error::invalid("cannot partition by every column"));
+        }
+        Ok(Self { name: "data", schema: Arc::clone(schema), in_files, in_folders })
+    }
+
+    pub fn status() -> Self {
+        let schema = Arc::clone(&super::status::SCHEMA);
+        Self {
+            name: "status",
+            in_files: (0..schema.fields().len()).collect(),
+            in_folders: Vec::new(),
+            schema,
+        }
+    }
+
+    pub fn partition_values(&self, file: &PartFile) -> Result<Vec<ScalarValue>> {
+        let typed = |(&at, text): (&usize, &Option<String>)| {
+            ScalarValue::Utf8(text.clone()).cast_to(self.schema.field(at).data_type())
+        };
+        Ok(self.in_folders.iter().zip(&file.partition).map(typed).try_collect()?)
+    }
+
+    /// The rows of `file`, which is at `location`, with all columns.
+    pub fn read(
+        &self,
+        file: &PartFile,
+        location: &Location,
+        resolver: &Resolver,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let batches = ParquetFile::open(resolver.open_file(location, None)?)
+            .and_then(|file| file.read(|_| true))
+            .about(location)?;
+        let (table, values) = (self.clone(), self.partition_values(file)?);
+        Ok(batches.map(move |batch| {
+            let batch = batch?;
+            let mut columns: Vec<_> =
+                table.in_files.iter().zip(batch.columns().iter().cloned()).collect();
+            for (at, value) in table.in_folders.iter().zip(&values) {
+                columns.push((at, value.to_array_of_size(batch.num_rows())?));
+            }
+            columns.sort_by_key(|(at, _)| **at);
+            Ok(RecordBatch::try_new(
+                Arc::clone(&table.schema),
+                columns.into_iter().map(|(_, column)| column).collect(),
+            )?)
+        }))
+    }
+
+    fn folder(&self, values: &[Option<String>]) -> Result<String> {
+        let mut path = self.name.to_owned();
+        for (&at, value) in self.in_folders.iter().zip(values) {
+            let (column, value) =
+                (self.schema.field(at).name(), value.as_deref().unwrap_or(NULL_PARTITION));
+            let name = format!(
+                "{}={}",
+                utf8_percent_encode(column, ESCAPED),
+                utf8_percent_encode(value, ESCAPED)
+            );
+            if name.len() > MAX_FOLDER_NAME {
+                return Err(Error::invalid(format!(
+                    "a value of {column} is too long to name a folder: {value:.60}…; partition by another column"
+                )));
+            }
+            path = format!("{path}/{name}");
+        }
+        Ok(path)
+    }
+}
+
+fn can_name_a_folder(field: &Field) -> bool {
+    field.data_type().is_integer()
+        || matches!(field.data_type(), DataType::Utf8 | DataType::Boolean | DataType::Date32)
+}
+
+/// Writes one part of a table to temporary files, and then stages them.
+pub struct Writer<'a> {
+    table: &'a Table,
+    partitions: BTreeMap<Vec<Option<String>>, ArrowWriter<File>>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(table: &'a Table) -> Self {
+        Self { table, partitions: BTreeMap::new() }
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let texts: Vec<_> = self
+            .table
+            .in_folders
+            .iter()
+            .map(|&at| cast(batch.column(at), &DataType::Utf8))
+            .try_collect()?;
+        let mut columns: Vec<_> =
+            texts.iter().map(|texts| texts.as_string::<i32>().iter()).collect();
+        let values_of_next_row =
+            |_: &u32| columns.iter_mut().map(|column| column.next().flatten()).collect_vec();
+        let stored = batch.project(&self.table.in_files)?;
+        for (values, rows) in (0..batch.num_rows() as u32).into_group_map_by(values_of_next_row) {
+            let rows = take_record_batch(&stored, &UInt32Array::from(rows))?;
+            self.partition(values.into_iter().map(|value| value.map(String::from)).collect())?
+                .write(&rows)
+                .map_err(unwritable)?;
+        }
+        if self.partitions.values().map(ArrowWriter::memory_size).sum::<usize>() > BUFFER_BYTES {
+            self.partitions.values_mut().try_for_each(ArrowWriter::flush).map_err(unwritable)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the files, which are durable in `folder`'s staging area when this returns.
+    pub fn stage(self, folder: &Location, part: &str) -> Result<Vec<PartFile>> {
+        let mut files = Vec::new();
+        for (number, (partition, mut writer)) in self.partitions.into_iter().enumerate() {
+            let suffix =
+                if self.table.name == "data" { format!("-{number}") } else { String::new() };
+            let path = format!("{}/part-{part}{suffix}.parquet", self.table.folder(&partition)?);
+            let rows = writer.finish().map_err(unwritable)?.file_metadata().num_rows() as u64;
+            let mut file: &File = writer.inner();
+            let bytes = file.stream_position()?;
+            file.rewind()?;
+            staged(folder, &path)?.upload(file)?;
+            files.push(PartFile { path, bytes, rows, partition });
+        }
+        Ok(files)
+    }
+
+    fn partition(&mut self, values: Vec<Option<String>>) -> Result<&mut ArrowWriter<File>> {
+        let is_full = self.partitions.len() == MAX_PARTITIONS;
+        match self.partitions.entry(values) {
+            std::collections::btree_map::Entry::Occupied(open) => Ok(open.into_mut()),
+            _ if is_full => Err(Error::invalid(format!(
+                "a part has more than the limit of {MAX_PARTITIONS} partitions; partition by another column"
+            ))),
+            std::collections::btree_map::Entry::Vacant(slot) => {
+                let schema = Arc::new(self.table.schema.project(&self.table.in_files)?);
+                let properties = WriterProperties::builder()
+                    .set_compression(Compression::ZSTD(Default::default()))
+                    .build();
+                Ok(slot.insert(
+                    ArrowWriter::try_new(scratch_file()?, schema, Some(properties))
+                        .map_err(unwritable)?,
+                ))
+            }
+        }
+    }
+}
+
+pub fn scratch_file() -> Result<File> {
+    tempfile::tempfile()
+        .map_err(|error| Error::new(ErrorKind::Io, error))
+        .about(std::env::temp_dir().display())
+}
+
+fn unwritable(error: parquet::errors::ParquetError) -> Error {
+    Error::new(
+        ErrorKind::Io,
+        format!("cannot write Parquet in {}: {error}", std::env::temp_dir().display()),
+    )
+}

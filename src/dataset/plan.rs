@@ -1,0 +1,194 @@
+//! A recipe made ready to run: checked, with its schema, its models and the fields that it reads.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::MemTable;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::sql::parser::Statement;
+use itertools::Itertools;
+
+use super::lineage::{Lineage, RECORDINGS, trace};
+use super::recipe::{Recipe, Values};
+use crate::error::{About, Error, Result};
+use crate::models::ModelId;
+use crate::query::{self, Engine, Observer, Settings};
+use crate::sources::columns::{Projection, SHARD};
+use crate::sources::record::{AUDIO, Record};
+
+/// The column of a recipe's rows that holds their recording's key.
+const SRC_KEY: &str = "src_key";
+/// A filter holds rows back until it has this many, and the audio behind them stays cached.
+const BATCH_ROWS: usize = 256;
+
+/// What a recipe is run with.
+pub struct Query {
+    pub engine: Arc<Engine>,
+    pub recipe: Recipe,
+    pub values: Values,
+    pub settings: Settings,
+    pub input_schema: SchemaRef,
+}
+
+impl Query {
+    async fn plan(
+        &self,
+        records: &[Record],
+        shards: &[&str],
+        observer: Option<Arc<dyn Observer>>,
+    ) -> Result<(SessionContext, LogicalPlan)> {
+        // One partition keeps the rows in the order of the recordings. The workers are the parallelism.
+        let config = SessionConfig::new().with_target_partitions(1).with_batch_size(BATCH_ROWS);
+        let context =
+            query::context(&self.engine, Settings { observer, ..self.settings.clone() }, config)?;
+        super::register(&context, &self.engine);
+
+        let columns = Projection::new(&self.input_schema, None)?;
+        let batches =
+            records.chunks(BATCH_ROWS).map(|records| columns.batch(records)).try_collect()?;
+        context.register_table(
+            RECORDINGS,
+            Arc::new(MemTable::try_new(Arc::clone(&self.input_schema), vec![batches])?),
+        )?;
+        let statement = Statement::Statement(Box::new(self.recipe.bind(&self.values, shards)?));
+        let plan = context.state().statement_to_plan(statement).await?;
+        Ok((context, plan))
+    }
+
+    /// Starts the query over `records`.
+    pub async fn execute(
+        &self,
+        records: &[Record],
+        observer: Arc<dyn Observer>,
+    ) -> Result<SendableRecordBatchStream> {
+        let shards = records.iter().map(|record| &*record.shard).unique().collect_vec();
+        let (context, plan) = self.plan(records, &shards, Some(observer)).await?;
+        Ok(context.execute_logical_plan(plan).await?.execute_stream().await?)
+    }
+
+    /// Fetches and loads the models, so that a failure to do so comes before any work.
+    pub async fn load(&self, shard: &str) -> Result<()> {
+        let (context, plan) = self.plan(&[], &[shard], None).await?;
+        Ok(context.state().create_physical_plan(&plan).await.map(drop)?)
+    }
+
+    /// Plans the query without any recordings. `shard` stands in for `$input`.
+    pub async fn analyse(&self, shard: &str) -> Result<Shape> {
+        let optimized = async {
+            let (context, plan) = self.plan(&[], &[shard], None).await?;
+            Ok::<_, Error>(context.state().optimize(&plan)?)
+        };
+        let plan = match optimized.await {
+            Err(error) if !self.recipe.is_built_in => return Err(error.about(&self.recipe.name)),
+            plan => plan?,
+        };
+        let schema: SchemaRef =
+            Arc::new(Schema::new(plan.schema().fields().iter().map(storable).collect_vec()));
+        if let Some(name) = schema.fields().iter().map(|field| field.name()).duplicates().next() {
+            return Err(Error::invalid(format!(
+                "{}: two columns are called {name}",
+                self.recipe.name
+            )));
+        }
+        let text_column = |name| {
+            schema
+                .column_with_name(name)
+                .filter(|(_, field)| *field.data_type() == DataType::Utf8)
+                .map(|(at, _)| at)
+        };
+        let origin =
+            text_column(SHARD).zip(text_column(SRC_KEY)).map(|(shard, key)| Origin { shard, key });
+        let combines = match (trace(&plan), origin) {
+            (Lineage::Combined(how), _) => Ok(Some(how)),
+            (Lineage::Separate(identity), Some(origin))
+                if identity.shard.contains(&origin.shard) && identity.key.contains(&origin.key) =>
+            {
+                Ok(None)
+            }
+            (Lineage::Separate(_), _) => Err(Error::invalid(
+                "its rows must say which recording they are from: select `shard` and `key AS src_key`, unchanged",
+            )),
+            (Lineage::Unrelated, _) => {
+                Err(Error::invalid("a recipe must read the table `recordings`"))
+            }
+        };
+        Ok(Shape {
+            combines: combines.about(&self.recipe.name)?,
+            models: query::models_in(&plan)?,
+            reads: Projection::new(&self.input_schema, Some(&self.columns_read(&plan)?))?,
+            schema,
+            origin,
+        })
+    }
+
+    /// `audio` is always among them, because the status table gives each recording's length.
+    fn columns_read(&self, plan: &LogicalPlan) -> Result<Vec<usize>> {
+        let mut columns = vec![self.input_schema.index_of(AUDIO)?];
+        plan.apply_with_subqueries(|plan| {
+            if let LogicalPlan::TableScan(scan) = plan
+                && scan.table_name.table() == RECORDINGS
+            {
+                columns.extend(
+                    scan.projection
+                        .clone()
+                        .unwrap_or_else(|| (0..self.input_schema.fields().len()).collect()),
+                );
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(columns.into_iter().sorted().dedup().collect())
+    }
+}
+
+/// What planning tells about a recipe.
+pub struct Shape {
+    /// The rows as they are stored.
+    pub schema: SchemaRef,
+    /// Always there, unless the recipe combines recordings.
+    pub origin: Option<Origin>,
+    /// What makes rows depend on several recordings, if anything does.
+    pub combines: Option<&'static str>,
+    pub models: Vec<ModelId>,
+    /// The columns of `recordings` that it reads.
+    pub reads: Projection,
+}
+
+/// The positions of the text columns that name a row's recording.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub shard: usize,
+    pub key: usize,
+}
+
+impl Origin {
+    /// The shard and key of each row.
+    pub fn of<'a>(
+        &self,
+        batch: &'a RecordBatch,
+    ) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
+        let texts =
+            |at: usize| batch.column(at).as_string::<i32>().iter().map(Option::unwrap_or_default);
+        texts(self.shard).zip(texts(self.key))
+    }
+}
+
+/// Nullable, and in the plain types that every Parquet reader knows.
+fn storable(field: &FieldRef) -> Field {
+    let data_type = match field.data_type() {
+        DataType::Dictionary(_, values) => {
+            return storable(&Arc::new(Field::new(field.name(), *values.clone(), true)));
+        }
+        DataType::Utf8View | DataType::LargeUtf8 => DataType::Utf8,
+        DataType::BinaryView | DataType::LargeBinary => DataType::Binary,
+        DataType::List(item) | DataType::LargeList(item) => {
+            DataType::List(Arc::new(storable(item)))
+        }
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(storable).collect()),
+        other => other.clone(),
+    };
+    Field::new(field.name(), data_type, true)
+}

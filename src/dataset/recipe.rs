@@ -1,0 +1,277 @@
+//! A recipe: one SQL query over `recordings`, whose opening comment declares its parameters.
+//!
+//! ```sql
+//! -- The first line says what it does.
+//! -- $model = 'base'   -- a parameter, its default, and its help
+//! -- partition by: language
+//! ```
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{self, Expr, Statement, visit_expressions_mut};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::error::{About, Error, Result};
+use crate::sources::record::decode_text;
+
+macro_rules! built_in {
+    ($($name:literal),*) => {
+        &[$(($name, include_str!(concat!("../../sql/", $name, ".sql")))),*]
+    };
+}
+
+const BUILT_IN: &[(&str, &str)] = built_in!("transcribe");
+/// The parameter that earrow fills in: the shards that a part reads.
+const INPUT: &str = "input";
+
+pub type Values = BTreeMap<String, Value>;
+
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    pub name: String,
+    pub default: Value,
+    pub help: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    /// A built-in recipe's name, or the path of a file.
+    pub name: String,
+    pub is_built_in: bool,
+    pub sql: String,
+    pub summary: String,
+    pub parameters: Vec<Parameter>,
+    pub partition_by: Vec<String>,
+    query: Statement,
+}
+
+impl Recipe {
+    pub fn built_in() -> Result<Vec<Self>> {
+        BUILT_IN.iter().map(|(name, _)| Self::load(name)).collect()
+    }
+
+    /// The built-in recipe called `name`, or else the one in that file.
+    pub fn load(name: &str) -> Result<Self> {
+        if let Some((name, sql)) = BUILT_IN.iter().find(|(known, _)| *known == name) {
+            return Self::parse(name, sql, true);
+        }
+        if !name.ends_with(".sql") && !std::path::Path::new(name).is_file() {
+            let known = BUILT_IN.iter().map(|(name, _)| name).join(", ");
+            return Err(Error::invalid(format!(
+                "unknown recipe '{name}'; give a .sql file, or one of {known}"
+            )));
+        }
+        Self::parse(name, &decode_text(&std::fs::read(name).about(name)?).about(name)?, false)
+    }
+
+    pub fn parse(name: &str, sql: &str, is_built_in: bool) -> Result<Self> {
+        let bad = |why: &dyn std::fmt::Display| Error::invalid(format!("{name}: {why}"));
+        let query = match Parser::parse_sql(&GenericDialect, sql)
+            .map_err(|error| bad(&error))?
+            .into_iter()
+            .exactly_one()
+        {
+            Ok(query @ Statement::Query(_)) => query,
+            _ => return Err(bad(&"a recipe is exactly one query")),
+        };
+        let lines = sql.lines().map(str::trim).filter(|line| !line.is_empty());
+        let header: Vec<&str> =
+            lines.map_while(|line| line.strip_prefix("--")).map(str::trim).collect();
+        let is_declaration = |line: &&&str| {
+            line.strip_prefix('$')
+                .and_then(|line| line.split_once('='))
+                .is_some_and(|(name, _)| !name.trim().contains(' '))
+        };
+        let declare = |line: &&str| {
+            Parameter::parse(line).ok_or_else(|| {
+                bad(&format_args!("cannot read `{line}`; write `$name = default -- help`"))
+            })
+        };
+        let partition_by = header
+            .iter()
+            .filter_map(|line| line.strip_prefix("partition by:"))
+            .flat_map(|names| names.split(','));
+        Ok(Self {
+            name: name.into(),
+            is_built_in,
+            sql: sql.into(),
+            summary: header
+                .first()
+                .filter(|line| !line.starts_with('$'))
+                .copied()
+                .unwrap_or_default()
+                .into(),
+            parameters: header.iter().filter(is_declaration).map(declare).try_collect()?,
+            partition_by: partition_by.map(|name| name.trim().into()).collect(),
+            query,
+        })
+    }
+
+    /// The query without its comments and layout, for telling whether two recipes are the same.
+    pub fn normal_form(&self) -> String {
+        self.query.to_string()
+    }
+
+    /// A value for every parameter: its default, unless it is among the `given` names and texts.
+    pub fn values(&self, given: &[(String, String)]) -> Result<Values> {
+        let mut values: Values = self
+            .parameters
+            .iter()
+            .map(|parameter| (parameter.name.clone(), parameter.default.clone()))
+            .collect();
+        for (name, text) in given {
+            let parameter = self
+                .parameters
+                .iter()
+                .find(|parameter| parameter.name == *name)
+                .ok_or_else(|| {
+                    let known = self.parameters.iter().map(|parameter| &parameter.name).join(", ");
+                    Error::invalid(format!(
+                        "{} has no parameter '{name}'; it has {}",
+                        self.name,
+                        if known.is_empty() { "none" } else { &known }
+                    ))
+                })?;
+            values.insert(name.clone(), parameter.value(text)?);
+        }
+        Ok(values)
+    }
+
+    /// The query with its parameters replaced by literals. That is done in the syntax tree, so a
+    /// value is never read as SQL, and works in a table function's arguments.
+    pub fn bind(&self, values: &Values, shards: &[&str]) -> Result<Statement> {
+        let mut query = self.query.clone();
+        let unknown = visit_expressions_mut(&mut query, |expr| {
+            let Expr::Value(ast::ValueWithSpan {
+                value: ast::Value::Placeholder(placeholder), ..
+            }) = expr
+            else {
+                return ControlFlow::Continue(());
+            };
+            *expr = match (placeholder.trim_start_matches('$'), values) {
+                (name, values) if values.contains_key(name) => literal(&values[name]),
+                (INPUT, _) => Expr::Array(ast::Array {
+                    elem: shards.iter().map(|&shard| literal(&shard.into())).collect(),
+                    named: false,
+                }),
+                _ => return ControlFlow::Break(placeholder.clone()),
+            };
+            ControlFlow::Continue(())
+        });
+        match unknown.break_value() {
+            None => Ok(query),
+            Some(name) => Err(Error::invalid(format!(
+                "{}: {name} is not declared; open the file with `-- {name} = default -- help`",
+                self.name
+            ))),
+        }
+    }
+}
+
+fn literal(value: &Value) -> Expr {
+    Expr::value(match value {
+        Value::String(text) => ast::Value::SingleQuotedString(text.clone()),
+        Value::Number(number) => ast::Value::Number(number.to_string(), false),
+        Value::Bool(flag) => ast::Value::Boolean(*flag),
+        _ => ast::Value::Null,
+    })
+}
+
+impl Parameter {
+    fn parse(line: &str) -> Option<Self> {
+        let (name, rest) = line.strip_prefix('$')?.split_once('=')?;
+        let (mut words, mut help) = (Vec::new(), String::new());
+        for token in Tokenizer::new(&GenericDialect, rest).tokenize().ok()? {
+            match token {
+                Token::Whitespace(Whitespace::SingleLineComment { comment, .. }) => {
+                    help = comment.trim().into()
+                }
+                Token::Whitespace(_) => {}
+                token => words.push(token),
+            }
+        }
+        let default = match &words[..] {
+            [Token::SingleQuotedString(text)] => text.as_str().into(),
+            words => plain_value(&words.iter().join(""))?,
+        };
+        Some(Self { name: name.trim().into(), default, help })
+    }
+
+    /// `text` as a value of the default's type. A NULL default takes what `text` looks like.
+    fn value(&self, text: &str) -> Result<Value> {
+        match (&self.default, plain_value(text)) {
+            (Value::String(_), _) | (Value::Null, None) => Ok(text.into()),
+            (Value::Number(default), Some(Value::Number(number))) if default.is_f64() => {
+                Ok(number.as_f64().into())
+            }
+            (Value::Null, Some(value))
+            | (Value::Number(_), Some(value @ Value::Number(_)))
+            | (Value::Bool(_), Some(value @ Value::Bool(_))) => Ok(value),
+            (default, _) => {
+                let expected = if default.is_number() { "a number" } else { "true or false" };
+                Err(Error::invalid(format!(
+                    "the parameter {} must be {expected}, not '{text}'",
+                    self.name
+                )))
+            }
+        }
+    }
+}
+
+/// A number, a boolean or NULL.
+fn plain_value(text: &str) -> Option<Value> {
+    let number = || {
+        text.parse::<i64>()
+            .map(Value::from)
+            .ok()
+            .or_else(|| serde_json::Number::from_f64(text.parse().ok()?).map(Value::from))
+    };
+    match text.to_ascii_lowercase().as_str() {
+        "null" => Some(Value::Null),
+        "true" => Some(true.into()),
+        "false" => Some(false.into()),
+        _ => number(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SQL: &str = "-- Does a thing.\n-- $who = 'it''s -- me' -- a name\n-- $gain = -1.5\n-- partition by: a, b\nSELECT $who, $gain FROM f($input)";
+
+    fn bound(given: &[(&str, &str)]) -> Result<String> {
+        let recipe = Recipe::parse("r.sql", SQL, false)?;
+        let given: Vec<_> = given.iter().map(|&(name, text)| (name.into(), text.into())).collect();
+        Ok(recipe.bind(&recipe.values(&given)?, &["x"])?.to_string())
+    }
+
+    #[test]
+    fn the_header_gives_help_defaults_and_partitions() {
+        let recipe = Recipe::parse("r.sql", SQL, false).unwrap();
+        assert_eq!((&*recipe.summary, &*recipe.parameters[0].help), ("Does a thing.", "a name"));
+        assert_eq!(recipe.partition_by, ["a", "b"]);
+        assert_eq!(bound(&[]).unwrap(), "SELECT 'it''s -- me', -1.5 FROM f(['x'])");
+    }
+
+    #[test]
+    fn a_value_takes_the_type_of_its_default() {
+        assert_eq!(
+            bound(&[("who", "007"), ("gain", "2")]).unwrap(),
+            "SELECT '007', 2.0 FROM f(['x'])"
+        );
+        assert_eq!(
+            bound(&[("gain", "1 OR 1")]).unwrap_err().to_string(),
+            "the parameter gain must be a number, not '1 OR 1'"
+        );
+        assert_eq!(
+            bound(&[("gian", "1")]).unwrap_err().to_string(),
+            "r.sql has no parameter 'gian'; it has who, gain"
+        );
+    }
+}

@@ -1,0 +1,134 @@
+//! `read_dataset` and `read_status`: exactly the committed rows of a job, whatever else is in its folder.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::prelude::SessionContext;
+use itertools::Itertools;
+
+use super::files::Table;
+use super::log::Log;
+use super::marker::PartFile;
+use super::publish::Survey;
+use crate::error::{Error, Result};
+use crate::query::{Engine, TableFunction};
+
+const READ_DATASET: TableFunction = TableFunction {
+    usage: "read_dataset(folder)",
+    arguments: 1,
+    open: |arguments, engine| {
+        let (log, job) = Log::open_job(arguments.text(0)?)?;
+        Committed::open(
+            &log,
+            Table::data(&job.schema.0, &job.partition_by)?,
+            log.parts.values().flat_map(|part| &part.data),
+            engine,
+        )
+    },
+};
+
+const READ_STATUS: TableFunction = TableFunction {
+    usage: "read_status(folder)",
+    arguments: 1,
+    open: |arguments, engine| {
+        let (log, _) = Log::open_job(arguments.text(0)?)?;
+        Committed::open(&log, Table::status(), log.parts.values().map(|part| &part.status), engine)
+    },
+};
+
+pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
+    READ_DATASET.register(context, engine);
+    READ_STATUS.register(context, engine);
+}
+
+#[derive(Debug)]
+struct Committed {
+    table: Table,
+    store: ObjectStoreUrl,
+    files: Vec<PartitionedFile>,
+}
+
+impl Committed {
+    fn open<'a>(
+        log: &Log,
+        table: Table,
+        files: impl Iterator<Item = &'a PartFile>,
+        engine: &Engine,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let (url, store, _) = log.folder.canonical()?.in_object_store()?;
+        engine.runtime.register_object_store(&url, store);
+        let survey = Survey::take(&log.folder)?;
+        let describe = |file: &PartFile| {
+            let found = survey.locate(&log.folder, file)?;
+            let meta = object_store::ObjectMeta {
+                location: found.location.canonical()?.in_object_store()?.2,
+                last_modified: Default::default(),
+                size: file.bytes,
+                e_tag: None,
+                version: None,
+            };
+            Ok::<_, Error>(
+                PartitionedFile::new_from_meta(meta)
+                    .with_partition_values(table.partition_values(file)?),
+            )
+        };
+        Ok(Arc::new(Self {
+            files: files.map(describe).try_collect()?,
+            store: ObjectStoreUrl::parse(url)?,
+            table,
+        }))
+    }
+}
+
+#[async_trait]
+impl TableProvider for Committed {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.table.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    /// Filters reach the scan in the physical plan, where they prune partitions and row groups.
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        columns: Option<&Vec<usize>>,
+        _: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        let Table { schema, in_files, in_folders, .. } = &self.table;
+        let columns = columns.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
+        if self.files.is_empty() {
+            return Ok(Arc::new(EmptyExec::new(Arc::new(schema.project(&columns)?))));
+        }
+        // A file scan has the partition columns last, and the recipe had them anywhere.
+        let positions = columns
+            .iter()
+            .filter_map(|column| in_files.iter().chain(in_folders).position(|at| at == column))
+            .collect();
+        let partition_columns = schema.project(in_folders)?.fields().clone();
+        let stored = TableSchema::builder(Arc::new(schema.project(in_files)?))
+            .with_table_partition_cols(partition_columns)
+            .build();
+        let groups =
+            self.files.chunks(self.files.len().div_ceil(session.config().target_partitions()));
+        let scan =
+            FileScanConfigBuilder::new(self.store.clone(), Arc::new(ParquetSource::new(stored)))
+                .with_file_groups(groups.map(|files| FileGroup::new(files.to_vec())).collect())
+                .with_projection_indices(Some(positions))?
+                .with_limit(limit);
+        Ok(DataSourceExec::from_data_source(scan.build()))
+    }
+}

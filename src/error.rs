@@ -1,0 +1,108 @@
+//! The one error type. Its kind decides what a query or a job does about it.
+
+use std::fmt::Display;
+use std::io;
+
+/// The result of anything in earrow that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Whose fault an [`Error`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The request is wrong: bad SQL, an unknown option, a pattern that matches nothing.
+    Invalid,
+    /// One recording or file is corrupt or unsupported. Trying again gives the same answer.
+    Data,
+    /// A file is no longer where, or what, it was.
+    Missing,
+    /// A disk, a store or the network failed. Trying again may work.
+    Io,
+    /// A model or ONNX Runtime could not be fetched, built or run.
+    Model,
+    /// A bug in earrow.
+    Internal,
+}
+
+/// A failure, with a message that names the thing, the cause and, where there is one, the remedy.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+impl Error {
+    /// Whose fault this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    pub(crate) fn invalid(message: impl Display) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn data(message: impl Display) -> Self {
+        Self::new(ErrorKind::Data, message)
+    }
+
+    pub(crate) fn model(message: impl Display) -> Self {
+        Self::new(ErrorKind::Model, message)
+    }
+
+    pub(crate) fn internal(message: impl Display) -> Self {
+        Self::new(ErrorKind::Internal, format_args!("internal error: {message}"))
+    }
+
+    /// The same message, blamed on someone else.
+    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Puts the name of the thing that failed in front.
+    pub(crate) fn about(self, subject: impl Display) -> Self {
+        Self::new(self.kind, format_args!("{subject}: {}", self.message))
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        // An `Error` keeps its kind on the way through a `Read` implementation.
+        if let Some(inner) = error.get_ref().and_then(|inner| inner.downcast_ref::<Self>()) {
+            return inner.clone();
+        }
+        match error.kind() {
+            io::ErrorKind::NotFound => Self::new(ErrorKind::Missing, "no such file or folder"),
+            _ => Self::new(ErrorKind::Io, error),
+        }
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
+/// Names the subject of a failed operation.
+pub(crate) trait About<T> {
+    fn about(self, subject: impl Display) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> About<T> for Result<T, E> {
+    fn about(self, subject: impl Display) -> Result<T> {
+        self.map_err(|error| error.into().about(subject))
+    }
+}
+
+/// Runs `work`, and gives the message of its panic if it has one.
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("panic").to_owned()
+    })
+}

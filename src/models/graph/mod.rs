@@ -1,0 +1,267 @@
+//! A small builder of ONNX graphs, on which a model reads like its paper.
+
+mod layers;
+mod proto;
+
+use std::cell::{Cell, RefCell};
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom, Write};
+use std::ops::{Add, Div, Mul};
+use std::path::{Path, PathBuf};
+
+use prost::Message;
+
+pub use self::layers::{Layers, MatMul};
+use crate::error::{About, Result};
+
+const OPSET: i64 = 20;
+const IR_VERSION: i64 = 9;
+/// Larger constants go to a file of their own, which is mapped and has no 2 GB limit.
+const INLINE_BYTES: usize = 1024;
+const PAGE_BYTES: u64 = 4096;
+
+/// A type of tensor element.
+pub trait Element: bytemuck::Pod {
+    /// Its number in `TensorProto.DataType`.
+    const CODE: i32;
+}
+
+impl Element for f32 {
+    const CODE: i32 = 1;
+}
+
+impl Element for u8 {
+    const CODE: i32 = 2;
+}
+
+impl Element for i8 {
+    const CODE: i32 = 3;
+}
+
+impl Element for i64 {
+    const CODE: i32 = 7;
+}
+
+/// The length of an axis of an input.
+#[derive(Clone, Copy)]
+pub enum Dim {
+    Fixed(usize),
+    Named(&'static str),
+}
+
+#[derive(Clone, Copy)]
+pub enum Attribute<'a> {
+    Int(usize),
+    Float(f32),
+    Ints(&'a [i64]),
+}
+
+/// A graph under construction. Its weights go to disk as they are added.
+pub struct Graph {
+    path: PathBuf,
+    proto: RefCell<proto::Graph>,
+    values: Cell<usize>,
+    /// The file of weights, or the first error in writing it, which [`Graph::save`] reports.
+    weights: RefCell<io::Result<File>>,
+}
+
+/// A tensor in a [`Graph`].
+#[derive(Clone, Copy)]
+pub struct Value<'g> {
+    graph: &'g Graph,
+    /// 0 is an optional input that is left out.
+    id: usize,
+}
+
+impl Graph {
+    /// A graph to be saved at `path`, with its weights beside it.
+    pub fn new(path: &Path) -> Self {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        Self {
+            path: path.into(),
+            proto: RefCell::new(proto::Graph { name, ..Default::default() }),
+            values: Cell::new(0),
+            weights: RefCell::new(File::create(path.with_extension("weights"))),
+        }
+    }
+
+    /// Adds the next input.
+    pub fn input<T: Element>(&self, shape: &[Dim]) -> Value<'_> {
+        let dim = shape.iter().map(|dim| match *dim {
+            Dim::Fixed(len) => proto::Dimension { dim_value: Some(len as i64), dim_param: None },
+            Dim::Named(name) => proto::Dimension { dim_value: None, dim_param: Some(name.into()) },
+        });
+        let value = self.new_value();
+        let info = value.info::<T>(Some(proto::Shape { dim: dim.collect() }));
+        self.proto.borrow_mut().input.push(info);
+        value
+    }
+
+    /// Adds the next output.
+    pub fn output<T: Element>(&self, value: Value<'_>) {
+        self.proto.borrow_mut().output.push(value.info::<T>(None));
+    }
+
+    pub fn constant<T: Element>(&self, shape: &[usize], values: &[T]) -> Value<'_> {
+        debug_assert_eq!(shape.iter().product::<usize>(), values.len());
+        let value = self.new_value();
+        let dims = shape.iter().map(|&len| len as i64).collect();
+        let mut tensor =
+            proto::Tensor { name: value.name(), dims, data_type: T::CODE, ..Default::default() };
+        match bytemuck::cast_slice(values) {
+            bytes if bytes.len() <= INLINE_BYTES => tensor.raw_data = bytes.into(),
+            bytes => (tensor.data_location, tensor.external_data) = (1, self.write_weights(bytes)),
+        }
+        self.proto.borrow_mut().initializer.push(tensor);
+        value
+    }
+
+    pub fn ints(&self, values: &[i64]) -> Value<'_> {
+        self.constant(&[values.len()], values)
+    }
+
+    pub fn scalar<T: Element>(&self, value: T) -> Value<'_> {
+        self.constant(&[], &[value])
+    }
+
+    /// Stands in for an optional input.
+    pub fn absent(&self) -> Value<'_> {
+        Value { graph: self, id: 0 }
+    }
+
+    /// Adds an operator with one output. One outside ONNX is named with its domain: `com.microsoft.Gelu`.
+    pub fn op(
+        &self,
+        operator: &str,
+        inputs: &[Value<'_>],
+        attributes: &[(&str, Attribute<'_>)],
+    ) -> Value<'_> {
+        let [output] = self.ops(operator, inputs, attributes);
+        output
+    }
+
+    /// Adds an operator with `N` outputs.
+    pub fn ops<const N: usize>(
+        &self,
+        operator: &str,
+        inputs: &[Value<'_>],
+        attributes: &[(&str, Attribute<'_>)],
+    ) -> [Value<'_>; N] {
+        let outputs = std::array::from_fn(|_| self.new_value());
+        let (domain, op_type) = operator.rsplit_once('.').unwrap_or(("", operator));
+        self.proto.borrow_mut().node.push(proto::Node {
+            input: inputs.iter().map(Value::name).collect(),
+            output: outputs.iter().map(Value::name).collect(),
+            op_type: op_type.into(),
+            domain: domain.into(),
+            attribute: attributes.iter().map(|(name, value)| value.to_proto(name)).collect(),
+        });
+        outputs
+    }
+
+    pub fn save(self) -> Result<()> {
+        self.weights.into_inner().about(self.path.with_extension("weights").display())?;
+        let opset = |domain: &str, version| proto::OperatorSet { domain: domain.into(), version };
+        let model = proto::Model {
+            ir_version: IR_VERSION,
+            producer_name: "earrow".into(),
+            graph: Some(self.proto.into_inner()),
+            opset_import: vec![opset("", OPSET), opset("com.microsoft", 1)],
+        };
+        std::fs::write(&self.path, model.encode_to_vec()).about(self.path.display())
+    }
+
+    fn new_value(&self) -> Value<'_> {
+        self.values.update(|count| count + 1);
+        Value { graph: self, id: self.values.get() }
+    }
+
+    fn write_weights(&self, bytes: &[u8]) -> Vec<proto::KeyValue> {
+        let mut weights = self.weights.borrow_mut();
+        let Ok(file) = &mut *weights else { return Vec::new() };
+        let mut append = || {
+            let offset = file.stream_position()?.next_multiple_of(PAGE_BYTES);
+            file.seek(SeekFrom::Start(offset))?;
+            file.write_all(bytes).map(|()| offset)
+        };
+        let offset = append().map_err(|error| *weights = Err(error)).unwrap_or(0);
+        let location = self.path.with_extension("weights");
+        let location = location.file_name().unwrap_or_default().to_string_lossy().into();
+        [
+            ("location", location),
+            ("offset", offset.to_string()),
+            ("length", bytes.len().to_string()),
+        ]
+        .map(|(key, value)| proto::KeyValue { key: key.into(), value })
+        .into()
+    }
+}
+
+impl Attribute<'_> {
+    fn to_proto(self, name: &str) -> proto::Attribute {
+        let named = proto::Attribute { name: name.into(), ..Default::default() };
+        match self {
+            Self::Int(n) => {
+                proto::Attribute { r#type: proto::Attribute::INT, i: Some(n as i64), ..named }
+            }
+            Self::Float(x) => {
+                proto::Attribute { r#type: proto::Attribute::FLOAT, f: Some(x), ..named }
+            }
+            Self::Ints(ints) => {
+                proto::Attribute { r#type: proto::Attribute::INTS, ints: ints.into(), ..named }
+            }
+        }
+    }
+}
+
+impl<'g> Value<'g> {
+    /// In `shape`, 0 keeps an axis's length and -1 takes what is left.
+    pub fn reshape(self, shape: &[i64]) -> Self {
+        self.graph.op("Reshape", &[self, self.graph.ints(shape)], &[])
+    }
+
+    pub fn transpose(self, order: &[i64]) -> Self {
+        self.graph.op("Transpose", &[self], &[("perm", Attribute::Ints(order))])
+    }
+
+    pub fn matmul(self, other: Value<'g>) -> Self {
+        self.graph.op("MatMul", &[self, other], &[])
+    }
+
+    /// The slices along `axis` that `indices` name.
+    pub fn gather(self, axis: usize, indices: Value<'g>) -> Self {
+        self.graph.op("Gather", &[self, indices], &[("axis", Attribute::Int(axis))])
+    }
+
+    /// Over the last axis.
+    pub fn softmax(self) -> Self {
+        self.graph.op("Softmax", &[self], &[])
+    }
+
+    pub fn gelu(self) -> Self {
+        self.graph.op("com.microsoft.Gelu", &[self], &[])
+    }
+
+    fn name(&self) -> String {
+        if self.id == 0 { String::new() } else { format!("v{}", self.id) }
+    }
+
+    fn info<T: Element>(&self, shape: Option<proto::Shape>) -> proto::ValueInfo {
+        let tensor_type = Some(proto::TensorType { elem_type: T::CODE, shape });
+        proto::ValueInfo { name: self.name(), r#type: Some(proto::Type { tensor_type }) }
+    }
+}
+
+macro_rules! elementwise {
+    ($($operator:ident::$method:ident),*) => {$(
+        impl<'g> $operator for Value<'g> {
+            type Output = Self;
+
+            fn $method(self, other: Self) -> Self {
+                self.graph.op(stringify!($operator), &[self, other], &[])
+            }
+        }
+    )*};
+}
+
+elementwise!(Add::add, Mul::mul, Div::div);

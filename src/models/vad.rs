@@ -1,0 +1,113 @@
+//! Silero's voice activity detector.
+
+use std::fmt::Write;
+
+use sha2::{Digest, Sha256};
+
+use super::runtime::{Session, floats, input};
+use super::{home, wheel};
+use crate::error::{About, Error, Result};
+
+const VERSION: &str = "6.3";
+/// This export takes many frames per call, which is several times faster than one at a time.
+const FILE: &str = "silero_vad_16k_sequence.onnx";
+const SHA256: &str = "b8918bcf4e9e13870dd43a6eda22ab4faaa0afcb22b9c7cd6bc85900d30cffca";
+
+/// Each frame is given with this many of the samples before it.
+const CONTEXT: usize = 64;
+const FRAMES_PER_CALL: usize = 512;
+const STATE: usize = 128;
+
+pub struct Silero {
+    session: Session,
+}
+
+impl Silero {
+    pub const RATE: u32 = 16_000;
+    pub const FRAME: usize = 512;
+
+    pub(super) fn load() -> Result<Self> {
+        let folder = home::entry(&format!("models/silero-vad-{VERSION}"), |folder| {
+            wheel::extract(&format!("silero-vad=={VERSION}"), folder, |name| name == FILE)?;
+            let digest = Sha256::digest(std::fs::read(folder.join(FILE)).about(FILE)?);
+            let found = digest.iter().fold(String::new(), |mut hex, byte| {
+                let _ = write!(hex, "{byte:02x}");
+                hex
+            });
+            match found == SHA256 {
+                true => Ok(()),
+                false => Err(Error::model(format!(
+                    "{FILE} has SHA-256 {found}, not {SHA256}; check pip's mirror"
+                ))),
+            }
+        })?;
+        Ok(Self { session: Session::load(&folder.join(FILE))? })
+    }
+
+    /// Starts on a recording.
+    pub fn listen(&self) -> Listener<'_> {
+        Listener {
+            session: &self.session,
+            waiting: vec![0.0; CONTEXT],
+            state: [vec![0.0; STATE], vec![0.0; STATE]],
+            heard: Heard::default(),
+        }
+    }
+}
+
+impl std::fmt::Display for Silero {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Silero {VERSION}")
+    }
+}
+
+/// The speech probability of each frame of a recording.
+#[derive(Default)]
+pub struct Heard {
+    pub probabilities: Vec<f32>,
+    pub samples: usize,
+}
+
+/// Carries the model's state through one recording.
+pub struct Listener<'a> {
+    session: &'a Session,
+    /// The context, then samples that have not been through the model.
+    waiting: Vec<f32>,
+    state: [Vec<f32>; 2],
+    heard: Heard,
+}
+
+impl Listener<'_> {
+    pub fn push(&mut self, samples: &[f32]) -> Result<()> {
+        self.heard.samples += samples.len();
+        self.waiting.extend_from_slice(samples);
+        while self.waiting.len() >= CONTEXT + FRAMES_PER_CALL * Silero::FRAME {
+            self.run(FRAMES_PER_CALL)?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Heard> {
+        let frames = (self.waiting.len() - CONTEXT).div_ceil(Silero::FRAME);
+        if frames > 0 {
+            self.waiting.resize(CONTEXT + frames * Silero::FRAME, 0.0);
+            self.run(frames)?;
+        }
+        Ok(self.heard)
+    }
+
+    fn run(&mut self, frames: usize) -> Result<()> {
+        let width = CONTEXT + Silero::FRAME;
+        let rows: Vec<&[f32]> =
+            self.waiting.windows(width).step_by(Silero::FRAME).take(frames).collect();
+        let outputs = self.session.run(&[
+            input(&[frames, width], &rows.concat())?,
+            input(&[1, 1, STATE], &self.state[0])?,
+            input(&[1, 1, STATE], &self.state[1])?,
+        ])?;
+        self.heard.probabilities.extend_from_slice(floats(&outputs[0])?);
+        self.state = [floats(&outputs[1])?.to_vec(), floats(&outputs[2])?.to_vec()];
+        self.waiting.drain(..frames * Silero::FRAME);
+        Ok(())
+    }
+}

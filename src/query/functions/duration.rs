@@ -1,0 +1,34 @@
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
+
+use super::audio_info::probe;
+use super::values::floats;
+use super::{Argument, AudioCall, Body, Function};
+use crate::error::Result;
+use crate::query::engine::Engine;
+use crate::sources::reference::AudioRef;
+
+pub const DURATION: Function = Function {
+    name: "duration",
+    syntax: "duration(audio)",
+    description: "The length of the audio, in seconds.",
+    example: "SELECT sum(duration(audio)) / 3600 AS hours FROM read_audio('corpus')",
+    arguments: &[Argument::Audio],
+    options: &[],
+    returns: || DataType::Float64,
+    body: Body::Audio(|_, engine, _| Ok(Box::new(Duration(Arc::clone(engine))))),
+};
+
+struct Duration(Arc<Engine>);
+
+impl AudioCall for Duration {
+    fn evaluate(&self, audio: AudioRef) -> BoxFuture<'static, Result<ArrayRef>> {
+        probe(&self.0, &audio)
+            .map_ok(move |info| floats([audio.stretch.seconds(info.seconds())]))
+            .boxed()
+    }
+}

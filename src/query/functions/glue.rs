@@ -1,0 +1,178 @@
+//! From a [`Function`] to a DataFusion UDF.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::{
+    ColumnarValue, DocSection, Documentation, Expr, ScalarFunctionArgs, ScalarUDFImpl, Signature,
+    Volatility,
+};
+
+use super::values::AudioArg;
+use super::{Argument, Body, Function};
+use crate::error::{Error, Result};
+use crate::query::engine::Engine;
+use crate::query::inference::{Call, Scope};
+use crate::query::options::Options;
+use crate::query::settings::Settings;
+
+const SECTION: DocSection =
+    DocSection { include: true, label: "Audio Functions", description: None };
+
+pub struct Udf {
+    function: &'static Function,
+    engine: Arc<Engine>,
+    signature: Signature,
+    documentation: Documentation,
+}
+
+impl Udf {
+    pub(super) fn new(function: &'static Function, engine: Arc<Engine>) -> Self {
+        let documentation = Documentation::builder(SECTION, function.description, function.syntax)
+            .with_sql_example(function.example)
+            .build();
+        Self {
+            function,
+            engine,
+            signature: Signature::user_defined(Volatility::Stable),
+            documentation,
+        }
+    }
+
+    /// The function and arguments of `expr`, if it calls one of earrow's.
+    pub fn in_expr(expr: &Expr) -> Option<(&Self, &[Expr])> {
+        let Expr::ScalarFunction(call) = expr else { return None };
+        Some((call.func.inner().downcast_ref::<Self>()?, &call.args))
+    }
+
+    pub fn reads_audio(&self) -> bool {
+        matches!(self.function.body, Body::Audio(_))
+    }
+
+    /// The options among `arguments`, if they are given.
+    pub fn options_in<'a, T>(&self, arguments: &'a [T]) -> Option<&'a T> {
+        arguments.get(self.function.arguments.len())
+    }
+
+    /// Checks `options`, and for a function that reads audio gives the call that they make.
+    pub fn bind(&self, options: Option<&ScalarValue>, scope: &Arc<Scope>) -> Result<Option<Call>> {
+        let options = Options::new(self.function.name, self.function.options, options)?;
+        match self.function.body {
+            Body::Pure(bind) => bind(&options, &self.engine).map(|_| None),
+            Body::Audio(bind) => {
+                let bound = bind(&options, &self.engine, &scope.settings)?;
+                Ok(Some(Call::new(
+                    self.function.name,
+                    (self.function.returns)(),
+                    bound,
+                    &self.engine,
+                    scope,
+                )))
+            }
+        }
+    }
+
+    pub fn not_constant(&self) -> Error {
+        Error::invalid(format!("{}: options must be constants", self.function.name))
+    }
+
+    fn invoke(&self, arguments: &ScalarFunctionArgs) -> Result<ArrayRef> {
+        let options = match self.options_in(&arguments.args) {
+            Some(ColumnarValue::Array(_)) => return Err(self.not_constant()),
+            Some(ColumnarValue::Scalar(options)) => Some(options),
+            None => None,
+        };
+        let columns = arguments.args[..self.function.arguments.len()]
+            .iter()
+            .map(|value| value.to_array(arguments.number_rows));
+        let columns = columns.collect::<DataFusionResult<Vec<_>>>()?;
+        if let Body::Pure(bind) = self.function.body {
+            return bind(
+                &Options::new(self.function.name, self.function.options, options)?,
+                &self.engine,
+            )?(&columns);
+        }
+        // Only where a call cannot have an operator of its own, as in VALUES.
+        let call = self.bind(options, &Scope::new(Settings::of(&arguments.config_options)))?;
+        call.ok_or_else(|| Error::internal("an audio function made no call"))?
+            .evaluate_now(&columns[0])
+    }
+
+    fn misuse(&self, problem: &str) -> Error {
+        Error::invalid(format!("{problem}; expected {}", self.function.syntax))
+    }
+}
+
+impl ScalarUDFImpl for Udf {
+    fn name(&self) -> &str {
+        self.function.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> DataFusionResult<Vec<DataType>> {
+        let required = self.function.arguments.len();
+        if !(required..=required + usize::from(!self.function.options.is_empty()))
+            .contains(&types.len())
+        {
+            return Err(self.misuse("wrong number of arguments").into());
+        }
+        let coerce = |(position, given): (usize, &DataType)| match self
+            .function
+            .arguments
+            .get(position)
+        {
+            Some(Argument::Audio) if AudioArg::accepts(given) => Ok(given.clone()),
+            Some(Argument::Float) if given.is_numeric() || given.is_null() => Ok(DataType::Float64),
+            Some(Argument::Integer) if given.is_integer() || given.is_null() => Ok(DataType::Int64),
+            Some(Argument::List) => match given {
+                DataType::List(item)
+                | DataType::LargeList(item)
+                | DataType::FixedSizeList(item, _) => Ok(DataType::List(Arc::clone(item))),
+                DataType::Null => Ok(DataType::new_list(DataType::Null, true)),
+                _ => Err(self.misuse(&format!("argument {} is {given}, not a list", position + 1))),
+            },
+            Some(_) => Err(self.misuse(&format!("argument {} cannot be {given}", position + 1))),
+            None => Ok(given.clone()),
+        };
+        Ok(types.iter().enumerate().map(coerce).collect::<Result<_>>()?)
+    }
+
+    fn return_type(&self, _: &[DataType]) -> DataFusionResult<DataType> {
+        Ok((self.function.returns)())
+    }
+
+    fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {
+        Ok(ColumnarValue::Array(self.invoke(&arguments)?))
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        Some(&self.documentation)
+    }
+}
+
+impl std::fmt::Debug for Udf {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.function.name)
+    }
+}
+
+impl PartialEq for Udf {
+    fn eq(&self, other: &Self) -> bool {
+        self.function.name == other.function.name
+    }
+}
+
+impl Eq for Udf {}
+
+impl Hash for Udf {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.function.name.hash(state);
+    }
+}

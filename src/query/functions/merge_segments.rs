@@ -1,0 +1,126 @@
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float64Type};
+use itertools::Itertools;
+
+use super::values::{floats, lists, structure};
+use super::{Argument, Body, Function, Kernel};
+use crate::error::{Error, Result};
+use crate::query::engine::Engine;
+use crate::query::options::Options;
+use crate::segments::{Chunk, MergeRules, Segment, merge};
+
+pub const MERGE_SEGMENTS: Function = Function {
+    name: "merge_segments",
+    syntax: "merge_segments(segments [, options])",
+    description: "Merges a list of {tstart, tend}, or of pairs, into chunks: a list of {i, imax, tstart, tend, segments}.",
+    example: "SELECT key, unnest(merge_segments(vad(audio), {max_seconds: 15})) AS chunk FROM read_audio('corpus')",
+    arguments: &[Argument::List],
+    options: &["max_seconds", "min_seconds", "max_gap", "split"],
+    returns: || column(&[]).data_type().clone(),
+    body: Body::Pure(bind),
+};
+
+/// Whisper's window, which a supplied segment is split to fit.
+const WINDOW_SECONDS: f64 = 30.0;
+/// Over a hundred days. Splitting a longer segment would be a way to run out of memory.
+const MAX_TIME: f64 = 1e7;
+
+fn bind(options: &Options, _: &Arc<Engine>) -> Result<Kernel> {
+    let max_seconds = options.limit("max_seconds")?.unwrap_or(28.0);
+    let rules = MergeRules {
+        max_seconds,
+        min_seconds: options.seconds("min_seconds")?.unwrap_or(0.0),
+        max_gap: options.seconds("max_gap")?.unwrap_or(f64::INFINITY),
+        split_over: if options.flag("split")?.unwrap_or(true) {
+            max_seconds.max(WINDOW_SECONDS)
+        } else {
+            f64::INFINITY
+        },
+    };
+    Ok(Box::new(move |columns| {
+        let merge_row = |list: ArrayRef| segments(&list).map(|segments| merge(&segments, &rules));
+        let rows: Vec<_> = columns[0]
+            .as_list::<i32>()
+            .iter()
+            .map(|list| list.map(merge_row).transpose())
+            .try_collect()?;
+        Ok(column(&rows))
+    }))
+}
+
+fn segments(list: &dyn Array) -> Result<Vec<Segment>> {
+    let times = |array: &dyn Array| {
+        Ok::<_, Error>(
+            cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().iter().collect_vec(),
+        )
+    };
+    let wrong_type = || {
+        Error::invalid(format!(
+            "merge_segments: a segment is {{tstart, tend}} or a pair, not {}",
+            list.data_type()
+        ))
+    };
+    let pairs: Vec<Vec<Option<f64>>> = match list.data_type() {
+        _ if list.is_empty() => Vec::new(),
+        DataType::Struct(_) => {
+            let field = |name| times(list.as_struct().column_by_name(name).ok_or_else(wrong_type)?);
+            field("tstart")?
+                .into_iter()
+                .zip(field("tend")?)
+                .map(|(start, end)| vec![start, end])
+                .collect()
+        }
+        DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => {
+            let list = cast(list, &DataType::new_list(DataType::Float64, true))?;
+            list.as_list::<i32>()
+                .iter()
+                .map(|pair| pair.map_or(Ok(Vec::new()), |pair| times(&pair)))
+                .try_collect()?
+        }
+        _ => return Err(wrong_type()),
+    };
+    let segment = |pair: Vec<Option<f64>>| match pair[..] {
+        [Some(start), Some(end)] if 0.0 <= start && start <= end && end <= MAX_TIME => {
+            Ok(Segment { start, end })
+        }
+        _ => {
+            let times = pair
+                .iter()
+                .map(|time| time.map_or("NULL".into(), |time| time.to_string()))
+                .join(", ");
+            Err(Error::data(format!(
+                "merge_segments: ({times}) is not a start and an end in seconds"
+            )))
+        }
+    };
+    pairs.into_iter().map(segment).collect()
+}
+
+fn column(rows: &[Option<Vec<Chunk>>]) -> ArrayRef {
+    let integers = |values: Vec<usize>| {
+        Arc::new(Int64Array::from_iter_values(values.into_iter().map(|n| n as i64))) as ArrayRef
+    };
+    let (recordings, chunks) = (|| rows.iter().flatten(), || rows.iter().flatten().flatten());
+    // SQL counts from 1, so that these index a per-segment array as they are.
+    let positions =
+        integers(chunks().flat_map(|chunk| &chunk.segments).map(|index| index + 1).collect());
+    let items = structure([
+        ("i", integers(recordings().flat_map(|chunks| 0..chunks.len()).collect())),
+        (
+            "imax",
+            integers(
+                recordings().flat_map(|chunks| chunks.iter().map(|_| chunks.len() - 1)).collect(),
+            ),
+        ),
+        ("tstart", floats(chunks().map(|chunk| chunk.span.start))),
+        ("tend", floats(chunks().map(|chunk| chunk.span.end))),
+        (
+            "segments",
+            lists(positions, &chunks().map(|chunk| Some(chunk.segments.len())).collect_vec()),
+        ),
+    ]);
+    lists(items, &rows.iter().map(|chunks| chunks.as_ref().map(Vec::len)).collect_vec())
+}

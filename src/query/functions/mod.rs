@@ -1,0 +1,104 @@
+//! earrow's SQL functions. Each is one file with a [`Function`], and one line in [`ALL`].
+
+mod audio;
+mod audio_info;
+mod channel;
+mod duration;
+mod glue;
+mod merge_segments;
+mod slice;
+mod transcribe;
+mod vad;
+mod values;
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::ScalarUDF;
+use datafusion::prelude::SessionContext;
+use futures::future::BoxFuture;
+
+pub use self::audio_info::probe;
+pub use self::glue::Udf;
+pub use self::values::AudioArg;
+use super::engine::Engine;
+use super::options::Options;
+use super::settings::Settings;
+use crate::error::{Error, Result};
+use crate::models::ModelId;
+use crate::sources::reference::AudioRef;
+
+const ALL: [&Function; 8] = [
+    &audio::AUDIO,
+    &audio_info::AUDIO_INFO,
+    &channel::CHANNEL,
+    &duration::DURATION,
+    &merge_segments::MERGE_SEGMENTS,
+    &slice::SLICE,
+    &transcribe::TRANSCRIBE,
+    &vad::VAD,
+];
+
+pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
+    for function in ALL {
+        context.register_udf(ScalarUDF::new_from_impl(Udf::new(function, Arc::clone(engine))));
+    }
+}
+
+/// A SQL function, as much as is its own.
+pub struct Function {
+    name: &'static str,
+    syntax: &'static str,
+    description: &'static str,
+    example: &'static str,
+    arguments: &'static [Argument],
+    /// If there are any, the function takes a struct of them last.
+    options: &'static [&'static str],
+    returns: fn() -> DataType,
+    body: Body,
+}
+
+#[derive(Clone, Copy)]
+enum Argument {
+    /// A reference, or anything that `audio()` makes one from.
+    Audio,
+    Float,
+    Integer,
+    List,
+}
+
+enum Body {
+    /// Computes a column from columns, once its options are known.
+    Pure(fn(&Options, &Arc<Engine>) -> Result<Kernel>),
+    /// Reads the audio in its one argument, so it is run by the inference operator.
+    Audio(fn(&Options, &Arc<Engine>, &Settings) -> Result<Box<dyn AudioCall>>),
+}
+
+type Kernel = Box<dyn Fn(&[ArrayRef]) -> Result<ArrayRef>>;
+
+/// A function of audio, with its options bound.
+pub trait AudioCall: Send + Sync {
+    /// The result for `audio`, as an array of one row. The work is done on the engine's workers.
+    fn evaluate(&self, audio: AudioRef) -> BoxFuture<'static, Result<ArrayRef>>;
+
+    /// If it runs a model, how many rows must be under way to keep every worker busy.
+    fn model_window(&self) -> Option<usize> {
+        None
+    }
+
+    /// The checkpoint that it runs.
+    fn model(&self) -> Option<&ModelId> {
+        None
+    }
+
+    /// Gets its model ready, so that a failure to do so comes before any work.
+    fn load(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The result for unreadable audio, if it has one of its own to give in place of NULL.
+    fn describe(&self, _error: &Error) -> Option<ArrayRef> {
+        None
+    }
+}

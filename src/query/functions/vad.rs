@@ -1,0 +1,96 @@
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::values::{floats, lists, structure};
+use super::{Argument, AudioCall, Body, Function};
+use crate::error::Result;
+use crate::models::Silero;
+use crate::query::engine::Engine;
+use crate::query::options::Options;
+use crate::query::settings::{Event, Observer, Settings};
+use crate::segments::{Segment, SpeechRules, find_speech};
+use crate::sources::reference::AudioRef;
+
+pub const VAD: Function = Function {
+    name: "vad",
+    syntax: "vad(audio [, options])",
+    description: "The speech in the audio, as a list of {tstart, tend}, by Silero VAD.",
+    example: "SELECT key, vad(audio, {min_silence: 0.5}) FROM read_audio('corpus')",
+    arguments: &[Argument::Audio],
+    options: &["threshold", "min_speech", "min_silence", "pad", "max_seconds"],
+    returns: || row(&[]).data_type().clone(),
+    body: Body::Audio(bind),
+};
+
+struct Vad {
+    engine: Arc<Engine>,
+    rules: SpeechRules,
+    observer: Option<Arc<dyn Observer>>,
+}
+
+/// The defaults are those of Silero's own package, but for the limit on length.
+fn bind(
+    options: &Options,
+    engine: &Arc<Engine>,
+    settings: &Settings,
+) -> Result<Box<dyn AudioCall>> {
+    let rules = SpeechRules {
+        threshold: options.number("threshold", 0.0..=1.0, "from 0 to 1")?.unwrap_or(0.5),
+        min_speech: options.seconds("min_speech")?.unwrap_or(0.25),
+        min_silence: options.seconds("min_silence")?.unwrap_or(0.1),
+        pad: options.seconds("pad")?.unwrap_or(0.03),
+        max_seconds: options.limit("max_seconds")?.unwrap_or(28.0),
+    };
+    Ok(Box::new(Vad { engine: Arc::clone(engine), rules, observer: settings.observer.clone() }))
+}
+
+impl AudioCall for Vad {
+    fn evaluate(&self, audio: AudioRef) -> BoxFuture<'static, Result<ArrayRef>> {
+        let (silero, resolver) = (self.engine.models.silero(), Arc::clone(&self.engine.resolver));
+        let (rules, observer) = (self.rules, self.observer.clone());
+        let listen = move || {
+            let silero = silero?;
+            let mut listener = silero.listen();
+            resolver.stream(&audio, Silero::RATE, |samples| listener.push(samples))?;
+            let heard = listener.finish()?;
+            let mut speech = find_speech(
+                &heard.probabilities,
+                Silero::FRAME,
+                heard.samples,
+                Silero::RATE,
+                &rules,
+            );
+            if let Some(last) = speech.last_mut() {
+                // Resampling rounds the length up.
+                last.end =
+                    last.end.min(audio.stretch.seconds(resolver.info(&audio.source)?.seconds()));
+            } else if let Some(observer) = observer {
+                observer.observe(&audio, Event::NoSpeech);
+            }
+            Ok(row(&speech))
+        };
+        self.engine.workers().run(listen).boxed()
+    }
+
+    fn model_window(&self) -> Option<usize> {
+        Some(4 * self.engine.workers().threads())
+    }
+
+    fn load(&self) -> Result<()> {
+        self.engine.models.silero().map(drop)
+    }
+}
+
+fn row(speech: &[Segment]) -> ArrayRef {
+    let times = |time: fn(&Segment) -> f64| floats(speech.iter().map(time));
+    lists(
+        structure([
+            ("tstart", times(|segment| segment.start)),
+            ("tend", times(|segment| segment.end)),
+        ]),
+        &[Some(speech.len())],
+    )
+}

@@ -1,0 +1,123 @@
+//! Arrow values that several functions take or give.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, Fields};
+use itertools::Itertools;
+
+use crate::error::{Error, Result};
+use crate::sources::Resolver;
+use crate::sources::reference::{AudioRef, Stretch};
+use crate::sources::store::Location;
+
+/// An argument where audio is expected.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum AudioArg {
+    Reference(AudioRef),
+    Path(String),
+    Blob(Vec<u8>),
+}
+
+impl AudioArg {
+    pub fn accepts(data_type: &DataType) -> bool {
+        match data_type {
+            DataType::Struct(fields) => {
+                AudioRef::is_type(data_type)
+                    || fields.find("bytes").or(fields.find("path")).is_some()
+            }
+            DataType::Dictionary(_, values) => Self::accepts(values),
+            other => other.is_null() || other.is_string() || other.is_binary(),
+        }
+    }
+
+    pub fn from_array(array: &dyn Array) -> Result<Vec<Option<Self>>> {
+        match array.data_type() {
+            DataType::Dictionary(_, values) => Self::from_array(&cast(array, values)?),
+            data_type if AudioRef::is_type(data_type) => Ok(AudioRef::from_array(array)?
+                .into_iter()
+                .map(|audio| audio.map(Self::Reference))
+                .collect()),
+            // Hugging Face's `{bytes, path}`: the path is only used where there are no bytes.
+            DataType::Struct(_) => {
+                let part = |name| {
+                    array
+                        .as_struct()
+                        .column_by_name(name)
+                        .map_or(Ok(vec![None; array.len()]), |part| Self::from_array(part))
+                };
+                let rows = part("bytes")?.into_iter().zip(part("path")?).enumerate();
+                Ok(rows
+                    .map(|(row, (bytes, path))| bytes.or(path).filter(|_| array.is_valid(row)))
+                    .collect())
+            }
+            data_type if data_type.is_binary() => Ok(cast(array, &DataType::LargeBinary)?
+                .as_binary::<i64>()
+                .iter()
+                .map(|bytes| Some(Self::Blob(bytes?.into())))
+                .collect()),
+            _ => Ok(cast(array, &DataType::Utf8)?
+                .as_string::<i32>()
+                .iter()
+                .map(|path| Some(Self::Path(path?.into())))
+                .collect()),
+        }
+    }
+
+    /// A path takes a look at its file.
+    pub fn resolve(self, resolver: &Resolver) -> Result<AudioRef> {
+        match self {
+            Self::Reference(audio) => Ok(audio),
+            Self::Blob(bytes) => resolver.refer_to_blob(&bytes),
+            Self::Path(path) => {
+                let location = Location::parse(&path).map_err(Error::data)?;
+                resolver.refer_to_file(&location.canonical().unwrap_or(location), None)
+            }
+        }
+    }
+}
+
+/// The references in `audio`, each with its stretch changed by `narrow` and a parameter of its row.
+pub fn narrow<T>(
+    audio: &dyn Array,
+    parameters: impl Iterator<Item = Option<T>>,
+    resolver: &Resolver,
+    narrow: impl Fn(Stretch, T) -> Result<Stretch>,
+) -> Result<ArrayRef> {
+    let row = |(audio, parameter): (AudioArg, T)| {
+        let AudioRef { source, stretch } = audio.resolve(resolver)?;
+        let stretch = narrow(stretch, parameter).map_err(|error| error.about(&source.place))?;
+        Ok::<_, Error>(AudioRef { source, stretch })
+    };
+    let rows = AudioArg::from_array(audio)?.into_iter().zip(parameters);
+    let narrowed: Vec<_> =
+        rows.map(|(audio, parameter)| audio.zip(parameter).map(row).transpose()).try_collect()?;
+    Ok(AudioRef::to_array(narrowed.iter().map(Option::as_ref)))
+}
+
+/// A struct of nullable fields.
+pub fn structure<const N: usize>(columns: [(&str, ArrayRef); N]) -> ArrayRef {
+    let fields: Fields = columns
+        .iter()
+        .map(|(name, column)| Field::new(*name, column.data_type().clone(), true))
+        .collect();
+    Arc::new(StructArray::new(fields, columns.map(|(_, column)| column).into(), None))
+}
+
+/// Consecutive runs of `items` as lists. A length of `None` is a NULL.
+pub fn lists(items: ArrayRef, lengths: &[Option<usize>]) -> ArrayRef {
+    let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    let offsets =
+        arrow::buffer::OffsetBuffer::from_lengths(lengths.iter().map(|length| length.unwrap_or(0)));
+    Arc::new(arrow::array::ListArray::new(
+        field,
+        offsets,
+        items,
+        Some(lengths.iter().map(Option::is_some).collect()),
+    ))
+}
+
+pub fn floats(values: impl IntoIterator<Item = f64>) -> ArrayRef {
+    Arc::new(arrow::array::Float64Array::from_iter_values(values))
+}

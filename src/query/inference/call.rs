@@ -1,0 +1,166 @@
+//! One call of a function that reads audio, and what becomes of its errors.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use arrow::array::{Array, ArrayRef, new_empty_array, new_null_array};
+use arrow::datatypes::DataType;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::models::ModelId;
+use crate::query::engine::Engine;
+use crate::query::functions::{AudioArg, AudioCall};
+use crate::query::settings::{Event, Settings};
+use crate::sources::reference::AudioRef;
+
+/// What the calls of one query share.
+pub struct Scope {
+    pub settings: Settings,
+    warned: Mutex<HashSet<u64>>,
+}
+
+impl Scope {
+    pub fn new(settings: Settings) -> Arc<Self> {
+        Arc::new(Self { settings, warned: Mutex::default() })
+    }
+
+    /// Lets the query go on after bad data, with one warning however often it is met, or stops it.
+    pub fn tolerate(&self, error: Error) -> Result<()> {
+        if self.settings.fail_on_error || !is_unreadable(&error) {
+            return Err(error);
+        }
+        if self.warned.lock().insert(twox_hash::XxHash3_64::oneshot(error.to_string().as_bytes())) {
+            tracing::warn!("{error}");
+        }
+        Ok(())
+    }
+}
+
+fn is_unreadable(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Data | ErrorKind::Missing)
+}
+
+#[derive(Clone)]
+pub struct Call(Arc<Bound>);
+
+struct Bound {
+    name: &'static str,
+    data_type: DataType,
+    function: Box<dyn AudioCall>,
+    engine: Arc<Engine>,
+    scope: Arc<Scope>,
+}
+
+impl Call {
+    pub fn new(
+        name: &'static str,
+        data_type: DataType,
+        function: Box<dyn AudioCall>,
+        engine: &Arc<Engine>,
+        scope: &Arc<Scope>,
+    ) -> Self {
+        Self(Arc::new(Bound {
+            name,
+            data_type,
+            function,
+            engine: Arc::clone(engine),
+            scope: Arc::clone(scope),
+        }))
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.0.name
+    }
+
+    pub fn data_type(&self) -> &DataType {
+        &self.0.data_type
+    }
+
+    pub fn model(&self) -> Option<&ModelId> {
+        self.0.function.model()
+    }
+
+    pub fn model_window(&self) -> Option<usize> {
+        self.0.function.model_window()
+    }
+
+    pub fn load(&self) -> Result<()> {
+        self.0.function.load()
+    }
+
+    /// The result for one row.
+    pub fn evaluate(&self, argument: Option<AudioArg>) -> BoxFuture<'static, Result<ArrayRef>> {
+        let call = Arc::clone(&self.0);
+        async move {
+            let resolved = match argument {
+                None => return Ok(new_null_array(&call.data_type, 1)),
+                Some(AudioArg::Reference(audio)) => Ok(audio),
+                Some(other) => {
+                    let resolver = Arc::clone(&call.engine.resolver);
+                    call.engine.workers().run(move || other.resolve(&resolver)).await
+                }
+            };
+            let audio = match resolved {
+                Ok(audio) => audio,
+                Err(error) => return call.recover(None, error),
+            };
+            if call.function.model_window().is_some() {
+                call.engine.model_calls.fetch_add(1, Ordering::Relaxed);
+            }
+            call.function
+                .evaluate(audio.clone())
+                .await
+                .or_else(|error| call.recover(Some(&audio), error))
+        }
+        .boxed()
+    }
+
+    /// The results for a column, blocking until they are there.
+    pub fn evaluate_now(&self, arguments: &dyn Array) -> Result<ArrayRef> {
+        self.load()?;
+        let rows =
+            AudioArg::from_array(arguments)?.into_iter().map(|argument| self.evaluate(argument));
+        self.concat(&futures::executor::block_on(futures::future::try_join_all(rows))?)
+    }
+
+    pub fn concat(&self, rows: &[ArrayRef]) -> Result<ArrayRef> {
+        match rows {
+            [] => Ok(new_empty_array(self.data_type())),
+            rows => {
+                Ok(arrow::compute::concat(&rows.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+            }
+        }
+    }
+}
+
+impl Bound {
+    fn recover(&self, audio: Option<&AudioRef>, error: Error) -> Result<ArrayRef> {
+        if let Some(description) = self.function.describe(&error).filter(|_| is_unreadable(&error))
+        {
+            return Ok(description);
+        }
+        match &self.scope.settings.observer {
+            None => self.scope.tolerate(error)?,
+            // In a job, a file that has gone is a passing fault, which must not be put down to the recording.
+            Some(observer)
+                if error.kind() == ErrorKind::Data
+                    && audio
+                        .is_some_and(|audio| observer.observe(audio, Event::Failed(&error))) => {}
+            Some(_) => return Err(error),
+        }
+        Ok(new_null_array(&self.data_type, 1))
+    }
+}
+
+impl std::fmt::Debug for Call {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.model() {
+            Some(model) => write!(f, "{}[{model}]", self.name()),
+            None => f.write_str(self.name()),
+        }
+    }
+}

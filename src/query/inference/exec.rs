@@ -1,0 +1,244 @@
+//! The physical operator. It keeps a window of rows under way on the workers, and gives them back in order.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{Distribution, EquivalenceProperties, Partitioning, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::CardinalityEffect;
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet, RecordOutput,
+};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
+    InputDistributionRequirements, PlanProperties,
+};
+use futures::future::{BoxFuture, Shared, try_join_all};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+
+use super::call::Call;
+use crate::error::{Error, Result};
+use crate::query::functions::AudioArg;
+
+/// A join repeats a side's rows, so a model remembers this many of its latest results.
+const REMEMBERED: usize = 4096;
+/// Batches under way for a call that runs no model.
+const BATCHES_AHEAD: usize = 2;
+
+#[derive(Debug)]
+pub struct InferenceExec {
+    input: Arc<dyn ExecutionPlan>,
+    call: Call,
+    /// The position of the argument among the input's columns.
+    audio: usize,
+    output: String,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl InferenceExec {
+    pub fn new(input: Arc<dyn ExecutionPlan>, call: Call, audio: usize, output: &str) -> Self {
+        let passed = input.schema();
+        let result = Arc::new(Field::new(output, call.data_type().clone(), true));
+        let schema = Schema::new_with_metadata(
+            passed.fields().iter().cloned().chain([result]).collect_vec(),
+            passed.metadata().clone(),
+        );
+        let orderings = input.equivalence_properties().oeq_class().iter().cloned();
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new_with_orderings(Arc::new(schema), orderings),
+            Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
+            input.pipeline_behavior(),
+            input.boundedness(),
+        );
+        Self {
+            input,
+            call,
+            audio,
+            output: output.into(),
+            properties: Arc::new(properties),
+            metrics: Default::default(),
+        }
+    }
+}
+
+impl DisplayAs for InferenceExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let argument = self.input.schema().field(self.audio).name().clone();
+        match format {
+            DisplayFormatType::TreeRender => write!(f, "call={:?}({argument})", self.call),
+            _ => write!(
+                f,
+                "InferenceExec: {:?}({argument}@{}) as {}",
+                self.call, self.audio, self.output
+            ),
+        }
+    }
+}
+
+impl ExecutionPlan for InferenceExec {
+    fn name(&self) -> &str {
+        "InferenceExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    /// One stream feeds all the workers, and so bounds the audio that is under way.
+    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
+        InputDistributionRequirements::new(vec![Distribution::SinglePartition])
+    }
+
+    fn maintains_input_order(&self) -> Vec<bool> {
+        vec![true]
+    }
+
+    fn cardinality_effect(&self) -> CardinalityEffect {
+        CardinalityEffect::Equal
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DataFusionResult<TreeNodeRecursion>,
+    ) -> DataFusionResult<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self::new(
+            Arc::clone(&children[0]),
+            self.call.clone(),
+            self.audio,
+            &self.output,
+        )))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> DataFusionResult<SendableRecordBatchStream> {
+        let (call, audio, schema) = (self.call.clone(), self.audio, self.schema());
+        let mut evaluator = Evaluator {
+            call: call.clone(),
+            calls: MetricBuilder::new(&self.metrics).counter("calls", partition),
+            results: HashMap::new(),
+            order: VecDeque::new(),
+        };
+        let batches = self.input.execute(partition, context)?.map(move |batch| {
+            let batch = Arc::new(batch?);
+            Ok::<_, Error>((AudioArg::from_array(batch.column(audio))?, batch))
+        });
+
+        let output = match call.model_window() {
+            // A model's rows go on as soon as they are done, so that the next model is never idle.
+            Some(window) => batches
+                .map_ok(|(arguments, batch)| {
+                    stream::iter(
+                        arguments
+                            .into_iter()
+                            .zip(0..)
+                            .map(move |(argument, row)| Ok((Arc::clone(&batch), row, argument))),
+                    )
+                })
+                .try_flatten()
+                .map_ok(move |(batch, row, argument)| {
+                    evaluator.remembered(argument).map(move |result| Ok((batch, row, result?)))
+                })
+                .try_buffered(window)
+                .ready_chunks(window)
+                .map(move |rows| gather(rows, &call, &schema))
+                .boxed(),
+            None => batches
+                .map_ok(move |(arguments, batch)| {
+                    let results = try_join_all(
+                        arguments.into_iter().map(|argument| evaluator.evaluate(argument)),
+                    );
+                    let (call, schema) = (call.clone(), Arc::clone(&schema));
+                    async move { append(&batch, call.concat(&results.await?)?, &schema) }
+                })
+                .try_buffered(BATCHES_AHEAD)
+                .boxed(),
+        };
+        let baseline = BaselineMetrics::new(&self.metrics, partition);
+        let output = output.map(move |batch| Ok(batch?.record_output(&baseline)));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), output)))
+    }
+}
+
+type Pending = BoxFuture<'static, Result<ArrayRef>>;
+
+struct Evaluator {
+    call: Call,
+    calls: Count,
+    results: HashMap<AudioArg, Shared<Pending>>,
+    order: VecDeque<AudioArg>,
+}
+
+impl Evaluator {
+    fn evaluate(&self, argument: Option<AudioArg>) -> Pending {
+        self.calls.add(argument.is_some().into());
+        self.call.evaluate(argument)
+    }
+
+    fn remembered(&mut self, argument: Option<AudioArg>) -> Pending {
+        let Some(key @ (AudioArg::Reference(_) | AudioArg::Path(_))) = &argument else {
+            return self.evaluate(argument);
+        };
+        if !self.results.contains_key(key) {
+            if self.order.len() == REMEMBERED
+                && let Some(oldest) = self.order.pop_front()
+            {
+                self.results.remove(&oldest);
+            }
+            self.results.insert(key.clone(), self.evaluate(argument.clone()).shared());
+            self.order.push_back(key.clone());
+        }
+        self.results[key].clone().boxed()
+    }
+}
+
+/// One batch from finished rows, each given by its input batch, its position there and its result.
+fn gather(
+    rows: Vec<Result<(Arc<RecordBatch>, u32, ArrayRef)>>,
+    call: &Call,
+    schema: &SchemaRef,
+) -> Result<RecordBatch> {
+    let rows: Vec<_> = rows.into_iter().try_collect()?;
+    let runs = rows.chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0)).map(|run| {
+        // A copy, because memory accounting would charge a slice for the whole batch behind it.
+        let passed = arrow::compute::take_record_batch(
+            &run[0].0,
+            &UInt32Array::from_iter_values(run.iter().map(|row| row.1)),
+        )?;
+        append(
+            &passed,
+            call.concat(&run.iter().map(|row| Arc::clone(&row.2)).collect_vec())?,
+            schema,
+        )
+    });
+    Ok(arrow::compute::concat_batches(schema, &runs.collect::<Result<Vec<_>>>()?)?)
+}
+
+fn append(batch: &RecordBatch, results: ArrayRef, schema: &SchemaRef) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_new(Arc::clone(schema), [batch.columns(), &[results]].concat())?)
+}

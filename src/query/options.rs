@@ -1,0 +1,146 @@
+//! The constant arguments of functions and table functions, and their trailing struct of options.
+
+use std::ops::RangeBounds;
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Expr;
+
+use crate::error::{Error, Result};
+
+/// `{name: value, …}`. A NULL value means the default.
+pub struct Options {
+    function: &'static str,
+    values: Vec<(String, ScalarValue)>,
+}
+
+impl Options {
+    /// Refuses an option that is not `known`.
+    pub fn new(
+        function: &'static str,
+        known: &[&str],
+        given: Option<&ScalarValue>,
+    ) -> Result<Self> {
+        let mut values = Vec::new();
+        match given.filter(|given| !given.is_null()) {
+            None => {}
+            Some(ScalarValue::Struct(given)) => {
+                for (field, column) in given.fields().iter().zip(given.columns()) {
+                    if !known.contains(&field.name().as_str()) {
+                        let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+                        return Err(Error::invalid(format!(
+                            "{function}: unknown option '{}'; it has {known}",
+                            field.name()
+                        )));
+                    }
+                    values.push((field.name().clone(), ScalarValue::try_from_array(column, 0)?));
+                }
+            }
+            Some(other) => {
+                return Err(Error::invalid(format!(
+                    "{function}: options are a struct such as {{{}: …}}, not {other}",
+                    known.first().unwrap_or(&"name")
+                )));
+            }
+        }
+        Ok(Self { function, values })
+    }
+
+    pub fn text(&self, name: &str) -> Result<Option<&str>> {
+        self.get(name)
+            .map(|value| {
+                value.try_as_str().flatten().ok_or_else(|| self.refuse(name, "text", value))
+            })
+            .transpose()
+    }
+
+    pub fn flag(&self, name: &str) -> Result<Option<bool>> {
+        match self.get(name) {
+            None => Ok(None),
+            Some(ScalarValue::Boolean(flag)) => Ok(*flag),
+            Some(other) => Err(self.refuse(name, "true or false", other)),
+        }
+    }
+
+    /// A number within `range`, which `expected` puts in words.
+    pub fn number(
+        &self,
+        name: &str,
+        range: impl RangeBounds<f64>,
+        expected: &str,
+    ) -> Result<Option<f64>> {
+        let number = |value: &ScalarValue| match value
+            .data_type()
+            .is_numeric()
+            .then(|| value.cast_to(&DataType::Float64))
+        {
+            Some(Ok(ScalarValue::Float64(Some(number)))) if range.contains(&number) => Ok(number),
+            _ => Err(self.refuse(name, expected, value)),
+        };
+        self.get(name).map(number).transpose()
+    }
+
+    pub fn seconds(&self, name: &str) -> Result<Option<f64>> {
+        self.number(name, 0.0.., "a number of seconds")
+    }
+
+    /// The longest that a piece of audio may be.
+    pub fn limit(&self, name: &str) -> Result<Option<f64>> {
+        self.number(name, 0.1.., "at least 0.1 seconds")
+    }
+
+    fn get(&self, name: &str) -> Option<&ScalarValue> {
+        self.values
+            .iter()
+            .find(|(given, value)| given == name && !value.is_null())
+            .map(|(_, value)| value)
+    }
+
+    fn refuse(&self, name: &str, expected: &str, value: &ScalarValue) -> Error {
+        Error::invalid(format!("{}: {name} must be {expected}, not {value}", self.function))
+    }
+}
+
+/// The arguments of a table function.
+pub struct Arguments<'a> {
+    usage: &'static str,
+    values: Vec<&'a ScalarValue>,
+}
+
+impl<'a> Arguments<'a> {
+    /// `usage` is the function's name and arguments. It takes at most `most` of them.
+    pub fn new(usage: &'static str, most: usize, exprs: &'a [Expr]) -> Result<Self> {
+        let values: Option<Vec<_>> = exprs.iter().map(Expr::as_literal).collect();
+        let values = values.filter(|values| values.len() <= most);
+        values
+            .map(|values| Self { usage, values })
+            .ok_or_else(|| Error::invalid(format!("expected {usage}, with constants as arguments")))
+    }
+
+    pub fn text(&self, position: usize) -> Result<&'a str> {
+        self.values.get(position).and_then(|value| value.try_as_str()?).ok_or_else(|| self.misuse())
+    }
+
+    /// The first argument: a string, or a list of them.
+    pub fn inputs(&self) -> Result<Vec<String>> {
+        let Some(ScalarValue::List(list)) = self.values.first() else {
+            return Ok(vec![self.text(0)?.into()]);
+        };
+        let items =
+            arrow::compute::cast(&list.value(0), &DataType::Utf8).ok().filter(|_| list.is_valid(0));
+        let items = items.and_then(|items| {
+            items.as_string::<i32>().iter().map(|item| item.map(String::from)).collect()
+        });
+        items.ok_or_else(|| self.misuse())
+    }
+
+    pub fn options(&self, position: usize, known: &[&str]) -> Result<Options> {
+        let function = self.usage.split('(').next().unwrap_or(self.usage);
+        Options::new(function, known, self.values.get(position).copied())
+    }
+
+    fn misuse(&self) -> Error {
+        Error::invalid(format!("expected {}", self.usage))
+    }
+}

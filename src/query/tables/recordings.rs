@@ -1,0 +1,232 @@
+//! A streaming table of the recordings in some shards, which reads only what a query uses.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch, StringArray};
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::DFSchema;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use itertools::Itertools;
+
+use crate::error::Result;
+use crate::query::engine::Engine;
+use crate::query::inference::Scope;
+use crate::query::settings::Settings;
+use crate::sources::Resolver;
+use crate::sources::columns::{KEY, Projection, SHARD};
+use crate::sources::layouts::Shard;
+use crate::sources::record::{Entry, read_all};
+
+/// Batches start small, so that the first rows come at once, and double up to the largest.
+const FIRST_BATCH: usize = 16;
+const LARGEST_BATCH: usize = 1024;
+/// A batch ends at this much audio, so that what a scan has spooled is decoded before it is evicted.
+const BATCH_BYTES: u64 = 64 << 20;
+
+pub struct Recordings {
+    shards: Vec<Arc<dyn Shard>>,
+    schema: SchemaRef,
+    resolver: Arc<Resolver>,
+}
+
+impl Recordings {
+    pub fn table(
+        shards: Vec<Arc<dyn Shard>>,
+        schema: SchemaRef,
+        engine: &Engine,
+    ) -> Arc<dyn TableProvider> {
+        Arc::new(Self { shards, schema, resolver: Arc::clone(&engine.resolver) })
+    }
+}
+
+impl std::fmt::Debug for Recordings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Recordings({} shards)", self.shards.len())
+    }
+}
+
+fn uses_only(filter: &Expr, names: &[&str]) -> bool {
+    !filter.is_volatile()
+        && filter.column_refs().iter().all(|column| names.contains(&column.name()))
+}
+
+#[async_trait]
+impl TableProvider for Recordings {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
+        use TableProviderFilterPushDown::{Exact, Unsupported};
+        Ok(filters
+            .iter()
+            .map(|filter| if uses_only(filter, &[SHARD, KEY]) { Exact } else { Unsupported })
+            .collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        columns: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let (on_shards, on_keys) =
+            filters.iter().cloned().partition(|filter| uses_only(filter, &[SHARD]));
+        let (on_shards, on_keys) =
+            (Sieve::new(on_shards, self, session)?, Sieve::new(on_keys, self, session)?);
+        let shards = on_shards.sift(self.shards.clone(), |shard| (shard.name(), ""))?;
+
+        let scan = Scan {
+            shards: Vec::new(),
+            projection: Projection::new(&self.schema, columns)?,
+            on_keys,
+            limit,
+            resolver: Arc::clone(&self.resolver),
+            scope: Scope::new(Settings::of(session.config_options())),
+        };
+        // A limit is met from the first shards alone.
+        let count = if limit.is_some() {
+            1
+        } else {
+            session.config().target_partitions().min(shards.len()).max(1)
+        };
+        let partitions = (0..count).map(|first| {
+            let shards = shards.iter().skip(first).step_by(count).cloned().collect();
+            Arc::new(Scan { shards, ..scan.clone() }) as Arc<dyn PartitionStream>
+        });
+        Ok(Arc::new(StreamingTableExec::try_new(
+            Arc::clone(&scan.projection.schema),
+            partitions.collect(),
+            None,
+            [],
+            false,
+            limit,
+        )?))
+    }
+}
+
+/// A filter on `shard` and `key`, which are known before anything is read.
+#[derive(Clone)]
+struct Sieve {
+    schema: SchemaRef,
+    predicate: Option<Arc<dyn PhysicalExpr>>,
+}
+
+impl Sieve {
+    fn new(
+        filters: Vec<Expr>,
+        table: &Recordings,
+        session: &dyn Session,
+    ) -> DataFusionResult<Self> {
+        let schema = Arc::new(table.schema.project(&[0, 1])?);
+        let plan = |filter| {
+            session.create_physical_expr(filter, &DFSchema::try_from(Arc::clone(&schema))?)
+        };
+        Ok(Self { predicate: conjunction(filters).map(plan).transpose()?, schema })
+    }
+
+    fn sift<T>(&self, items: Vec<T>, identity: impl Fn(&T) -> (&str, &str)) -> Result<Vec<T>> {
+        let Some(predicate) = &self.predicate else { return Ok(items) };
+        let (shards, keys): (Vec<_>, Vec<_>) = items.iter().map(identity).unzip();
+        let columns = [shards, keys].map(|column| Arc::new(StringArray::from(column)) as _);
+        let verdicts = predicate
+            .evaluate(&RecordBatch::try_new(Arc::clone(&self.schema), columns.into())?)?
+            .into_array(items.len())?;
+        Ok(items
+            .into_iter()
+            .zip(verdicts.as_boolean())
+            .filter(|(_, passes)| *passes == Some(true))
+            .map(|(item, _)| item)
+            .collect())
+    }
+}
+
+#[derive(Clone)]
+struct Scan {
+    shards: Vec<Arc<dyn Shard>>,
+    projection: Projection,
+    on_keys: Sieve,
+    limit: Option<usize>,
+    resolver: Arc<Resolver>,
+    scope: Arc<Scope>,
+}
+
+impl Scan {
+    /// Gives `send` the batches, for as long as it takes them.
+    fn run(&self, send: impl Fn(RecordBatch) -> bool) -> Result<()> {
+        let wanted = self.projection.wanted();
+        let (mut left, mut batch_size) = (self.limit.unwrap_or(usize::MAX), FIRST_BATCH);
+        for shard in &self.shards {
+            let mut entries = shard.entries(&self.resolver, &wanted)?.peekable();
+            while entries.peek().is_some() {
+                let mut bytes = 0;
+                let has_room = |entry: &Result<Entry>| {
+                    bytes += entry.as_ref().ok().and_then(Entry::audio_bytes).unwrap_or(0);
+                    bytes < BATCH_BYTES
+                };
+                let batch: Vec<Entry> = entries
+                    .by_ref()
+                    .take(batch_size)
+                    .take_while_inclusive(has_room)
+                    .try_collect()?;
+                let (damage, batch): (Vec<_>, Vec<_>) =
+                    batch.into_iter().partition(Entry::is_damage);
+                let batch = self.on_keys.sift(
+                    batch.into_iter().map(|entry| (shard.name(), entry)).collect(),
+                    |(shard, entry)| (shard, &entry.key),
+                )?;
+                let batch = batch.into_iter().map(|(_, entry)| entry).take(left).collect_vec();
+
+                let records = read_all(&batch, shard.name(), &wanted, &self.resolver)?;
+                let errors = records.iter().filter_map(|record| record.error.clone());
+                errors
+                    .chain(damage.into_iter().filter_map(|entry| entry.error))
+                    .try_for_each(|error| self.scope.tolerate(error))?;
+                left -= records.len();
+                if !send(self.projection.batch(&records)?) || left == 0 {
+                    return Ok(());
+                }
+                batch_size = LARGEST_BATCH.min(2 * batch_size);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl PartitionStream for Scan {
+    fn schema(&self) -> &SchemaRef {
+        &self.projection.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let mut stream = RecordBatchReceiverStream::builder(Arc::clone(self.schema()), 1);
+        let (scan, batches) = (self.clone(), stream.tx());
+        stream.spawn_blocking(move || {
+            Ok(scan.run(|batch| batches.blocking_send(Ok(batch)).is_ok())?)
+        });
+        stream.build()
+    }
+}
+
+impl std::fmt::Debug for Scan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Scan({} shards)", self.shards.len())
+    }
+}

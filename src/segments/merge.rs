@@ -1,0 +1,113 @@
+//! Merging speech segments into chunks that fill a model's window.
+
+use super::Segment;
+
+/// How segments become chunks. Times are seconds.
+#[derive(Clone, Copy, Debug)]
+pub struct MergeRules {
+    /// A segment that would stretch the open chunk strictly past this starts a new one.
+    pub max_seconds: f64,
+    /// Shorter chunks are dropped.
+    pub min_seconds: f64,
+    /// A longer pause starts a new chunk.
+    pub max_gap: f64,
+    /// A single segment longer than this is split evenly.
+    pub split_over: f64,
+}
+
+/// Segments joined, with the pauses between them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Chunk {
+    pub span: Segment,
+    /// The segments it is made of, as indices into the caller's list.
+    pub segments: Vec<usize>,
+}
+
+/// Merges `segments`, which may be unsorted and may overlap.
+pub fn merge(segments: &[Segment], rules: &MergeRules) -> Vec<Chunk> {
+    let mut pieces: Vec<(usize, Segment)> = segments
+        .iter()
+        .enumerate()
+        .flat_map(|(index, &segment)| {
+            split_evenly(segment, rules.split_over).map(move |piece| (index, piece))
+        })
+        .collect();
+    pieces.sort_by(|(_, a), (_, b)| a.start.total_cmp(&b.start));
+
+    let mut chunks: Vec<Chunk> = Vec::new();
+    for (index, piece) in pieces {
+        match chunks.last_mut().filter(|open| fits(open.span, piece, rules)) {
+            Some(open) => {
+                open.span.end = open.span.end.max(piece.end);
+                open.segments.push(index);
+                open.segments.dedup();
+            }
+            None => chunks.push(Chunk { span: piece, segments: vec![index] }),
+        }
+    }
+    chunks.retain(|chunk| chunk.span.seconds() >= rules.min_seconds);
+    chunks
+}
+
+fn fits(open: Segment, next: Segment, rules: &MergeRules) -> bool {
+    let inside = next.start < open.end && next.end <= open.end;
+    inside || (next.end - open.start <= rules.max_seconds && next.start - open.end <= rules.max_gap)
+}
+
+fn split_evenly(segment: Segment, limit: f64) -> impl Iterator<Item = Segment> {
+    let count = ((segment.seconds() / limit).ceil() as usize).max(1);
+    let edge = move |n: usize| {
+        if n == count {
+            segment.end
+        } else {
+            segment.start + segment.seconds() * n as f64 / count as f64
+        }
+    };
+    (0..count).map(move |n| Segment { start: edge(n), end: edge(n + 1) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RULES: MergeRules = MergeRules {
+        max_seconds: 28.0,
+        min_seconds: 0.0,
+        max_gap: f64::INFINITY,
+        split_over: 30.0,
+    };
+
+    fn spans(segments: &[(f64, f64)], rules: MergeRules) -> Vec<(f64, f64)> {
+        let segments: Vec<_> =
+            segments.iter().map(|&(start, end)| Segment { start, end }).collect();
+        merge(&segments, &rules).iter().map(|chunk| (chunk.span.start, chunk.span.end)).collect()
+    }
+
+    #[test]
+    fn follows_the_whisperspeech_rule() {
+        let segments = [(0.0, 10.0), (12.0, 27.0), (27.5, 29.0), (40.0, 69.5)];
+        assert_eq!(spans(&segments, RULES), [(0.0, 27.0), (27.5, 29.0), (40.0, 69.5)]);
+        assert_eq!(spans(&[(0.0, 10.0), (12.0, 28.0)], RULES), [(0.0, 28.0)]);
+        assert_eq!(spans(&[], RULES), []);
+    }
+
+    #[test]
+    fn sorts_and_absorbs_overlaps() {
+        let segments = [(40.0, 69.5), (5.0, 12.0), (68.5, 69.0), (0.0, 10.0), (1.0, 2.0)];
+        assert_eq!(spans(&segments, RULES), [(0.0, 12.0), (40.0, 69.5)]);
+    }
+
+    #[test]
+    fn honours_max_gap_and_min_seconds() {
+        let rules = MergeRules { max_gap: 2.0, min_seconds: 1.0, ..RULES };
+        let segments = [(0.0, 1.0), (3.0, 4.0), (7.0, 7.5), (10.0, 11.0)];
+        assert_eq!(spans(&segments, rules), [(0.0, 4.0), (10.0, 11.0)]);
+    }
+
+    #[test]
+    fn splits_a_long_segment_evenly_unless_told_not_to() {
+        assert_eq!(spans(&[(10.0, 76.0)], RULES), [(10.0, 32.0), (32.0, 54.0), (54.0, 76.0)]);
+        let whole = MergeRules { split_over: f64::INFINITY, ..RULES };
+        assert_eq!(spans(&[(10.0, 76.0)], whole), [(10.0, 76.0)]);
+    }
+}

@@ -1,0 +1,22 @@
+//! Stretches of a recording: finding them in speech probabilities, splitting and merging them.
+
+mod merge;
+mod speech;
+mod split;
+
+pub use merge::{Chunk, MergeRules, merge};
+pub use speech::{SpeechRules, find_speech};
+pub use split::split_at_quietest;
+
+/// A stretch of audio, in seconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Segment {
+    pub start: f64,
+    pub end: f64,
+}
+
+impl Segment {
+    pub fn seconds(&self) -> f64 {
+        self.end - self.start
+    }
+}

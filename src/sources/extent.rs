@@ -1,0 +1,140 @@
+//! A run of bytes that can be read in any order, wherever it is kept.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::{About, Result};
+
+/// Bytes that several threads can read at once.
+pub trait ReadAt: Send + Sync {
+    /// Reads some bytes at `offset`; none only at the end.
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize>;
+}
+
+struct LocalFile {
+    file: std::fs::File,
+    path: PathBuf,
+}
+
+impl ReadAt for LocalFile {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        #[cfg(unix)]
+        let read = std::os::unix::fs::FileExt::read_at(&self.file, buffer, offset);
+        #[cfg(windows)]
+        let read = std::os::windows::fs::FileExt::seek_read(&self.file, buffer, offset);
+        read.about(self.path.display())
+    }
+}
+
+impl ReadAt for bytes::Bytes {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        Ok(self.get(offset as usize..).unwrap_or_default().read(buffer)?)
+    }
+}
+
+/// A stretch of a [`ReadAt`], with a position of its own.
+#[derive(Clone)]
+pub struct Extent {
+    source: Arc<dyn ReadAt>,
+    start: u64,
+    len: u64,
+    position: u64,
+}
+
+impl Extent {
+    /// The length of a stream whose end is only known once it is reached.
+    pub const UNKNOWN_LEN: u64 = i64::MAX as u64;
+
+    pub fn new(source: Arc<dyn ReadAt>, start: u64, len: u64) -> Self {
+        Self { source, start, len, position: 0 }
+    }
+
+    pub fn of_file(path: &Path) -> Result<Self> {
+        Self::of_open_file(std::fs::File::open(path).about(path.display())?, path)
+    }
+
+    /// `path` is what to call `file` in messages.
+    pub fn of_open_file(file: std::fs::File, path: &Path) -> Result<Self> {
+        let len = file.metadata().about(path.display())?.len();
+        Ok(Self::new(Arc::new(LocalFile { file, path: path.into() }), 0, len))
+    }
+
+    pub fn of_bytes(bytes: bytes::Bytes) -> Self {
+        let len = bytes.len() as u64;
+        Self::new(Arc::new(bytes), 0, len)
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// The part from `offset`, of at most `len` bytes.
+    pub fn slice(&self, offset: u64, len: u64) -> Self {
+        let offset = offset.min(self.len);
+        Self::new(Arc::clone(&self.source), self.start + offset, len.min(self.len - offset))
+    }
+
+    /// All the bytes, or fewer if the source ends sooner.
+    pub fn to_vec(&self) -> Result<Vec<u8>> {
+        // A length may come from a damaged header, so it is only trusted so far.
+        let mut bytes = Vec::with_capacity(self.len.min(16 << 20) as usize);
+        self.slice(0, self.len).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Names the content: a hash of the length and of 8 KiB each at the start, middle and end.
+    ///
+    /// Hashing everything would make listing a corpus as slow as reading it. This is stored in
+    /// users' data, so it must never change; a new method would need a new prefix.
+    pub fn fingerprint(&self) -> Result<String> {
+        const SAMPLE: u64 = 8 << 10;
+        let mut sampled = self.len.to_le_bytes().to_vec();
+        if self.len <= 3 * SAMPLE {
+            sampled.extend(self.to_vec()?);
+        } else {
+            for offset in [0, (self.len - SAMPLE) / 2, self.len - SAMPLE] {
+                sampled.extend(self.slice(offset, SAMPLE).to_vec()?);
+            }
+        }
+        Ok(format!("s1:{:016x}", twox_hash::XxHash3_64::oneshot(&sampled)))
+    }
+}
+
+impl Read for Extent {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = self.len.saturating_sub(self.position).min(buffer.len() as u64) as usize;
+        if wanted == 0 {
+            return Ok(0);
+        }
+        let len = self.source.read_at(self.start + self.position, &mut buffer[..wanted])?;
+        self.position += len as u64;
+        Ok(len)
+    }
+}
+
+impl Seek for Extent {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(step) => self.len.checked_add_signed(step),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_fingerprint_never_changes() {
+        // From Python's `xxhash.xxh3_64`, by the rule in docs/format.md.
+        let bytes: Vec<u8> = (0..100_000).map(|n| (n % 251) as u8).collect();
+        let extent = Extent::of_bytes(bytes.into());
+        assert_eq!(extent.fingerprint().unwrap(), "s1:bdf04cf2cf008221");
+        assert_eq!(extent.slice(0, 100).fingerprint().unwrap(), "s1:62fbc3d74186d56f");
+    }
+}

@@ -1,0 +1,150 @@
+//! The ways in which corpora are laid out. Each is a [`Layout`] that finds its [`Shard`]s in a listing.
+
+mod folder;
+mod samples;
+mod webdataset;
+
+use std::collections::HashSet;
+use std::hash::Hasher;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use itertools::Itertools;
+
+use super::Resolver;
+use super::columns::Columns;
+use super::pattern::{self, Listing};
+use super::record::{AUDIO, Entry, Wanted};
+use super::reference::AudioRef;
+use super::store::File;
+use crate::error::{Error, Result};
+
+pub type Entries = Box<dyn Iterator<Item = Result<Entry>> + Send>;
+
+/// Recordings that share a `shard`: a tar, a Parquet file, a manifest or a folder.
+pub trait Shard: Send + Sync {
+    /// The value of the `shard` column.
+    fn name(&self) -> &Arc<str>;
+
+    /// The bytes of its audio, roughly, if the listing tells.
+    fn bytes(&self) -> Option<u64>;
+
+    /// Changes whenever any of its recordings may have, if the listing tells.
+    fn stamp(&self) -> Option<u64>;
+
+    /// Its fields, or `None` if it turns out to hold no recordings.
+    fn columns(&self, resolver: &Resolver) -> Result<Option<Columns>>;
+
+    /// Its recordings, each key once, in its own order. Fields that are not `wanted` may be left out.
+    fn entries(&self, resolver: &Arc<Resolver>, wanted: &Wanted) -> Result<Entries>;
+}
+
+pub trait Layout: Send + Sync {
+    /// What the `layout` option calls it.
+    fn name(&self) -> &'static str;
+
+    /// Takes the files that are in this layout out of `listing`.
+    fn claim(
+        &self,
+        listing: &mut Listing,
+        resolver: &Resolver,
+        how: Choice,
+    ) -> Result<Vec<Arc<dyn Shard>>>;
+}
+
+/// Why a layout is asked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Choice {
+    /// It takes only what it recognises.
+    Guessed,
+    /// The user named it, so it takes files whatever they are called.
+    Forced,
+}
+
+/// The layouts of this layer, in the order in which they get to claim files.
+pub fn built_in() -> Vec<Arc<dyn Layout>> {
+    vec![Arc::new(webdataset::WebDataset), Arc::new(folder::Folder)]
+}
+
+/// The shards that some input means.
+#[derive(Clone)]
+pub struct Corpus {
+    /// Sorted by name, each with the name of its layout.
+    shards: Vec<(&'static str, Arc<dyn Shard>)>,
+}
+
+impl Corpus {
+    /// Finds the shards of `inputs`, in the layout called `forced` or else in any of `layouts`.
+    pub fn find(
+        inputs: &[String],
+        layouts: &[Arc<dyn Layout>],
+        forced: Option<&str>,
+        resolver: &Resolver,
+    ) -> Result<Self> {
+        let chosen: Vec<_> = layouts
+            .iter()
+            .filter(|layout| forced.is_none_or(|name| name == layout.name()))
+            .collect();
+        if let Some(name) = forced.filter(|_| chosen.is_empty()) {
+            let known = layouts.iter().map(|layout| layout.name()).sorted().join(", ");
+            return Err(Error::invalid(format!("unknown layout '{name}'; there are {known}")));
+        }
+        let how = if forced.is_some() { Choice::Forced } else { Choice::Guessed };
+        let mut shards = Vec::new();
+        for mut listing in pattern::list(inputs)? {
+            for layout in &chosen {
+                shards.extend(
+                    layout
+                        .claim(&mut listing, resolver, how)?
+                        .into_iter()
+                        .map(|shard| (layout.name(), shard)),
+                );
+            }
+        }
+        shards.sort_by(|(_, a), (_, b)| a.name().cmp(b.name()));
+        shards.dedup_by(|(_, a), (_, b)| a.name() == b.name());
+        match shards.is_empty() {
+            true => Err(Error::invalid(format!(
+                "{}: no audio, shards or manifests found",
+                inputs.join(", ")
+            ))),
+            false => Ok(Self { shards }),
+        }
+    }
+
+    pub fn shards(&self) -> impl ExactSizeIterator<Item = &Arc<dyn Shard>> {
+        self.shards.iter().map(|(_, shard)| shard)
+    }
+
+    /// The fields of each layout's first shard. Reading every shard could take hours.
+    pub fn columns(&self, resolver: &Resolver) -> Result<Columns> {
+        let (mut columns, mut sampled) = (Columns::default(), HashSet::new());
+        for (layout, shard) in &self.shards {
+            if !sampled.contains(layout)
+                && let Some(found) = shard.columns(resolver)?
+            {
+                columns.extend(found);
+                sampled.insert(layout);
+            }
+        }
+        Ok(columns)
+    }
+
+    /// The schema of a table of these recordings, which has `audio` even if the first shards do not.
+    pub fn recordings_schema(&self, resolver: &Resolver) -> Result<SchemaRef> {
+        let mut columns = self.columns(resolver)?;
+        columns.add(&AUDIO.into(), AudioRef::data_type());
+        Ok(columns.into_schema())
+    }
+}
+
+/// A hash of the names, sizes and stamps of `files`.
+fn stamp_of<'a>(files: impl IntoIterator<Item = &'a File>) -> u64 {
+    let mut hasher = twox_hash::XxHash3_64::new();
+    for file in files {
+        hasher.write(file.name.as_bytes());
+        hasher.write(&file.meta.size.to_le_bytes());
+        hasher.write(&file.meta.stamp.to_le_bytes());
+    }
+    hasher.finish()
+}

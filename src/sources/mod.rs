@@ -1,0 +1,18 @@
+//! Corpora as they lie in storage: finding recordings in them, and turning references into samples.
+
+mod cache;
+pub mod columns;
+pub mod extent;
+pub mod layouts;
+mod npy;
+mod pages;
+mod pattern;
+pub mod record;
+pub mod reference;
+pub mod resolve;
+mod spool;
+pub mod store;
+mod tar_index;
+
+pub use pattern::{JOB_FOLDER, Listing};
+pub use resolve::{Info, Resolver};

@@ -1,0 +1,190 @@
+//! Byte buffers that live in memory while a budget lasts, and in a temporary file after that.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::extent::ReadAt;
+use crate::error::{About, Result};
+
+pub const PAGE: usize = 64 << 10;
+
+/// Hands out pages. Its file has no name, so not even a kill leaves it behind.
+pub struct Pager {
+    memory_left: Mutex<usize>,
+    disk: Mutex<Disk>,
+}
+
+#[derive(Default)]
+struct Disk {
+    file: Option<File>,
+    slots: u64,
+    free: Vec<u64>,
+}
+
+enum Page {
+    Memory(Box<[u8]>),
+    Disk { slot: u64 },
+}
+
+impl Pager {
+    pub fn new(memory_bytes: usize) -> Arc<Self> {
+        Arc::new(Self { memory_left: Mutex::new(memory_bytes), disk: Mutex::default() })
+    }
+
+    pub fn writer(self: &Arc<Self>) -> Writer {
+        Writer {
+            pages: Pages { pager: Arc::clone(self), pages: Vec::new(), len: 0 },
+            open: Vec::new(),
+        }
+    }
+
+    pub fn store(self: &Arc<Self>, bytes: &[u8]) -> Result<Pages> {
+        let mut writer = self.writer();
+        writer.write(bytes)?;
+        writer.finish()
+    }
+
+    fn page(&self, bytes: &[u8]) -> Result<Page> {
+        let mut memory_left = self.memory_left.lock();
+        if let Some(left) = memory_left.checked_sub(bytes.len()) {
+            *memory_left = left;
+            drop(memory_left);
+            return Ok(Page::Memory(bytes.into()));
+        }
+        drop(memory_left);
+        let mut disk = self.disk.lock();
+        let slot = disk.free.pop().unwrap_or_else(|| {
+            disk.slots += 1;
+            disk.slots - 1
+        });
+        disk.at(slot, 0, |file| file.write_all(bytes))?;
+        Ok(Page::Disk { slot })
+    }
+}
+
+impl Disk {
+    fn at(
+        &mut self,
+        slot: u64,
+        within: usize,
+        access: impl FnOnce(&mut File) -> std::io::Result<()>,
+    ) -> Result<()> {
+        let attempt = || {
+            let file = match &mut self.file {
+                Some(file) => file,
+                none => none.insert(tempfile::tempfile()?),
+            };
+            file.seek(SeekFrom::Start(slot * PAGE as u64 + within as u64))?;
+            access(file)
+        };
+        attempt()
+            .about(format_args!(
+                "the cache in {} (TMPDIR moves it)",
+                std::env::temp_dir().display()
+            ))
+            .map_err(|error| error.with_kind(crate::ErrorKind::Io))
+    }
+}
+
+/// Immutable bytes.
+pub struct Pages {
+    pager: Arc<Pager>,
+    pages: Vec<Page>,
+    len: u64,
+}
+
+impl Pages {
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// What this costs its cache. A page on disk takes a whole slot, however little it holds.
+    pub fn weight(&self) -> u64 {
+        self.len.max(1).next_multiple_of(PAGE as u64)
+    }
+}
+
+impl ReadAt for Pages {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        let within = (offset % PAGE as u64) as usize;
+        let len =
+            self.len.saturating_sub(offset).min(buffer.len().min(PAGE - within) as u64) as usize;
+        match self.pages.get((offset / PAGE as u64) as usize).filter(|_| len > 0) {
+            Some(Page::Memory(bytes)) => {
+                buffer[..len].copy_from_slice(&bytes[within..within + len])
+            }
+            Some(&Page::Disk { slot }) => self
+                .pager
+                .disk
+                .lock()
+                .at(slot, within, |file| file.read_exact(&mut buffer[..len]))?,
+            None => {}
+        }
+        Ok(len)
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        for page in &self.pages {
+            match page {
+                Page::Memory(bytes) => *self.pager.memory_left.lock() += bytes.len(),
+                Page::Disk { slot } => self.pager.disk.lock().free.push(*slot),
+            }
+        }
+    }
+}
+
+pub struct Writer {
+    pages: Pages,
+    open: Vec<u8>,
+}
+
+impl Writer {
+    pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            let (taken, rest) = bytes.split_at(bytes.len().min(PAGE - self.open.len()));
+            self.open.extend_from_slice(taken);
+            bytes = rest;
+            if self.open.len() == PAGE {
+                self.close_page()?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Pages> {
+        if !self.open.is_empty() {
+            self.close_page()?;
+        }
+        Ok(self.pages)
+    }
+
+    fn close_page(&mut self) -> Result<()> {
+        self.pages.pages.push(self.pages.pager.page(&self.open)?);
+        self.pages.len += self.open.len() as u64;
+        self.open.clear();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sources::extent::Extent;
+
+    #[test]
+    fn bytes_past_the_budget_go_to_disk_and_their_room_is_reused() {
+        let bytes: Vec<u8> = (0..PAGE * 7 / 2).map(|n| (n % 251) as u8).collect();
+        let pager = Pager::new(PAGE);
+        for _ in 0..3 {
+            let pages = Arc::new(pager.store(&bytes).unwrap());
+            assert_eq!(*pager.memory_left.lock(), 0);
+            assert_eq!(Extent::new(pages, 5, bytes.len() as u64 - 5).to_vec().unwrap(), bytes[5..]);
+        }
+        assert_eq!((*pager.memory_left.lock(), pager.disk.lock().slots), (PAGE, 3));
+    }
+}

@@ -1,0 +1,225 @@
+//! From what a user typed (files, folders, globs, braces, `::` lists) to the files it means.
+
+use std::collections::{BTreeMap, HashSet};
+
+use globset::GlobBuilder;
+use itertools::Itertools;
+
+use super::store::{Depth, File, Location, is_url};
+use crate::error::{Error, Result};
+
+const MAX_EXPANSION: usize = 1_000_000;
+/// A job's bookkeeping, which also marks the folder above as a job's.
+pub const JOB_FOLDER: &str = "_earrow";
+
+/// The input files under one folder.
+pub struct Listing {
+    /// Canonical.
+    pub root: Location,
+    /// Sorted by name.
+    pub files: Vec<File>,
+    /// Whether `files` is all that the folder holds, not a selection.
+    pub is_whole: bool,
+    /// The names of the files that were asked for one by one.
+    pub named: HashSet<String>,
+}
+
+/// Lists `inputs`. Each must match something, and a file that several match is listed once.
+pub fn list(inputs: &[String]) -> Result<Vec<Listing>> {
+    let mut listings: BTreeMap<String, Listing> = BTreeMap::new();
+    for input in inputs {
+        for pattern in expand(input)? {
+            let found = list_one(&pattern)?;
+            match listings.get_mut(&found.root.uri()) {
+                None => drop(listings.insert(found.root.uri(), found)),
+                Some(listing) => {
+                    listing.files.extend(found.files);
+                    listing.named.extend(found.named);
+                    listing.is_whole |= found.is_whole;
+                }
+            }
+        }
+    }
+    // A folder sorts before those inside it, so a file stays with the outermost one.
+    let (several, mut seen) = (listings.len() > 1, HashSet::new());
+    for listing in listings.values_mut() {
+        listing.files.sort_by(|a, b| a.name.cmp(&b.name));
+        listing.files.dedup_by(|a, b| a.name == b.name);
+        listing.files.retain(|file| !several || seen.insert(file.location.uri()));
+    }
+    Ok(listings.into_values().collect())
+}
+
+fn list_one(pattern: &str) -> Result<Listing> {
+    let nothing = |why: &str| Error::invalid(format!("{pattern}: {why}"));
+    if let Some((folder, glob)) = split_glob(pattern) {
+        let matcher = GlobBuilder::new(glob)
+            .literal_separator(true)
+            .build()
+            .map_err(|error| nothing(&error.kind().to_string()))?;
+        let (matcher, root) = (matcher.compile_matcher(), Location::parse(folder)?);
+        let root = root.canonical().unwrap_or(root);
+        let mut files = list_inputs(
+            &root,
+            if glob.contains('/') || glob.contains("**") {
+                Depth::Descendants
+            } else {
+                Depth::Children
+            },
+        )?;
+        files.retain(|file| matcher.is_match(&file.name));
+        // A glob may match folders, as it does in a shell.
+        if files.is_empty() {
+            files = list_inputs(&root, Depth::Descendants)?;
+            files.retain(|file| {
+                file.name.match_indices('/').any(|(at, _)| matcher.is_match(&file.name[..at]))
+            });
+        }
+        return match files.is_empty() {
+            true => Err(nothing("no file matches")),
+            false => Ok(Listing { root, files, is_whole: false, named: HashSet::new() }),
+        };
+    }
+    let location = Location::parse(pattern)?;
+    let location = location.canonical().map_err(|error| match error.kind() {
+        crate::ErrorKind::Missing => nothing("no such file or folder"),
+        _ => error,
+    })?;
+    if let Some(meta) = location.stat()? {
+        let (root, name) = (location.parent(), location.name());
+        return Ok(Listing {
+            root,
+            named: [name.clone()].into(),
+            files: vec![File { name, location, meta }],
+            is_whole: false,
+        });
+    }
+    match list_inputs(&location, Depth::Descendants)? {
+        files if files.is_empty() => Err(nothing("no such file, or an empty folder")),
+        files => Ok(Listing { root: location, files, is_whole: true, named: HashSet::new() }),
+    }
+}
+
+/// The files in `root`, without litter and without the output of jobs that wrote below it.
+fn list_inputs(root: &Location, depth: Depth) -> Result<Vec<File>> {
+    let mut files = root.list(depth)?;
+    let marker = format!("/{JOB_FOLDER}/");
+    let jobs: Vec<String> = files
+        .iter()
+        .filter_map(|file| Some(format!("{}/", file.name.split_once(&marker)?.0)))
+        .dedup()
+        .collect();
+    files.retain(|file| {
+        !is_litter(&file.name) && !jobs.iter().any(|job| file.name.starts_with(job))
+    });
+    Ok(files)
+}
+
+/// Hidden files, and what macOS adds to archives.
+pub fn is_litter(path: &str) -> bool {
+    path.split('/')
+        .any(|part| part == "__MACOSX" || (part.starts_with('.') && !matches!(part, "." | "..")))
+}
+
+fn exists_as_typed(pattern: &str) -> bool {
+    Location::parse(pattern)
+        .is_ok_and(|location| location.as_local().is_some_and(std::path::Path::exists))
+}
+
+/// The folder before the first wildcard, and the rest. A file that exists is never a pattern.
+fn split_glob(pattern: &str) -> Option<(&str, &str)> {
+    if pattern.starts_with("http") && is_url(pattern) || exists_as_typed(pattern) {
+        return None;
+    }
+    // A folder's own name may hold brackets, as in `Talks [2019]/*.mp3`.
+    let mut wildcards = pattern.match_indices(['*', '?', '[']).map(|(at, _)| at);
+    let first = wildcards.find(|&at| {
+        !pattern[at..].find('/').is_some_and(|end| exists_as_typed(&pattern[..at + end]))
+    })?;
+    Some(pattern[..first].rfind('/').map_or((".", pattern), |slash| pattern.split_at(slash + 1)))
+}
+
+/// Expands `::`, `{a,b}` and `{000..012}`.
+fn expand(input: &str) -> Result<Vec<String>> {
+    if exists_as_typed(input) {
+        return Ok(vec![input.into()]);
+    }
+    let mut waiting = split_lists(input);
+    waiting.reverse();
+    let mut expanded = Vec::new();
+    while let Some(pattern) = waiting.pop() {
+        match first_group(&pattern) {
+            None => expanded.push(pattern),
+            Some((before, choices, after)) => waiting
+                .extend(choices.iter().rev().map(|choice| format!("{before}{choice}{after}"))),
+        }
+        if waiting.len() + expanded.len() > MAX_EXPANSION {
+            return Err(Error::invalid(format!(
+                "{input}: braces expand to more than the limit of {MAX_EXPANSION} names"
+            )));
+        }
+    }
+    Ok(expanded)
+}
+
+/// Splits at `::`, except inside the brackets of an IPv6 address.
+fn split_lists(input: &str) -> Vec<String> {
+    let is_open = |text: &str| text.rfind("://[").is_some_and(|at| !text[at..].contains(']'));
+    let join =
+        |a: String, b: String| if is_open(&a) { Ok(format!("{a}::{b}")) } else { Err((a, b)) };
+    input.split("::").map(String::from).coalesce(join).collect()
+}
+
+/// The first brace group that offers a choice, with the text around it.
+fn first_group(pattern: &str) -> Option<(&str, Vec<String>, &str)> {
+    pattern.match_indices('{').find_map(|(open, _)| {
+        let (mut depth, mut cuts) = (0, vec![open]);
+        for (at, character) in pattern[open..].char_indices().map(|(at, c)| (open + at, c)) {
+            match character {
+                '{' => depth += 1,
+                ',' if depth == 1 => cuts.push(at),
+                '}' if depth > 1 => depth -= 1,
+                '}' => {
+                    cuts.push(at);
+                    let choices: Vec<String> =
+                        cuts.windows(2).map(|cut| pattern[cut[0] + 1..cut[1]].into()).collect();
+                    let choices = if choices.len() > 1 { choices } else { numbers(&choices[0])? };
+                    return Some((&pattern[..open], choices, &pattern[at + 1..]));
+                }
+                _ => {}
+            }
+        }
+        None
+    })
+}
+
+/// `first..last`, inclusive, with any zero padding kept. Stops just past the limit.
+fn numbers(range: &str) -> Option<Vec<String>> {
+    let (first, last) = range.split_once("..")?;
+    let padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
+    let width = if padded { first.len().max(last.len()) } else { 0 };
+    let (first, last): (u64, u64) = (first.parse().ok()?, last.parse().ok()?);
+    Some(
+        (first.min(last)..=first.max(last))
+            .take(MAX_EXPANSION + 1)
+            .map(|n| format!("{n:0width$}"))
+            .collect(),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn braces_and_lists_expand() {
+        assert_eq!(expand("x-{008..010}.tar").unwrap(), ["x-008.tar", "x-009.tar", "x-010.tar"]);
+        assert_eq!(expand("{a,b{9..10}}-{c}::d").unwrap(), ["a-{c}", "b9-{c}", "b10-{c}", "d"]);
+        assert_eq!(expand("http://[::1]/a::b").unwrap(), ["http://[::1]/a", "b"]);
+    }
+
+    #[test]
+    fn a_huge_range_is_refused() {
+        assert!(expand("{0..99999999999}").unwrap_err().to_string().contains("limit of 1000000"));
+    }
+}

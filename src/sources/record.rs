@@ -1,0 +1,300 @@
+//! A recording on its way from a layout to a table: first where its parts are, then their values.
+
+use std::collections::HashSet;
+use std::hash::Hasher;
+use std::io::Read;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::extent::Extent;
+use super::npy;
+use super::reference::{AudioRef, Place, Stretch};
+use super::resolve::{Resolver, refer};
+use super::store::{Location, Meta, concurrently};
+use crate::error::{About, Error, ErrorKind, Result};
+
+/// A side field may be this large, inflated.
+const MAX_FIELD_BYTES: u64 = 256 << 20;
+
+/// The value of one field.
+#[derive(Clone, Debug)]
+pub enum Value {
+    Text(String),
+    Int(i64),
+    Float(f64),
+    Bool(bool),
+    Bytes(Vec<u8>),
+    Audio(AudioRef),
+    /// An array of one row.
+    Arrow(ArrayRef),
+}
+
+impl Value {
+    pub fn data_type(&self) -> DataType {
+        match self {
+            Self::Text(_) => DataType::Utf8,
+            Self::Int(_) => DataType::Int64,
+            Self::Float(_) => DataType::Float64,
+            Self::Bool(_) => DataType::Boolean,
+            Self::Bytes(_) => DataType::Binary,
+            Self::Audio(_) => AudioRef::data_type(),
+            Self::Arrow(array) => array.data_type().clone(),
+        }
+    }
+
+    /// Bytes are in Base64.
+    pub fn to_text(&self) -> String {
+        match self {
+            Self::Text(text) => text.clone(),
+            Self::Int(number) => number.to_string(),
+            Self::Float(number) => number.to_string(),
+            Self::Bool(flag) => flag.to_string(),
+            Self::Bytes(bytes) => BASE64_STANDARD.encode(bytes),
+            Self::Audio(audio) => audio.source.place.to_string(),
+            Self::Arrow(array) => {
+                arrow::util::display::array_value_to_string(array, 0).unwrap_or_default()
+            }
+        }
+    }
+
+    /// By WebDataset's rule, the last suffix of `field` gives the type of `bytes`.
+    fn of_file(field: &str, bytes: Vec<u8>) -> Result<Self> {
+        if let Some(inner) = field.strip_suffix(".gz") {
+            let inflated = read_limited(flate2::read::MultiGzDecoder::new(&bytes[..]));
+            return Self::of_file(
+                inner,
+                inflated.map_err(|error| error.with_kind(ErrorKind::Data))?,
+            );
+        }
+        match type_of_field(field) {
+            None => npy::parse(&bytes).map(Self::Arrow),
+            Some(DataType::Binary) => Ok(Self::Bytes(bytes)),
+            Some(data_type) => {
+                let text = decode_text(&bytes)?.trim_end_matches('\n').to_owned();
+                let number = text.trim().parse().ok().filter(|_| data_type == DataType::Int64);
+                Ok(number.map_or(Self::Text(text), Self::Int))
+            }
+        }
+    }
+}
+
+/// The type of a field that is a file, or `None` for an array, whose type is in its header.
+pub fn type_of_field(field: &str) -> Option<DataType> {
+    match field.trim_end_matches(".gz").rsplit('.').next().unwrap_or(field) {
+        "txt" | "text" | "transcript" | "lab" | "json" | "jsn" => Some(DataType::Utf8),
+        "cls" | "cls2" | "class" | "count" | "index" | "inx" | "id" => Some(DataType::Int64),
+        "npy" => None,
+        _ => Some(DataType::Binary),
+    }
+}
+
+/// UTF-8, or what a byte order mark says, with every kind of line end as `\n`.
+pub fn decode_text(bytes: &[u8]) -> Result<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed || text.contains('\0') {
+        return Err(Error::data(
+            "not UTF-8 text, nor UTF-16 with a byte order mark; save it as UTF-8",
+        ));
+    }
+    Ok(if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text.into()
+    })
+}
+
+fn read_limited(reader: impl Read) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match reader.take(MAX_FIELD_BYTES + 1).read_to_end(&mut bytes)? as u64 {
+        0..=MAX_FIELD_BYTES => Ok(bytes),
+        _ => Err(Error::data(format!(
+            "larger than the limit of {} MiB for a side field",
+            MAX_FIELD_BYTES >> 20
+        ))),
+    }
+}
+
+/// A file that has not been read yet.
+#[derive(Clone)]
+pub enum Unread {
+    File(Location, Option<Meta>),
+    Member(Place, Extent),
+}
+
+/// A field, before it is read. Nothing is read that a query does not use.
+#[derive(Clone)]
+pub enum Cell {
+    Ready(Value),
+    Audio(Unread, Stretch),
+    /// A file whose suffix is given.
+    Side(Unread, Arc<str>),
+    /// Reading it is an error.
+    Broken(Error),
+}
+
+impl Cell {
+    pub fn read(self, resolver: &Resolver) -> Result<Value> {
+        match self {
+            Self::Ready(value) => Ok(value),
+            Self::Broken(error) => Err(error),
+            Self::Audio(unread, stretch) => {
+                let whole = match unread {
+                    Unread::File(location, meta) => resolver.refer_to_file(&location, meta)?,
+                    Unread::Member(place, bytes) => refer(place, &bytes)?,
+                };
+                Ok(Value::Audio(AudioRef { stretch, ..whole }))
+            }
+            Self::Side(unread, suffix) => {
+                let (bytes, name) = match unread {
+                    Unread::File(location, meta) => {
+                        (resolver.open_file(&location, meta)?, location.to_string())
+                    }
+                    Unread::Member(place, bytes) => (bytes, place.to_string()),
+                };
+                read_limited(bytes).and_then(|bytes| Value::of_file(&suffix, bytes)).about(name)
+            }
+        }
+    }
+}
+
+/// The name of the main audio field.
+pub const AUDIO: &str = "audio";
+
+/// A recording as a layout finds it.
+#[derive(Clone, Default)]
+pub struct Entry {
+    pub key: String,
+    pub cells: Vec<(Arc<str>, Cell)>,
+    /// Changes whenever any of its files is written, where a listing can tell.
+    pub stamp: Option<u64>,
+    /// What is wrong with it, whichever fields are read.
+    pub error: Option<Error>,
+}
+
+/// The fields that a query uses.
+#[derive(Clone, Default)]
+pub struct Wanted {
+    pub columns: HashSet<String>,
+    /// If `other_fields` is used: the columns that it does not cover.
+    pub all_but: Option<HashSet<String>>,
+}
+
+impl Wanted {
+    pub fn has(&self, field: &str) -> bool {
+        self.columns.contains(field)
+            || self.all_but.as_ref().is_some_and(|columns| !columns.contains(field))
+    }
+}
+
+impl Entry {
+    /// The entry that stands for damage to a shard that is not in any one recording.
+    pub fn of_damage(error: Error) -> Self {
+        Self { error: Some(error), ..Self::default() }
+    }
+
+    pub fn is_damage(&self) -> bool {
+        self.key.is_empty() && self.error.is_some()
+    }
+
+    /// The size of its audio file, if that is known without reading.
+    pub fn audio_bytes(&self) -> Option<u64> {
+        self.cells.iter().find(|(name, _)| **name == *AUDIO).and_then(|(_, cell)| match cell {
+            Cell::Audio(Unread::File(_, meta), _) => meta.map(|meta| meta.size),
+            Cell::Audio(Unread::Member(place, _), _) => Some(place.size),
+            Cell::Ready(Value::Audio(audio)) => Some(audio.source.place.size),
+            _ => None,
+        })
+    }
+
+    /// Reads the `wanted` fields. Bad data becomes the record's error; only a passing fault is returned.
+    fn read(&self, shard: &Arc<str>, wanted: &Wanted, resolver: &Resolver) -> Result<Record> {
+        let mut record = Record {
+            shard: Arc::clone(shard),
+            key: self.key.clone(),
+            values: Vec::new(),
+            error: self.error.clone(),
+        };
+        for (name, cell) in self.cells.iter().filter(|(name, _)| wanted.has(name)) {
+            match cell.clone().read(resolver) {
+                Ok(value) => record.values.push((Arc::clone(name), value)),
+                Err(error) if error.kind() == ErrorKind::Data => {
+                    record.error = record.error.or(Some(error))
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(record)
+    }
+}
+
+/// Reads `entries`, in order. Files in an object store are read several at a time, to hide its latency.
+pub fn read_all(
+    entries: &[Entry],
+    shard: &Arc<str>,
+    wanted: &Wanted,
+    resolver: &Resolver,
+) -> Result<Vec<Record>> {
+    let read = |entry: &Entry| entry.read(shard, wanted, resolver);
+    let is_remote = |(name, cell): &(Arc<str>, Cell)| {
+        wanted.has(name)
+            && matches!(
+                cell,
+                Cell::Audio(Unread::File(Location::Remote(_), _), _)
+                    | Cell::Side(Unread::File(Location::Remote(_), _), _)
+            )
+    };
+    match entries.iter().any(|entry| entry.cells.iter().any(is_remote)) {
+        true => concurrently(entries, read),
+        false => entries.iter().map(read).collect(),
+    }
+}
+
+/// A recording, with the fields that were wanted.
+#[derive(Clone)]
+pub struct Record {
+    pub shard: Arc<str>,
+    pub key: String,
+    pub values: Vec<(Arc<str>, Value)>,
+    pub error: Option<Error>,
+}
+
+impl Record {
+    pub fn get(&self, field: &str) -> Option<&Value> {
+        self.values.iter().find(|(name, _)| **name == *field).map(|(_, value)| value)
+    }
+
+    pub fn audio(&self) -> Option<&AudioRef> {
+        match self.get(AUDIO)? {
+            Value::Audio(audio) => Some(audio),
+            _ => None,
+        }
+    }
+
+    /// A hash of what was read, and not of where it lay. Jobs store it to tell when a recording changed.
+    pub fn fingerprint(&self) -> u64 {
+        let mut fields: Vec<_> = self.values.iter().collect();
+        fields.sort_by_key(|(name, _)| name);
+        let mut hasher = twox_hash::XxHash3_64::new();
+        hasher.write(&[self.error.is_some().into()]);
+        for (name, value) in fields {
+            let text = match value {
+                Value::Audio(AudioRef { source, stretch: Stretch { channel, start, end } }) => {
+                    let channel = channel.map_or(-1, i64::from);
+                    format!(
+                        "{} {channel} {start} {}",
+                        source.fingerprint,
+                        end.unwrap_or(f64::INFINITY)
+                    )
+                }
+                other => other.to_text(),
+            };
+            [name.as_bytes(), &[0], text.as_bytes(), &[0]]
+                .iter()
+                .for_each(|bytes| hasher.write(bytes));
+        }
+        hasher.finish()
+    }
+}

@@ -1,0 +1,272 @@
+//! The `audio` value: where some bytes are, and which stretch of their sound is meant.
+//!
+//! Users keep these in Parquet, so the fields and their meanings are fixed; see `docs/format.md`.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, Float64Array, Int32Array, Int64Array, StringArray, StructArray,
+};
+use arrow::datatypes::{DataType, Field, Fields, Float64Type, Int64Type};
+
+use super::store::display_uri;
+use crate::error::{Error, Result};
+
+/// Where in the file at a URI the encoded audio is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// All of it.
+    File,
+    /// `size` bytes at `offset`, such as a member of a plain tar.
+    Range,
+    /// `size` bytes at `offset` of its inflated content.
+    Gzip,
+    /// The column `member` in row `offset`.
+    Parquet,
+    /// Nowhere: this process holds the bytes.
+    Blob,
+}
+
+impl Kind {
+    const NAMES: [(Self, &str); 5] = [
+        (Self::File, "file"),
+        (Self::Range, "range"),
+        (Self::Gzip, "gzip"),
+        (Self::Parquet, "parquet"),
+        (Self::Blob, "blob"),
+    ];
+
+    fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+
+    fn parse(name: &str) -> Result<Self> {
+        let found = Self::NAMES.iter().find(|(_, known)| *known == name);
+        found.map(|&(kind, _)| kind).ok_or_else(|| {
+            Error::invalid(format!(
+                "audio of the unknown kind '{name}'; a newer earrow may read it"
+            ))
+        })
+    }
+}
+
+/// Where the bytes of one audio file are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub uri: Arc<str>,
+    pub kind: Kind,
+    pub member: Option<String>,
+    pub offset: u64,
+    pub size: u64,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&display_uri(&self.uri))?;
+        match (self.kind, &self.member) {
+            (Kind::Parquet, _) => write!(f, ": row {}", self.offset),
+            (_, Some(member)) => write!(f, ": {member}"),
+            (_, None) => Ok(()),
+        }
+    }
+}
+
+/// One audio file: where it is, and what it was when it was seen.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Source {
+    pub place: Place,
+    pub fingerprint: String,
+}
+
+/// A part of a recording's sound. Times are seconds from the start of the source.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Stretch {
+    /// `None` is the average of all channels.
+    pub channel: Option<u32>,
+    pub start: f64,
+    /// `None` is the end of the source.
+    pub end: Option<f64>,
+}
+
+impl Stretch {
+    /// From `start` to `end`, both counted from this stretch's start, and no further than its end.
+    pub fn slice(self, start: f64, end: f64) -> Result<Self> {
+        if !(start.is_finite() && 0.0 <= start && start <= end) {
+            return Err(Error::data(format!("cannot slice from {start} s to {end} s")));
+        }
+        let within = |time: f64| (self.start + time).min(self.end.unwrap_or(f64::INFINITY));
+        Ok(Self {
+            start: within(start),
+            end: Some(within(end)).filter(|end| end.is_finite()),
+            ..self
+        })
+    }
+
+    pub fn contains(&self, other: &Self) -> bool {
+        let end = |stretch: &Self| stretch.end.unwrap_or(f64::INFINITY);
+        self.start <= other.start
+            && end(other) <= end(self)
+            && self.channel.is_none_or(|_| self.channel == other.channel)
+    }
+
+    /// Its length, in a source that is `total` long.
+    pub fn seconds(&self, total: f64) -> f64 {
+        (self.end.unwrap_or(total).min(total) - self.start).max(0.0)
+    }
+
+    /// Its frames, in a source of `total` frames at `rate`.
+    pub fn frames(&self, total: u64, rate: u32) -> std::ops::Range<u64> {
+        let frame = |time: f64| ((time * f64::from(rate)) as u64).min(total);
+        frame(self.start)..self.end.map_or(total, frame).max(frame(self.start))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AudioRef {
+    pub source: Arc<Source>,
+    pub stretch: Stretch,
+}
+
+/// No time is NaN: [`Stretch::slice`] and [`AudioRef::from_array`] see to that.
+impl Eq for AudioRef {}
+
+impl Hash for AudioRef {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Stretch { channel, start, end } = self.stretch;
+        (&self.source, channel, start.to_bits(), end.map(f64::to_bits)).hash(state);
+    }
+}
+
+static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
+    use DataType::{Float64, Int32, Int64, Utf8};
+    let fields = [
+        ("uri", Utf8),
+        ("kind", Utf8),
+        ("member", Utf8),
+        ("offset", Int64),
+        ("size", Int64),
+        ("fingerprint", Utf8),
+        ("channel", Int32),
+        ("tstart", Float64),
+        ("tend", Float64),
+    ];
+    fields.into_iter().map(|(name, data_type)| Field::new(name, data_type, true)).collect()
+});
+
+impl AudioRef {
+    pub fn data_type() -> DataType {
+        DataType::Struct(FIELDS.clone())
+    }
+
+    /// Whether values of this type are references. Other tools may have changed the fields' flavours.
+    pub fn is_type(data_type: &DataType) -> bool {
+        matches!(data_type, DataType::Struct(fields) if FIELDS.iter().all(|field| fields.find(field.name()).is_some()))
+    }
+
+    pub fn to_array<'a>(audios: impl IntoIterator<Item = Option<&'a Self>>) -> ArrayRef {
+        let audios: Vec<_> = audios.into_iter().collect();
+        let places = || audios.iter().map(|audio| audio.map(|audio| &audio.source.place));
+        let stretches = || audios.iter().map(|audio| audio.map(|audio| audio.stretch));
+        let columns: Vec<ArrayRef> = vec![
+            Arc::new(places().map(|place| Some(&*place?.uri)).collect::<StringArray>()),
+            Arc::new(places().map(|place| Some(place?.kind.name())).collect::<StringArray>()),
+            Arc::new(places().map(|place| place?.member.as_deref()).collect::<StringArray>()),
+            Arc::new(places().map(|place| Some(place?.offset as i64)).collect::<Int64Array>()),
+            Arc::new(places().map(|place| Some(place?.size as i64)).collect::<Int64Array>()),
+            Arc::new(
+                audios
+                    .iter()
+                    .map(|&audio| Some(&audio?.source.fingerprint))
+                    .collect::<StringArray>(),
+            ),
+            Arc::new(
+                stretches().map(|stretch| Some(stretch?.channel? as i32)).collect::<Int32Array>(),
+            ),
+            Arc::new(stretches().map(|stretch| Some(stretch?.start)).collect::<Float64Array>()),
+            Arc::new(stretches().map(|stretch| stretch?.end).collect::<Float64Array>()),
+        ];
+        Arc::new(StructArray::new(
+            FIELDS.clone(),
+            columns,
+            Some(audios.iter().map(Option::is_some).collect()),
+        ))
+    }
+
+    pub fn from_array(array: &dyn Array) -> Result<Vec<Option<Self>>> {
+        let not_audio =
+            || Error::invalid(format!("{} is not an audio reference", array.data_type()));
+        let array = array.as_struct_opt().ok_or_else(not_audio)?;
+        let column = |name: &str, data_type: DataType| {
+            arrow::compute::cast(array.column_by_name(name).ok_or_else(not_audio)?, &data_type)
+                .map_err(|_| not_audio())
+        };
+        let text =
+            |name| column(name, DataType::Utf8).map(|column| column.as_string::<i32>().clone());
+        let integer = |name| {
+            column(name, DataType::Int64).map(|column| column.as_primitive::<Int64Type>().clone())
+        };
+        let float = |name| {
+            column(name, DataType::Float64)
+                .map(|column| column.as_primitive::<Float64Type>().clone())
+        };
+        let (uri, kind, member, fingerprint) =
+            (text("uri")?, text("kind")?, text("member")?, text("fingerprint")?);
+        let (offset, size, channel) = (integer("offset")?, integer("size")?, integer("channel")?);
+        let (start, end) = (float("tstart")?, float("tend")?);
+
+        let row = |n: usize| {
+            let place = Place {
+                uri: uri.value(n).into(),
+                kind: Kind::parse(kind.value(n))?,
+                member: member.is_valid(n).then(|| member.value(n).into()),
+                offset: offset.value(n) as u64,
+                size: size.value(n) as u64,
+            };
+            let whole = Stretch {
+                channel: channel.is_valid(n).then(|| channel.value(n) as u32),
+                ..Stretch::default()
+            };
+            let stretch = whole.slice(
+                start.value(n),
+                if end.is_valid(n) { end.value(n) } else { f64::INFINITY },
+            )?;
+            Ok(Self {
+                source: Arc::new(Source { place, fingerprint: fingerprint.value(n).into() }),
+                stretch,
+            })
+        };
+        (0..array.len())
+            .map(|n| (array.is_valid(n) && uri.is_valid(n)).then(|| row(n)).transpose())
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slices_are_relative_and_stay_inside() {
+        let outer = Stretch::default().slice(10.0, 20.0).unwrap();
+        assert_eq!(
+            outer.slice(2.0, 99.0).unwrap(),
+            Stretch { channel: None, start: 12.0, end: Some(20.0) }
+        );
+        assert_eq!(outer.slice(50.0, 60.0).unwrap().seconds(100.0), 0.0);
+        assert_eq!(outer.seconds(15.0), 5.0);
+        assert!(
+            [(-1.0, 1.0), (2.0, 1.0), (f64::NAN, 1.0), (0.0, f64::NAN)]
+                .iter()
+                .all(|&(a, b)| outer.slice(a, b).is_err())
+        );
+    }
+
+    #[test]
+    fn times_are_truncated_to_frames() {
+        let [start, end] = [0.00844, 10.0625].map(|time| half::f16::from_f64(time).to_f64());
+        let frames = Stretch::default().slice(start, end).unwrap().frames(u64::MAX, 44_100);
+        assert_eq!(frames.end - frames.start, 443_384);
+    }
+}

@@ -1,0 +1,64 @@
+//! The way out for codecs that are not built in: the user's `ffmpeg` converts them to WAV.
+
+use std::io::ErrorKind::NotFound;
+use std::process::{Command, Stdio};
+
+use crate::error::{About, Error, ErrorKind, Result};
+use crate::sources::extent::Extent;
+
+/// Containers that hold their own sound. Left out are playlists and scripts, with which a file in
+/// a corpus could make ffmpeg read other files.
+const FORMATS: &str = "aac,ac3,aiff,amr,amrnb,amrwb,ape,asf,au,avi,caf,dsf,dts,eac3,flac,flv,g722,gsm,loas,matroska,mov,\
+    mp3,mpc,mpc8,mpeg,mpegts,nistsphere,ogg,oma,rm,shn,tak,truehd,tta,voc,w64,wav,wv,xwma";
+
+/// `bytes`, which are `what`, as a float WAV file, and ffmpeg's name for their codec.
+pub fn convert(mut bytes: Extent, what: &str) -> Result<(Extent, String)> {
+    let scratch = || "a temporary file for ffmpeg";
+    // Some containers must be read out of order, so a pipe will not do.
+    let mut input = tempfile::NamedTempFile::new().about(scratch())?;
+    std::io::copy(&mut bytes, &mut input).about(scratch())?;
+    let wave = tempfile::tempfile().about(scratch())?;
+
+    let finished = Command::new("ffmpeg")
+        .args([
+            "-hide_banner",
+            "-nostats",
+            "-protocol_whitelist",
+            "file,pipe",
+            "-format_whitelist",
+            FORMATS,
+            "-i",
+        ])
+        .arg(input.path())
+        .args(["-map", "0:a:0", "-map_metadata", "-1", "-c:a", "pcm_f32le", "-f", "wav", "pipe:1"])
+        .stdin(Stdio::null())
+        .stdout(wave.try_clone()?)
+        .stderr(Stdio::piped())
+        .output();
+    let finished = finished.map_err(|error| match error.kind() {
+        NotFound => Error::data(format!(
+            "it is {what}, and needs ffmpeg; install that and rerun with --retry-failed"
+        )),
+        _ => Error::from(error).about("ffmpeg"),
+    })?;
+
+    let log = String::from_utf8_lossy(&finished.stderr);
+    let complaint =
+        log.lines().last().and_then(|line| line.rsplit(": ").next()).unwrap_or_default();
+    if finished.status.code().is_none() || log.contains("No space left") {
+        return Err(Error::new(
+            ErrorKind::Io,
+            format!("ffmpeg was stopped ({}): {complaint}", finished.status),
+        ));
+    }
+    if !finished.status.success() {
+        return Err(Error::data(format!(
+            "it is {what}, and ffmpeg cannot read it either ({complaint})"
+        )));
+    }
+    let codec = log
+        .split_once("Audio: ")
+        .and_then(|(_, rest)| rest.split([' ', ',']).next())
+        .unwrap_or("unknown");
+    Ok((Extent::of_open_file(wave, "ffmpeg's output".as_ref())?, codec.into()))
+}

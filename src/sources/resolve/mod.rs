@@ -1,0 +1,211 @@
+//! From a reference to its bytes, its format and its samples.
+
+mod cells;
+mod ffmpeg;
+mod pcm;
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+pub use self::cells::{ParquetFile, audio_cells};
+pub use self::pcm::Info;
+use self::pcm::Pcm;
+use super::cache::Cache;
+use super::extent::Extent;
+use super::pages::{Pager, Pages};
+use super::reference::{AudioRef, Kind, Place, Source, Stretch};
+use super::spool::{Coding, Spool};
+use super::store::{Location, Meta};
+use super::tar_index::TarIndex;
+use crate::error::{About, Error, ErrorKind, Result};
+
+/// What each of the caches may hold, in memory and on disk together.
+const CACHE_BYTES: u64 = 8 << 30;
+const REMEMBERED_FILES: u64 = 1 << 16;
+
+type PcmKey = (Arc<Source>, Option<u32>);
+
+/// Reads what references point to, and keeps what would be dear to read again.
+pub struct Resolver {
+    /// Holds encoded bytes. Decoded ones have their own, so that neither takes all the memory.
+    pager: Arc<Pager>,
+    spool: Arc<Spool>,
+    remote_files: Cache<Arc<str>, Meta>,
+    cells: Cache<Place, Arc<Pages>>,
+    blobs: Mutex<HashMap<Arc<str>, Arc<Pages>>>,
+    repacked: Cache<(Arc<str>, u64), Arc<TarIndex>>,
+    pcm_pager: Arc<Pager>,
+    /// Bad audio is remembered too: each of its slices would otherwise try again.
+    pcm: Cache<PcmKey, Result<Arc<Pcm>>>,
+    infos: Cache<Arc<Source>, Info>,
+    decodes: AtomicU64,
+}
+
+impl Resolver {
+    /// The caches keep `memory` bytes in memory, and the rest on disk.
+    pub fn new(memory: usize) -> Self {
+        let pager = Pager::new(memory / 4);
+        Self {
+            spool: Spool::new(Arc::clone(&pager), CACHE_BYTES),
+            pager,
+            remote_files: Cache::new(REMEMBERED_FILES, |_| 1),
+            cells: Cache::new(CACHE_BYTES, |cell| cell.weight()),
+            blobs: Mutex::default(),
+            repacked: Cache::new(0, |_| 1),
+            pcm_pager: Pager::new(memory - memory / 4),
+            pcm: Cache::new(CACHE_BYTES, |pcm| pcm.as_ref().map_or(1 << 16, |pcm| pcm.weight())),
+            infos: Cache::new(REMEMBERED_FILES, |_| 1),
+            decodes: AtomicU64::new(0),
+        }
+    }
+
+    /// How many times a source has been decoded.
+    pub fn decodes(&self) -> u64 {
+        self.decodes.load(Ordering::Relaxed)
+    }
+
+    /// The bytes of a file. `meta` saves a request, if a listing has just given it.
+    pub fn open_file(&self, location: &Location, meta: Option<Meta>) -> Result<Extent> {
+        match location.as_local() {
+            Some(path) if path.is_dir() => Err(Error::data(format!("{location} is a folder"))),
+            Some(path) => Extent::of_file(path),
+            None => Ok(self.spool.open(location, self.meta(location, meta)?, Coding::Plain)),
+        }
+    }
+
+    /// The bytes of a file, inflated if they are gzip, and the kind of reference that points into them.
+    pub fn open_inflated(&self, location: &Location, meta: Meta) -> Result<(Extent, Kind)> {
+        let bytes = self.open_file(location, Some(meta))?;
+        let mut magic = Vec::new();
+        bytes.slice(0, 6).read_to_end(&mut magic)?;
+        match magic[..] {
+            [0x1F, 0x8B, ..] => Ok((self.spool.open(location, meta, Coding::Gzip), Kind::Gzip)),
+            [0x28, 0xB5, 0x2F, 0xFD, ..]
+            | [0xFD, b'7', b'z', b'X', b'Z', 0]
+            | [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41] => {
+                Err(Error::data("compressed with zstd, xz or bzip2; unpack it, or use gzip"))
+            }
+            _ => Ok((bytes, Kind::Range)),
+        }
+    }
+
+    fn meta(&self, location: &Location, known: Option<Meta>) -> Result<Meta> {
+        let stat = || {
+            location
+                .stat()?
+                .ok_or_else(|| Error::new(ErrorKind::Missing, "no such file").about(location))
+        };
+        if location.as_local().is_some() {
+            return stat();
+        }
+        let uri = location.uri().into();
+        if let Some(meta) = known {
+            self.remote_files.insert(&uri, meta);
+        }
+        self.remote_files.get_or_compute(&uri, stat)
+    }
+
+    /// A reference to the whole of an audio file.
+    pub fn refer_to_file(&self, location: &Location, meta: Option<Meta>) -> Result<AudioRef> {
+        // A file that is named and not there is a fault of whatever named it.
+        let bytes = self.open_file(location, meta).map_err(|error| match error.kind() {
+            ErrorKind::Missing => error.with_kind(ErrorKind::Data),
+            _ => error,
+        })?;
+        refer(
+            Place {
+                uri: location.uri().into(),
+                kind: Kind::File,
+                member: None,
+                offset: 0,
+                size: bytes.len(),
+            },
+            &bytes,
+        )
+    }
+
+    /// A reference to bytes that are in no file. They are kept for as long as this resolver lives.
+    pub fn refer_to_blob(&self, bytes: &[u8]) -> Result<AudioRef> {
+        let uri: Arc<str> = format!("blob:{:032x}", twox_hash::XxHash3_128::oneshot(bytes)).into();
+        let mut blobs = self.blobs.lock();
+        if !blobs.contains_key(&uri) {
+            blobs.insert(Arc::clone(&uri), Arc::new(self.pager.store(bytes)?));
+        }
+        let bytes = whole(&blobs[&uri]);
+        refer(Place { uri, kind: Kind::Blob, member: None, offset: 0, size: bytes.len() }, &bytes)
+    }
+
+    /// The encoded bytes of `source`, checked to be what they were when it was referred to.
+    pub fn open(&self, source: &Source) -> Result<Extent> {
+        let is_same = |bytes: &Extent| match bytes.fingerprint() {
+            Err(error) if error.kind() == ErrorKind::Data => Ok(false),
+            fingerprint => fingerprint.map(|fingerprint| fingerprint == source.fingerprint),
+        };
+        let bytes = self.open_place(&source.place)?;
+        if is_same(&bytes)? {
+            return Ok(bytes);
+        }
+        match self.find_repacked(&source.place)? {
+            Some(bytes) if is_same(&bytes)? => Ok(bytes),
+            _ => Err(Error::new(ErrorKind::Missing, "it has changed since it was first read")
+                .about(&source.place)),
+        }
+    }
+
+    fn open_place(&self, place: &Place) -> Result<Extent> {
+        let location = || Location::parse(&place.uri);
+        match place.kind {
+            Kind::File => self.open_file(&location()?, None),
+            Kind::Range => Ok(self.open_file(&location()?, None)?.slice(place.offset, place.size)),
+            Kind::Gzip => {
+                let location = location()?;
+                Ok(self
+                    .spool
+                    .open(&location, self.meta(&location, None)?, Coding::Gzip)
+                    .slice(place.offset, place.size))
+            }
+            Kind::Parquet => self.open_cell(place),
+            Kind::Blob => {
+                let gone = || {
+                    Error::new(
+                        ErrorKind::Missing,
+                        "its bytes were only in the memory of another process",
+                    )
+                };
+                self.blobs.lock().get(&place.uri).map(whole).ok_or_else(gone).about(place)
+            }
+        }
+    }
+
+    /// Repacking a tar moves members that did not change, so those are looked for by name.
+    fn find_repacked(&self, place: &Place) -> Result<Option<Extent>> {
+        let Some(name) =
+            place.member.as_ref().filter(|_| matches!(place.kind, Kind::Range | Kind::Gzip))
+        else {
+            return Ok(None);
+        };
+        let location = Location::parse(&place.uri)?;
+        let meta = self.meta(&location, None)?;
+        let read = || TarIndex::read(self, &location, meta).map(Arc::new).about(&location);
+        let index = self.repacked.get_or_compute(&(Arc::clone(&place.uri), meta.stamp), read)?;
+        Ok(index
+            .members
+            .iter()
+            .find(|member| member.name == *name)
+            .map(|member| index.member(member)))
+    }
+}
+
+/// A reference to all of `bytes`, which are at `place`.
+pub fn refer(place: Place, bytes: &Extent) -> Result<AudioRef> {
+    let fingerprint = bytes.fingerprint().about(&place)?;
+    Ok(AudioRef { source: Arc::new(Source { place, fingerprint }), stretch: Stretch::default() })
+}
+
+fn whole(pages: &Arc<Pages>) -> Extent {
+    Extent::new(Arc::clone(pages) as _, 0, pages.len())
+}

@@ -1,0 +1,197 @@
+//! Decoded audio. A source is decoded whole, once, and every slice of it is read from the cache.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use parking_lot::Mutex;
+
+use super::{Resolver, ffmpeg, whole};
+use crate::audio::{AudioError, Decoder, Format, Resampler, decode_mono};
+use crate::error::{Error, ErrorKind, Result, catch_panic};
+use crate::sources::extent::Extent;
+use crate::sources::pages::Pages;
+use crate::sources::reference::{AudioRef, Source};
+
+/// Frames read from the cache at a time.
+const BLOCK: u64 = 1 << 16;
+
+/// A source's format and exact length.
+#[derive(Clone, Debug)]
+pub struct Info {
+    pub format: Format,
+    pub frames: u64,
+}
+
+impl Info {
+    pub fn seconds(&self) -> f64 {
+        self.frames as f64 / f64::from(self.format.rate)
+    }
+}
+
+/// One channel, or the mix of all, at the source's rate.
+pub struct Pcm {
+    info: Info,
+    samples: Arc<Pages>,
+}
+
+impl Pcm {
+    pub fn weight(&self) -> u64 {
+        self.samples.weight()
+    }
+
+    fn read(&self, frames: Range<u64>, into: &mut Vec<f32>) -> Result<()> {
+        const WIDTH: u64 = size_of::<f32>() as u64;
+        into.resize((frames.end - frames.start) as usize, 0.0);
+        let mut bytes =
+            whole(&self.samples).slice(frames.start * WIDTH, (frames.end - frames.start) * WIDTH);
+        Ok(bytes.read_exact(bytemuck::cast_slice_mut(into))?)
+    }
+}
+
+impl Resolver {
+    /// From headers or packet sizes where those are exact, and otherwise by decoding.
+    pub fn info(&self, source: &Arc<Source>) -> Result<Info> {
+        if let Some(info) = self.known_info(source) {
+            return Ok(info);
+        }
+        let counted = self.with_decoder(source, |decoder| {
+            let format = decoder.format().clone();
+            Ok(decoder.count_frames()?.map(|frames| Info { format, frames }))
+        })?;
+        match counted {
+            Some(info) => {
+                self.infos.insert(source, info.clone());
+                Ok(info)
+            }
+            None => Ok(self.pcm(source, None)?.info.clone()),
+        }
+    }
+
+    /// The same, if it takes no reading.
+    pub fn known_info(&self, source: &Arc<Source>) -> Option<Info> {
+        self.infos.get(source)
+    }
+
+    /// The samples of `audio`, cut at the source's rate and then resampled to `rate`.
+    pub fn samples(&self, audio: &AudioRef, rate: u32) -> Result<Vec<f32>> {
+        let mut samples = Vec::new();
+        self.stream(audio, rate, |block| {
+            samples.extend_from_slice(block);
+            Ok(())
+        })?;
+        Ok(samples)
+    }
+
+    /// The same, block by block, in constant memory.
+    pub fn stream(
+        &self,
+        audio: &AudioRef,
+        rate: u32,
+        mut sink: impl FnMut(&[f32]) -> Result<()>,
+    ) -> Result<()> {
+        let pcm = self.pcm(&audio.source, audio.stretch.channel)?;
+        let frames = audio.stretch.frames(pcm.info.frames, pcm.info.format.rate);
+        let mut resampler = Resampler::new(pcm.info.format.rate, rate);
+        let (mut block, mut output) = (Vec::new(), Vec::new());
+        for start in frames.clone().step_by(BLOCK as usize) {
+            pcm.read(start..frames.end.min(start + BLOCK), &mut block)?;
+            resampler.push(&block, &mut output);
+            sink(&output)?;
+            output.clear();
+        }
+        resampler.finish(&mut output);
+        sink(&output)
+    }
+
+    /// Frees the decoded samples of `audio`, which will not be wanted again.
+    pub fn release(&self, audio: &AudioRef) {
+        self.pcm.remove(&(Arc::clone(&audio.source), audio.stretch.channel));
+    }
+
+    fn pcm(&self, source: &Arc<Source>, channel: Option<u32>) -> Result<Arc<Pcm>> {
+        self.pcm.get_or_compute(&(Arc::clone(source), channel), || {
+            match self.decode(source, channel.map(|n| n as usize)) {
+                Err(error) if error.kind() != ErrorKind::Data => Err(error),
+                decoded => Ok(decoded.map(Arc::new)),
+            }
+        })?
+    }
+
+    fn decode(&self, source: &Arc<Source>, channel: Option<usize>) -> Result<Pcm> {
+        self.decodes.fetch_add(1, Ordering::Relaxed);
+        let (format, mixed, samples) = self.with_decoder(source, |decoder| {
+            let (format, mut samples) = (decoder.format().clone(), self.pcm_pager.writer());
+            let mixed = decode_mono(decoder, channel, |block| {
+                Ok(samples.write(bytemuck::cast_slice(block))?)
+            })?;
+            Ok((format, mixed, samples))
+        })?;
+        if let Some(loudest) = mixed.cancelled {
+            tracing::warn!(
+                "{}: its channels cancel each other when averaged, so channel {loudest} is used",
+                source.place
+            );
+            return self.decode(source, Some(loudest));
+        }
+        let info = Info { format, frames: mixed.frames };
+        self.infos.insert(source, info.clone());
+        Ok(Pcm { info, samples: Arc::new(samples.finish()?) })
+    }
+
+    /// Runs `work` on a decoder of `source`: a built-in one, or else one fed by ffmpeg.
+    fn with_decoder<T>(
+        &self,
+        source: &Source,
+        work: impl Fn(Decoder) -> Result<T, AudioError>,
+    ) -> Result<T> {
+        let bytes = self.open(source)?;
+        let attempt = |bytes: Extent, codec: Option<String>| {
+            let watched = Watched { bytes, fault: Arc::default() };
+            let fault = Arc::clone(&watched.fault);
+            let open = || Decoder::open(watched).map(|decoder| decoder.known_as(codec));
+            let result = catch_panic(|| work(open()?));
+            match fault.lock().take() {
+                Some(fault) => Err(AudioError::Io(fault.into())),
+                None => result.unwrap_or_else(|panic| {
+                    Err(AudioError::Corrupt(format!("its decoder crashed ({panic})")))
+                }),
+            }
+        };
+        let result = match attempt(bytes.clone(), None) {
+            Err(AudioError::Unsupported(what)) => {
+                let (wave, codec) =
+                    ffmpeg::convert(bytes, &what).map_err(|error| error.about(&source.place))?;
+                attempt(wave, Some(codec))
+            }
+            result => result,
+        };
+        result.map_err(|error| match error {
+            AudioError::Io(error) if error.get_ref().is_some_and(|inner| inner.is::<Error>()) => {
+                Error::from(error)
+            }
+            other => Error::data(other).about(&source.place),
+        })
+    }
+}
+
+/// Remembers a failed read. Demuxers swallow those, and a passing fault must not look like bad audio.
+struct Watched {
+    bytes: Extent,
+    fault: Arc<Mutex<Option<Error>>>,
+}
+
+impl Read for Watched {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.bytes
+            .read(buffer)
+            .map_err(|error| self.fault.lock().insert(error.into()).clone().into())
+    }
+}
+
+impl Seek for Watched {
+    fn seek(&mut self, to: SeekFrom) -> std::io::Result<u64> {
+        self.bytes.seek(to)
+    }
+}

@@ -1,0 +1,139 @@
+//! The local file system. Whatever is written is synced, with the folder entries that lead to it.
+
+use std::fs::{self, Metadata};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use itertools::Itertools;
+
+use super::{Depth, File, Location, Meta};
+use crate::error::{Error, Result};
+
+pub fn canonical(path: &Path) -> Result<PathBuf> {
+    let target = path.canonicalize()?;
+    // Caches such as Hugging Face's link a name to a blob called by its hash. The name says more.
+    match path.parent().zip(path.file_name()) {
+        Some((parent, name)) if target.is_file() && target.extension() != path.extension() => {
+            Ok(parent.canonicalize()?.join(name))
+        }
+        _ => Ok(target),
+    }
+}
+
+fn meta(metadata: &Metadata) -> Meta {
+    let modified = metadata
+        .modified()
+        .ok()
+        .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
+        .unwrap_or_default();
+    Meta {
+        size: metadata.len(),
+        stamp: modified.as_nanos() as u64,
+        modified: modified.as_secs() as i64,
+    }
+}
+
+pub fn stat(path: &Path) -> Result<Option<Meta>> {
+    match fs::metadata(path) {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotADirectory
+                    | io::ErrorKind::InvalidFilename
+                    | io::ErrorKind::InvalidInput
+            ) =>
+        {
+            Ok(None)
+        }
+        metadata => Ok(Some(metadata?).filter(Metadata::is_file).as_ref().map(meta)),
+    }
+}
+
+pub fn list(root: &Path, depth: Depth) -> Result<Vec<File>> {
+    let max_depth = if depth == Depth::Children { 1 } else { usize::MAX };
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(root).min_depth(1).max_depth(max_depth).follow_links(true) {
+        let found = entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path())));
+        let (path, meta) = match found {
+            Ok((metadata, path)) if metadata.is_file() => (path, meta(&metadata)),
+            Ok(_) => continue,
+            Err(error) => match (error.path().unwrap_or(root).to_owned(), error.into_io_error()) {
+                // A broken link is listed, so that it is reported by whoever reads it.
+                (path, Some(_)) if path.is_symlink() && !path.exists() => (path, Meta::default()),
+                (path, Some(error)) if error.kind() != io::ErrorKind::NotFound => {
+                    return Err(Error::from(error).about(path.display()));
+                }
+                // A link back to a folder above, or a file that has just been moved.
+                _ => continue,
+            },
+        };
+        let name = path
+            .strip_prefix(root)
+            .unwrap_or(&path)
+            .iter()
+            .map(|part| part.to_string_lossy())
+            .join("/");
+        files.push(File { name, location: Location::Local(path), meta });
+    }
+    Ok(files)
+}
+
+pub fn read_from(path: &Path, offset: u64) -> Result<Box<dyn Read + Send>> {
+    let mut file = fs::File::open(path)?;
+    file.seek(SeekFrom::Start(offset))?;
+    Ok(Box::new(file))
+}
+
+pub fn create(path: &Path, bytes: &[u8]) -> Result<bool> {
+    let folder = make_parent(path)?;
+    // Opened by hand, it gets the usual permissions; a temporary file's would shut other users out.
+    let mut draft = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    match draft.persist_noclobber(path) {
+        Ok(_) => Ok(sync_folder(folder).map(|()| true)?),
+        Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        Err(failure) => Err(failure.error.into()),
+    }
+}
+
+pub fn upload(path: &Path, mut source: impl Read) -> Result<()> {
+    let folder = make_parent(path)?;
+    let mut file = fs::File::create(path)?;
+    io::copy(&mut source, &mut file)?;
+    file.sync_all()?;
+    Ok(sync_folder(folder)?)
+}
+
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    let folder = make_parent(to)?;
+    fs::rename(from, to)?;
+    Ok(sync_folder(folder)?)
+}
+
+fn make_parent(path: &Path) -> io::Result<&Path> {
+    let folder = path.parent().unwrap_or(path);
+    if !folder.is_dir() {
+        let above = make_parent(folder)?;
+        fs::create_dir_all(folder)?;
+        sync_folder(above)?;
+    }
+    Ok(folder)
+}
+
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    match fs::File::open(folder).and_then(|folder| folder.sync_all()) {
+        // Windows and some network file systems cannot, and order their own metadata.
+        Err(error)
+            if cfg!(windows)
+                || matches!(
+                    error.kind(),
+                    io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported
+                ) =>
+        {
+            Ok(())
+        }
+        synced => synced,
+    }
+}
