@@ -58,6 +58,11 @@ impl Error {
         Self::new(ErrorKind::Internal, format_args!("internal error: {message}"))
     }
 
+    /// Whether one file cannot be read, and everything else may be fine.
+    pub(crate) fn is_unreadable(&self) -> bool {
+        matches!(self.kind, ErrorKind::Data | ErrorKind::Missing)
+    }
+
     /// The same message, blamed on someone else.
     pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
         Self { kind, ..self }

@@ -21,7 +21,9 @@ impl Session {
     }
 
     pub(crate) fn with_settings(resources: Resources, settings: Settings) -> Result<Self> {
-        let engine = Engine::new(resources, sources::layouts::built_in())?;
+        let mut layouts = sources::layouts::built_in();
+        layouts.insert(0, Arc::new(dataset::JobFolder));
+        let engine = Engine::new(resources, layouts)?;
         let config = SessionConfig::new().with_target_partitions(engine.workers().threads());
         let context = query::context(&engine, settings, config)?.enable_url_table();
         dataset::register(&context, &engine);

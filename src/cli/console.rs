@@ -1,5 +1,6 @@
 //! Standard error: messages from the library, and progress lines that they do not garble.
 
+use std::collections::HashSet;
 use std::fmt::{self, Display};
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
@@ -19,6 +20,8 @@ const SHOWN_DOWNLOAD_BYTES: u64 = 8 << 20;
 pub struct Console {
     bars: MultiProgress,
     download: Arc<Mutex<Option<(String, ProgressBar)>>>,
+    /// Hashes of the warnings shown. Several functions and parts can meet the same bad file.
+    warned: Arc<Mutex<HashSet<u64>>>,
 }
 
 impl Console {
@@ -40,6 +43,11 @@ impl Console {
         // Names come from corpora, and must not be able to steer the terminal.
         let line = line.to_string().replace(|c: char| c.is_control() && c != '\n', "\u{FFFD}");
         let _ = self.bars.suspend(|| writeln!(std::io::stderr(), "{line}"));
+    }
+
+    /// Lets warnings that have been shown be shown again.
+    pub fn forget_warnings(&self) {
+        self.warned.lock().clear();
     }
 
     /// A line that is redrawn in place, and shown only on a terminal.
@@ -83,7 +91,14 @@ impl<S: Subscriber> Layer<S> for Console {
         match (event.metadata().target(), *event.metadata().level()) {
             (DOWNLOAD_TARGET, _) => self.show_download(fields),
             (_, Level::INFO) => self.say(fields.text),
-            _ => self.say(format_args!("warning: {}", fields.text)),
+            _ if self
+                .warned
+                .lock()
+                .insert(twox_hash::XxHash3_64::oneshot(fields.text.as_bytes())) =>
+            {
+                self.say(format_args!("warning: {}", fields.text))
+            }
+            _ => {}
         }
     }
 }

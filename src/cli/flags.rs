@@ -37,8 +37,7 @@ impl Command {
     }
 }
 
-const INPUT_HELP: &str =
-    "Files, folders, globs, brace patterns such as 'x-{000..009}.tar', or URLs";
+const INPUT_HELP: &str = "Files, folders, globs, brace patterns such as 'x-{000..009}.tar', URLs, or an earlier job's folder";
 
 #[derive(Args)]
 pub struct Transcribe {
@@ -56,6 +55,9 @@ pub struct Transcribe {
     /// Where the speech segments come from
     #[arg(long, default_value = "silero")]
     pub vad: Vad,
+    /// With --vad shards: their folder, if they do not lie with the audio
+    #[arg(long, value_name = "DIR")]
+    pub derived_dir: Option<String>,
     /// The longest a chunk may be [default: 28]
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub max_seconds: Option<String>,
@@ -75,6 +77,10 @@ pub struct Transcribe {
 pub enum Vad {
     /// Find them with Silero VAD
     Silero,
+    /// Take them from WhisperSpeech's vad shards
+    Shards,
+    /// Take each recording whole
+    None,
 }
 
 #[derive(Args)]

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use clap::ValueEnum;
 use indicatif::{HumanCount, HumanDuration};
 
 use super::console::Console;
@@ -11,7 +12,8 @@ use super::flags::{self, Machine, Run, Transcribe, Vad};
 use super::print::to_stdout;
 use super::{DONE, SOME_FAILED};
 use crate::dataset::{Job, Parameter, Progress, Recipe, Summary, Tally};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::sources::store::Location;
 
 const REDRAW_EVERY: Duration = Duration::from_millis(250);
 /// Where a line cannot be redrawn, as in a log file.
@@ -20,16 +22,35 @@ const REPORT_EVERY: Duration = Duration::from_secs(30);
 pub async fn transcribe(flags: Transcribe, console: &Console) -> Result<u8> {
     let recipe = Recipe::load(match flags.vad {
         Vad::Silero => "transcribe",
+        Vad::Shards => "transcribe_shards",
+        Vad::None => "transcribe_clips",
     })?;
+    // The job keeps this, and may be resumed from another working directory.
+    let derived_dir = flags
+        .derived_dir
+        .map(|folder| Ok::<_, Error>(Location::parse(&folder)?.canonical()?.uri()))
+        .transpose()?;
     let parameters = [
         ("model", flags.model),
         ("language", flags.language),
+        ("derived_dir", derived_dir),
         ("max_seconds", flags.max_seconds),
         ("min_seconds", flags.min_seconds),
         ("max_gap", flags.max_gap),
     ];
-    let parameters =
+    let parameters: Vec<(String, String)> =
         parameters.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect();
+    if let Some((name, _)) = parameters
+        .iter()
+        .find(|(name, _)| recipe.parameters.iter().all(|known| known.name != *name))
+    {
+        let vad = flags.vad.to_possible_value().unwrap_or_default();
+        return Err(Error::invalid(format!(
+            "--{} does not apply with --vad {}",
+            name.replace('_', "-"),
+            vad.get_name()
+        )));
+    }
     execute(
         job(recipe, parameters, flags.inputs, flags.output, flags.job, &flags.machine)?,
         &flags.machine,

@@ -49,6 +49,7 @@ async fn shell(session: &Session, format: Format, console: &Console) -> Result<u
     console.say("End a statement with ; and leave with Ctrl-D.");
     let mut script = String::new();
     loop {
+        console.forget_warnings();
         write!(
             std::io::stderr(),
             "{}",

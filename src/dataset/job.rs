@@ -108,6 +108,16 @@ impl Job {
         progress: &Arc<Progress>,
     ) -> Result<Running> {
         let mut log = open_folder(&self.output)?;
+        if log
+            .folder
+            .canonical()
+            .is_ok_and(|folder| corpus.shards().any(|shard| **shard.name() == folder.uri()))
+        {
+            return Err(Error::invalid(format!(
+                "{} is the input, so it cannot be the output too",
+                self.output
+            )));
+        }
         let request = Request {
             recipe: &self.recipe,
             values: &values,
@@ -147,7 +157,7 @@ impl Job {
             };
             let data = Table::data(&shape.schema, &job.partition_by)?;
             if log.job.as_ref().is_none_or(|current| current.id != job.id) {
-                query.load(&first_shard).await?;
+                query.load(&corpus.shards().map(|shard| &**shard.name()).collect_vec()).await?;
                 if !self.claim(&mut log, &job)? {
                     stored = log.job.clone();
                     continue;

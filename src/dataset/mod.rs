@@ -8,6 +8,7 @@ mod definition;
 mod feed;
 mod files;
 mod job;
+mod layout;
 mod lineage;
 mod log;
 mod marker;
@@ -20,6 +21,7 @@ mod status;
 mod tables;
 
 pub use job::Job;
+pub use layout::JobFolder;
 pub use progress::{Progress, Summary, Tally};
 pub use recipe::{Parameter, Recipe};
 pub use tables::register;

@@ -164,6 +164,7 @@ fn outcome(pending: &Pending, note: Note, seconds: Option<f64>, rows: Option<u64
 struct Notes {
     /// The recordings that have audio in each source.
     by_source: HashMap<Arc<Source>, Vec<(usize, Stretch)>>,
+    by_key: HashMap<(Arc<str>, String), usize>,
     state: Mutex<NotesState>,
     progress: Arc<Progress>,
 }
@@ -199,6 +200,11 @@ impl Notes {
             NotesState { recordings: vec![Note::default(); records.len()], seconds_heard: 0.0 };
         Self {
             by_source: audios.into_group_map(),
+            by_key: records
+                .iter()
+                .map(|record| (Arc::clone(&record.shard), record.key.clone()))
+                .zip(0..)
+                .collect(),
             state: Mutex::new(state),
             progress: Arc::clone(progress),
         }
@@ -226,5 +232,10 @@ impl Observer for Notes {
             }
         }
         !owners.is_empty()
+    }
+
+    fn fail(&self, shard: &str, key: &str, error: &Error) -> bool {
+        let index = self.by_key.get(&(shard.into(), key.into()));
+        index.inspect(|&&index| self.state.lock().recordings[index].fail(error)).is_some()
     }
 }

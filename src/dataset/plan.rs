@@ -21,7 +21,7 @@ use crate::sources::columns::{Projection, SHARD};
 use crate::sources::record::{AUDIO, Record};
 
 /// The column of a recipe's rows that holds their recording's key.
-const SRC_KEY: &str = "src_key";
+pub const SRC_KEY: &str = "src_key";
 /// A filter holds rows back until it has this many, and the audio behind them stays cached.
 const BATCH_ROWS: usize = 256;
 
@@ -70,9 +70,9 @@ impl Query {
         Ok(context.execute_logical_plan(plan).await?.execute_stream().await?)
     }
 
-    /// Fetches and loads the models, so that a failure to do so comes before any work.
-    pub async fn load(&self, shard: &str) -> Result<()> {
-        let (context, plan) = self.plan(&[], &[shard], None).await?;
+    /// Loads the models and finds what the query needs for `shards`, so that a failure comes before any work.
+    pub async fn load(&self, shards: &[&str]) -> Result<()> {
+        let (context, plan) = self.plan(&[], shards, None).await?;
         Ok(context.state().create_physical_plan(&plan).await.map(drop)?)
     }
 

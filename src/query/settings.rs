@@ -25,6 +25,9 @@ pub enum Event<'a> {
 pub trait Observer: Debug + Send + Sync {
     /// Gives whether `audio` is part of one of the observer's recordings.
     fn observe(&self, audio: &AudioRef, event: Event<'_>) -> bool;
+
+    /// Fails the recording with this shard and key. Gives whether it is one of the observer's.
+    fn fail(&self, shard: &str, key: &str, error: &Error) -> bool;
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +61,15 @@ impl Default for Settings {
 impl Settings {
     pub fn of(config: &ConfigOptions) -> Self {
         config.extensions.get::<Self>().cloned().unwrap_or_default()
+    }
+
+    /// Lets the query go on after unreadable input, with a warning, or stops it.
+    pub fn tolerate(&self, error: Error) -> Result<()> {
+        if self.fail_on_error || !error.is_unreadable() {
+            return Err(error);
+        }
+        tracing::warn!("{error}");
+        Ok(())
     }
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {

@@ -27,12 +27,6 @@ impl ReadAt for LocalFile {
     }
 }
 
-impl ReadAt for bytes::Bytes {
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
-        Ok(self.get(offset as usize..).unwrap_or_default().read(buffer)?)
-    }
-}
-
 /// A stretch of a [`ReadAt`], with a position of its own.
 #[derive(Clone)]
 pub struct Extent {
@@ -58,11 +52,6 @@ impl Extent {
     pub fn of_open_file(file: std::fs::File, path: &Path) -> Result<Self> {
         let len = file.metadata().about(path.display())?.len();
         Ok(Self::new(Arc::new(LocalFile { file, path: path.into() }), 0, len))
-    }
-
-    pub fn of_bytes(bytes: bytes::Bytes) -> Self {
-        let len = bytes.len() as u64;
-        Self::new(Arc::new(bytes), 0, len)
     }
 
     pub fn len(&self) -> u64 {
@@ -128,12 +117,13 @@ impl Seek for Extent {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sources::pages::Pager;
 
     #[test]
     fn the_stored_fingerprint_never_changes() {
         // From Python's `xxhash.xxh3_64`, by the rule in docs/format.md.
         let bytes: Vec<u8> = (0..100_000).map(|n| (n % 251) as u8).collect();
-        let extent = Extent::of_bytes(bytes.into());
+        let extent = Extent::new(Arc::new(Pager::new(1 << 20).store(&bytes).unwrap()), 0, 100_000);
         assert_eq!(extent.fingerprint().unwrap(), "s1:bdf04cf2cf008221");
         assert_eq!(extent.slice(0, 100).fingerprint().unwrap(), "s1:62fbc3d74186d56f");
     }

@@ -4,6 +4,7 @@ mod cache;
 pub mod columns;
 pub mod extent;
 pub mod layouts;
+pub mod lists;
 mod npy;
 mod pages;
 mod pattern;

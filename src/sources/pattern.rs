@@ -24,6 +24,12 @@ pub struct Listing {
     pub named: HashSet<String>,
 }
 
+impl Listing {
+    pub fn has(&self, name: &str) -> bool {
+        self.files.binary_search_by(|file| file.name.as_str().cmp(name)).is_ok()
+    }
+}
+
 /// Lists `inputs`. Each must match something, and a file that several match is listed once.
 pub fn list(inputs: &[String]) -> Result<Vec<Listing>> {
     let mut listings: BTreeMap<String, Listing> = BTreeMap::new();

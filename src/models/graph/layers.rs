@@ -5,8 +5,9 @@ use super::{Graph, Value};
 use crate::error::Result;
 use crate::models::weights::{Tensor, Weights};
 
-/// Weights that share a scale in [`MatMul::Int8Blocks`].
-const BLOCK: usize = 128;
+/// Weights that share a scale in [`MatMul::Int8Blocks`]. From 128 up, ONNX Runtime's AVX-512 kernel
+/// adds in another order for the last of an odd number of rows, so text would depend on its batch.
+const BLOCK: usize = 64;
 
 /// How a linear layer multiplies. In none of them does one row of the input affect another.
 #[derive(Clone, Copy, PartialEq)]

@@ -77,7 +77,11 @@ pub(super) fn full_name(name: &str) -> Result<(String, Option<String>)> {
 }
 
 /// The log-mel features of a clip, window by window.
-pub struct Features(Vec<Vec<f32>>);
+pub struct Features {
+    windows: Vec<Vec<f32>>,
+    /// Given no sound at all, Whisper still says "you".
+    is_blank: bool,
+}
 
 pub struct Whisper {
     id: ModelId,
@@ -159,16 +163,21 @@ impl Whisper {
         const TENTH: usize = Whisper::RATE as usize / 10;
         let frames = self.sizes.frames();
         let window = frames * WhisperMel::HOP;
+        let is_blank = samples.iter().all(|&sample| sample == 0.0);
         if samples.len() <= window {
-            return Features(vec![self.mel.features(samples, frames)]);
+            return Features { windows: vec![self.mel.features(samples, frames)], is_blank };
         }
         let energy: Vec<f32> =
             samples.chunks(TENTH).map(|frame| frame.iter().map(|x| x * x).sum()).collect();
         // Whisper tends to drop the last words of a full window, so these leave it some room.
         let pieces = split_at_quietest(0..samples.len(), window * 28 / 30, &energy, TENTH);
-        Features(
-            pieces.into_iter().map(|piece| self.mel.features(&samples[piece], frames)).collect(),
-        )
+        Features {
+            windows: pieces
+                .into_iter()
+                .map(|piece| self.mel.features(&samples[piece], frames))
+                .collect(),
+            is_blank,
+        }
     }
 
     /// Transcribes a clip, in batches with whatever else is waiting.
@@ -181,11 +190,11 @@ impl Whisper {
     ) -> Result<impl Future<Output = Result<Transcript>> + use<>> {
         let queue = self.queue()?;
         let windows = features
-            .0
+            .windows
             .into_iter()
             .map(|window| queue.submit(window, language.cloned(), workers, batch_size));
         let windows = futures::future::try_join_all(windows);
         let vocabulary = Arc::clone(&self.vocabulary);
-        Ok(async move { Transcript::join(&windows.await?, &vocabulary) })
+        Ok(async move { Transcript::join(&windows.await?, features.is_blank, &vocabulary) })
     }
 }

@@ -25,12 +25,16 @@ pub struct Transcript {
 impl Transcript {
     /// The language is that of the window with the most text. The measures are those of the whole,
     /// except that a loop in any window shows in `compression_ratio`.
-    pub(super) fn join(windows: &[Decoded], vocabulary: &Vocabulary) -> Result<Self> {
+    pub(super) fn join(
+        windows: &[Decoded],
+        is_blank: bool,
+        vocabulary: &Vocabulary,
+    ) -> Result<Self> {
         let main = windows.iter().rev().max_by_key(|window| window.tokens.len());
         let main = main.ok_or_else(|| Error::internal("a clip has no window"))?;
         let texts: Vec<String> = windows
             .iter()
-            .filter(|window| !is_silence(window))
+            .filter(|window| !is_blank && !is_silence(window))
             .map(|window| vocabulary.text(&window.tokens))
             .try_collect()?;
         let space = if UNSPACED.contains(&main.language.code.as_str()) { "" } else { " " };

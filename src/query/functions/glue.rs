@@ -16,7 +16,7 @@ use super::values::AudioArg;
 use super::{Argument, Body, Function};
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
-use crate::query::inference::{Call, Scope};
+use crate::query::inference::Call;
 use crate::query::options::Options;
 use crate::query::settings::Settings;
 
@@ -59,18 +59,18 @@ impl Udf {
     }
 
     /// Checks `options`, and for a function that reads audio gives the call that they make.
-    pub fn bind(&self, options: Option<&ScalarValue>, scope: &Arc<Scope>) -> Result<Option<Call>> {
+    pub fn bind(&self, options: Option<&ScalarValue>, settings: &Settings) -> Result<Option<Call>> {
         let options = Options::new(self.function.name, self.function.options, options)?;
         match self.function.body {
             Body::Pure(bind) => bind(&options, &self.engine).map(|_| None),
             Body::Audio(bind) => {
-                let bound = bind(&options, &self.engine, &scope.settings)?;
+                let bound = bind(&options, &self.engine, settings)?;
                 Ok(Some(Call::new(
                     self.function.name,
                     (self.function.returns)(),
                     bound,
                     &self.engine,
-                    scope,
+                    settings,
                 )))
             }
         }
@@ -97,7 +97,7 @@ impl Udf {
             )?(&columns);
         }
         // Only where a call cannot have an operator of its own, as in VALUES.
-        let call = self.bind(options, &Scope::new(Settings::of(&arguments.config_options)))?;
+        let call = self.bind(options, &Settings::of(&arguments.config_options))?;
         call.ok_or_else(|| Error::internal("an audio function made no call"))?
             .evaluate_now(&columns[0])
     }

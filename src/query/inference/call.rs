@@ -1,6 +1,5 @@
 //! One call of a function that reads audio, and what becomes of its errors.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -8,7 +7,6 @@ use arrow::array::{Array, ArrayRef, new_empty_array, new_null_array};
 use arrow::datatypes::DataType;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use parking_lot::Mutex;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::models::ModelId;
@@ -16,33 +14,6 @@ use crate::query::engine::Engine;
 use crate::query::functions::{AudioArg, AudioCall};
 use crate::query::settings::{Event, Settings};
 use crate::sources::reference::AudioRef;
-
-/// What the calls of one query share.
-pub struct Scope {
-    pub settings: Settings,
-    warned: Mutex<HashSet<u64>>,
-}
-
-impl Scope {
-    pub fn new(settings: Settings) -> Arc<Self> {
-        Arc::new(Self { settings, warned: Mutex::default() })
-    }
-
-    /// Lets the query go on after bad data, with one warning however often it is met, or stops it.
-    pub fn tolerate(&self, error: Error) -> Result<()> {
-        if self.settings.fail_on_error || !is_unreadable(&error) {
-            return Err(error);
-        }
-        if self.warned.lock().insert(twox_hash::XxHash3_64::oneshot(error.to_string().as_bytes())) {
-            tracing::warn!("{error}");
-        }
-        Ok(())
-    }
-}
-
-fn is_unreadable(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Data | ErrorKind::Missing)
-}
 
 #[derive(Clone)]
 pub struct Call(Arc<Bound>);
@@ -52,7 +23,7 @@ struct Bound {
     data_type: DataType,
     function: Box<dyn AudioCall>,
     engine: Arc<Engine>,
-    scope: Arc<Scope>,
+    settings: Settings,
 }
 
 impl Call {
@@ -61,14 +32,14 @@ impl Call {
         data_type: DataType,
         function: Box<dyn AudioCall>,
         engine: &Arc<Engine>,
-        scope: &Arc<Scope>,
+        settings: &Settings,
     ) -> Self {
         Self(Arc::new(Bound {
             name,
             data_type,
             function,
             engine: Arc::clone(engine),
-            scope: Arc::clone(scope),
+            settings: settings.clone(),
         }))
     }
 
@@ -139,12 +110,12 @@ impl Call {
 
 impl Bound {
     fn recover(&self, audio: Option<&AudioRef>, error: Error) -> Result<ArrayRef> {
-        if let Some(description) = self.function.describe(&error).filter(|_| is_unreadable(&error))
+        if let Some(description) = self.function.describe(&error).filter(|_| error.is_unreadable())
         {
             return Ok(description);
         }
-        match &self.scope.settings.observer {
-            None => self.scope.tolerate(error)?,
+        match &self.settings.observer {
+            None => self.settings.tolerate(error)?,
             // In a job, a file that has gone is a passing fault, which must not be put down to the recording.
             Some(observer)
                 if error.kind() == ErrorKind::Data

@@ -19,7 +19,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use itertools::Itertools;
 
-use super::call::{Call, Scope};
+use super::call::Call;
 use super::guards::{Occurrence, has_call, occurrences};
 use super::node::Inference;
 use crate::query::functions::Udf;
@@ -34,7 +34,7 @@ impl AnalyzerRule for LiftCalls {
     }
 
     fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        let mut lifter = Lifter { scope: Scope::new(Settings::of(config)), nodes: 0 };
+        let mut lifter = Lifter { settings: Settings::of(config), nodes: 0 };
         let mut any_call = false;
         // Every function's options are checked here, so that a wrong one is refused before any work.
         plan.apply_with_subqueries(|plan| {
@@ -58,7 +58,7 @@ struct Lifted {
 }
 
 struct Lifter {
-    scope: Arc<Scope>,
+    settings: Settings,
     nodes: usize,
 }
 
@@ -163,7 +163,7 @@ impl Lifter {
             };
             self.nodes += 1;
             let (argument, output) =
-                (format!("__audio_{}", self.nodes), format!("__{}_{}", call.name(), self.nodes));
+                (format!("__argument_{}", self.nodes), format!("__{}_{}", call.name(), self.nodes));
             let is_for_all_rows = guard.is_none() && !expr.is_volatile();
             // A NULL argument costs nothing, which is how rows that do not need the call skip it.
             let audio = match guard {
@@ -247,7 +247,7 @@ impl Lifter {
             }
         };
         let options = function.options_in(arguments).map(constant).transpose()?;
-        Ok(function.bind(options.as_ref(), &self.scope)?)
+        Ok(function.bind(options.as_ref(), &self.settings)?)
     }
 }
 

@@ -24,7 +24,7 @@ use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
-pub use self::call::{Call, Scope};
+pub use self::call::Call;
 use self::exec::InferenceExec;
 pub use self::lift::LiftCalls;
 use self::node::Inference;

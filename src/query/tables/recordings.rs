@@ -19,12 +19,11 @@ use itertools::Itertools;
 
 use crate::error::Result;
 use crate::query::engine::Engine;
-use crate::query::inference::Scope;
 use crate::query::settings::Settings;
 use crate::sources::Resolver;
 use crate::sources::columns::{KEY, Projection, SHARD};
-use crate::sources::layouts::Shard;
-use crate::sources::record::{Entry, read_all};
+use crate::sources::layouts::{Corpus, Shard};
+use crate::sources::record::{Entry, Record, read_all};
 
 /// Batches start small, so that the first rows come at once, and double up to the largest.
 const FIRST_BATCH: usize = 16;
@@ -39,12 +38,12 @@ pub struct Recordings {
 }
 
 impl Recordings {
-    pub fn table(
-        shards: Vec<Arc<dyn Shard>>,
-        schema: SchemaRef,
-        engine: &Engine,
-    ) -> Arc<dyn TableProvider> {
-        Arc::new(Self { shards, schema, resolver: Arc::clone(&engine.resolver) })
+    pub fn table(corpus: &Corpus, schema: SchemaRef, engine: &Engine) -> Arc<dyn TableProvider> {
+        Arc::new(Self {
+            shards: corpus.shards().cloned().collect(),
+            schema,
+            resolver: Arc::clone(&engine.resolver),
+        })
     }
 }
 
@@ -99,7 +98,7 @@ impl TableProvider for Recordings {
             on_keys,
             limit,
             resolver: Arc::clone(&self.resolver),
-            scope: Scope::new(Settings::of(session.config_options())),
+            settings: Settings::of(session.config_options()),
         };
         // A limit is met from the first shards alone.
         let count = if limit.is_some() {
@@ -165,7 +164,7 @@ struct Scan {
     on_keys: Sieve,
     limit: Option<usize>,
     resolver: Arc<Resolver>,
-    scope: Arc<Scope>,
+    settings: Settings,
 }
 
 impl Scan {
@@ -195,10 +194,11 @@ impl Scan {
                 let batch = batch.into_iter().map(|(_, entry)| entry).take(left).collect_vec();
 
                 let records = read_all(&batch, shard.name(), &wanted, &self.resolver)?;
-                let errors = records.iter().filter_map(|record| record.error.clone());
-                errors
-                    .chain(damage.into_iter().filter_map(|entry| entry.error))
-                    .try_for_each(|error| self.scope.tolerate(error))?;
+                records.iter().try_for_each(|record| self.report(record))?;
+                damage
+                    .into_iter()
+                    .filter_map(|entry| entry.error)
+                    .try_for_each(|error| self.settings.tolerate(error))?;
                 left -= records.len();
                 if !send(self.projection.batch(&records)?) || left == 0 {
                     return Ok(());
@@ -207,6 +207,15 @@ impl Scan {
             }
         }
         Ok(())
+    }
+
+    /// In a job, a bad row that is joined to a recording by its shard and key fails that recording.
+    fn report(&self, record: &Record) -> Result<()> {
+        let Some(error) = &record.error else { return Ok(()) };
+        match &self.settings.observer {
+            Some(observer) if observer.fail(&record.shard, &record.key, error) => Ok(()),
+            _ => self.settings.tolerate(error.clone()),
+        }
     }
 }
 

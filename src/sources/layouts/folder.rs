@@ -7,18 +7,19 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 
-use super::samples::{Fields, Sample, audio_rank, columns_of, owner, split_suffix};
+use super::manifest::{lines, split_word};
+use super::samples::{
+    Fields, Sample, TEXT, audio_rank, columns_of, folder_of, owner, split_suffix,
+};
 use super::{Choice, Entries, Layout, Shard, stamp_of};
-use crate::error::{About, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::sources::Resolver;
 use crate::sources::columns::Columns;
 use crate::sources::pattern::{Listing, is_litter};
-use crate::sources::record::{AUDIO, Cell, Entry, Unread, Value, Wanted, decode_text};
+use crate::sources::record::{AUDIO, Cell, Entry, Unread, Value, Wanted};
 use crate::sources::reference::Stretch;
 use crate::sources::store::{Depth, File};
 
-/// The transcript's column, in every layout that does not name its own.
-pub const TEXT: &str = "text";
 const CHAPTER_SUFFIX: &str = ".trans.txt";
 
 pub struct Folder;
@@ -81,11 +82,6 @@ fn neighbours(listing: &Listing, files: &[File], audio: &[usize]) -> Result<Vec<
         }));
     }
     Ok(found)
-}
-
-/// With its trailing slash, if it is not the root.
-fn folder_of(name: &str) -> &str {
-    &name[..name.rfind('/').map_or(0, |slash| slash + 1)]
 }
 
 struct Grouped {
@@ -169,15 +165,13 @@ impl Grouped {
     }
 
     /// The lines `ID TEXT` of the chapter transcripts beside `sample`.
-    fn transcripts(&self, sample: &Sample) -> Result<HashMap<String, String>> {
+    fn transcripts(&self, sample: &Sample, resolver: &Resolver) -> Result<HashMap<String, String>> {
         let mut transcripts = HashMap::new();
         for file in self.chapters_of(sample) {
-            let text = decode_text(&file.location.read()?).about(&file.location)?;
-            let lines = text
-                .lines()
-                .map(str::trim)
-                .map(|line| line.split_once(char::is_whitespace).unwrap_or((line, "")));
-            transcripts.extend(lines.map(|(id, text)| (id.into(), text.trim_start().into())));
+            for (_, line) in lines(resolver.read_text(&file.location)?) {
+                let (id, text) = split_word(&line);
+                transcripts.insert(id.into(), text.into());
+            }
         }
         Ok(transcripts)
     }
@@ -209,8 +203,9 @@ impl Shard for Files {
         Ok(Some(columns))
     }
 
-    fn entries(&self, _: &Arc<Resolver>, wanted: &Wanted) -> Result<Entries> {
+    fn entries(&self, resolver: &Arc<Resolver>, wanted: &Wanted) -> Result<Entries> {
         let (grouped, text): (_, Arc<str>) = (Arc::clone(&self.0), TEXT.into());
+        let resolver = Arc::clone(resolver);
         let wants_chapters = wanted.has(TEXT) && !grouped.chapters.is_empty();
         let (mut open_folder, mut transcripts) = (None, Ok(HashMap::new()));
         Ok(Box::new((0..grouped.samples.len()).map(move |position| {
@@ -220,7 +215,7 @@ impl Shard for Files {
                 let folder = folder_of(&sample.key);
                 if open_folder.as_deref() != Some(folder) {
                     (open_folder, transcripts) =
-                        (Some(folder.to_owned()), grouped.transcripts(sample));
+                        (Some(folder.to_owned()), grouped.transcripts(sample, &resolver));
                 }
                 let cell = match &transcripts {
                     Ok(lines) => lines

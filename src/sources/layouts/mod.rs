@@ -1,16 +1,30 @@
 //! The ways in which corpora are laid out. Each is a [`Layout`] that finds its [`Shard`]s in a listing.
 
+mod delimited;
+pub mod derived;
 mod folder;
+mod json;
+mod kaldi;
+mod lhotse;
+mod ljspeech;
+mod manifest;
+mod nemo;
+mod parquet;
+mod paths;
 mod samples;
+mod table;
 mod webdataset;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hasher;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
+use twox_hash::XxHash3_128;
 
+pub use self::parquet::Roles;
+use self::samples::has_tar_suffix;
 use super::Resolver;
 use super::columns::Columns;
 use super::pattern::{self, Listing};
@@ -63,7 +77,17 @@ pub enum Choice {
 
 /// The layouts of this layer, in the order in which they get to claim files.
 pub fn built_in() -> Vec<Arc<dyn Layout>> {
-    vec![Arc::new(webdataset::WebDataset), Arc::new(folder::Folder)]
+    vec![
+        Arc::new(webdataset::WebDataset),
+        Arc::new(parquet::Parquet),
+        Arc::new(kaldi::Kaldi),
+        Arc::new(table::CommonVoice),
+        Arc::new(ljspeech::LjSpeech),
+        Arc::new(table::AudioFolder),
+        Arc::new(lhotse::Lhotse),
+        Arc::new(nemo::Nemo),
+        Arc::new(folder::Folder),
+    ]
 }
 
 /// The shards that some input means.
@@ -74,6 +98,11 @@ pub struct Corpus {
 }
 
 impl Corpus {
+    /// Shards that are all in one layout.
+    pub fn of(shards: Vec<Arc<dyn Shard>>) -> Self {
+        Self { shards: shards.into_iter().map(|shard| ("", shard)).collect() }
+    }
+
     /// Finds the shards of `inputs`, in the layout called `forced` or else in any of `layouts`.
     pub fn find(
         inputs: &[String],
@@ -136,6 +165,21 @@ impl Corpus {
         columns.add(&AUDIO.into(), AudioRef::data_type());
         Ok(columns.into_schema())
     }
+}
+
+/// `entries`, with `~2`, `~3` and so on after a key that has been seen, so that no row is lost.
+pub fn unique_keys(entries: Entries) -> Entries {
+    let mut seen: HashMap<u128, u32> = HashMap::new();
+    Box::new(entries.map_ok(move |mut entry| {
+        while let count @ 2.. = *seen
+            .entry(XxHash3_128::oneshot(entry.key.as_bytes()))
+            .and_modify(|count| *count += 1)
+            .or_insert(1)
+        {
+            entry.key = format!("{}~{count}", entry.key);
+        }
+        entry
+    }))
 }
 
 /// A hash of the names, sizes and stamps of `files`.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 
+use super::derived::{VAD_FIELD, vad_type};
 use crate::error::{ErrorKind, Result};
 use crate::sources::Resolver;
 use crate::sources::columns::{Columns, column_name};
@@ -19,6 +20,30 @@ const AUDIO_SUFFIXES: [&str; 40] = [
     "mpga", "nist", "oga", "rf64", "shn", "sph", "spx", "tta", "w64", "wave", "weba", "webm",
     "wma", "wv",
 ];
+
+/// The transcript's column, in every layout that does not name its own.
+pub const TEXT: &str = "text";
+
+/// With its trailing slash, if it is not the root.
+pub fn folder_of(path: &str) -> &str {
+    &path[..path.rfind('/').map_or(0, |slash| slash + 1)]
+}
+
+pub fn file_name(path: &str) -> &str {
+    &path[folder_of(path).len()..]
+}
+
+/// In any case.
+pub fn has_suffix(path: &str, suffixes: &[&str]) -> bool {
+    suffixes.iter().any(|suffix| {
+        path.get(path.len().saturating_sub(suffix.len())..)
+            .is_some_and(|end| end.eq_ignore_ascii_case(suffix))
+    })
+}
+
+pub fn has_tar_suffix(path: &str) -> bool {
+    has_suffix(path, &[".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.xz", ".tar.bz2"])
+}
 
 /// A path without its last suffix, and that suffix.
 pub fn split_suffix(path: &str) -> (&str, &str) {
@@ -49,7 +74,7 @@ pub fn group(names: &[&str]) -> Vec<Sample> {
     let mut groups: Vec<(&str, Vec<usize>)> = Vec::new();
     let mut positions = HashMap::new();
     for (index, name) in names.iter().enumerate() {
-        let last_part = name.rfind('/').map_or(0, |slash| slash + 1);
+        let last_part = folder_of(name).len();
         let key = &name[..name[last_part..].find('.').map_or(name.len(), |dot| last_part + dot)];
         // A file with no suffix, such as README, is in no sample.
         if key.len() < name.len() {
@@ -102,7 +127,7 @@ fn split_by_stem(key: &str, members: &[usize], names: &[&str], fields: &mut Fiel
 
 /// The longest of `stems` that `name` starts with, before a dot, and the field after that dot.
 pub fn owner<'a>(name: &'a str, stems: &HashMap<&str, usize>) -> Option<(usize, &'a str)> {
-    let last_part = name.rfind('/').map_or(0, |slash| slash + 1);
+    let last_part = folder_of(name).len();
     let dots = name.rmatch_indices('.').map(|(dot, _)| dot).take_while(|&dot| dot > last_part);
     dots.into_iter().find_map(|dot| Some((*stems.get(&name[..dot])?, &name[dot + 1..])))
 }
@@ -136,10 +161,7 @@ pub fn columns_of(entries: impl Iterator<Item = Entry>, resolver: &Resolver) -> 
             Cell::Audio(..) => AudioRef::data_type(),
             Cell::Broken(_) if *name == *AUDIO => AudioRef::data_type(),
             Cell::Broken(_) => DataType::Null,
-            // Whatever the first ones hold, `vad.npy` is a list of pairs.
-            Cell::Side(..) if *name == *"vad.npy" => {
-                DataType::new_list(DataType::new_list(DataType::Float64, true), true)
-            }
+            Cell::Side(..) if *name == *VAD_FIELD => vad_type(),
             Cell::Side(_, suffix) => match type_of_field(suffix) {
                 Some(data_type) if data_type != DataType::Int64 => data_type,
                 _ if *sampled

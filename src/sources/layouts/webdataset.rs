@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::samples::{self, Sample, audio_rank, columns_of};
+use super::samples::{self, Sample, audio_rank, columns_of, has_tar_suffix};
 use super::{Choice, Entries, Layout, Shard, stamp_of};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sources::Resolver;
@@ -13,7 +13,7 @@ use crate::sources::columns::Columns;
 use crate::sources::pattern::Listing;
 use crate::sources::record::{Cell, Entry, Unread, Wanted};
 use crate::sources::reference::{Place, Stretch};
-use crate::sources::store::{File, display_uri};
+use crate::sources::store::{File, Location, display_uri};
 use crate::sources::tar_index::TarIndex;
 
 pub struct WebDataset;
@@ -45,13 +45,6 @@ impl Layout for WebDataset {
     }
 }
 
-pub fn has_tar_suffix(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    [".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.xz", ".tar.bz2"]
-        .iter()
-        .any(|suffix| name.ends_with(suffix))
-}
-
 fn looks_like_tar(file: &File, resolver: &Resolver) -> Result<bool> {
     if audio_rank(&file.name).is_some() {
         return Ok(false);
@@ -79,6 +72,10 @@ impl Tar {
         file.location = file.location.canonical().unwrap_or(file.location);
         file.name = file.location.name();
         Self { name: file.location.uri().into(), file, may_be_derived, sampled: Mutex::new(None) }
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.file.location
     }
 
     fn index(&self, resolver: &Resolver) -> Result<Arc<TarIndex>> {

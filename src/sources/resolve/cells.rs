@@ -35,10 +35,6 @@ impl ParquetFile {
         self.metadata.schema()
     }
 
-    pub fn rows(&self) -> u64 {
-        self.metadata.metadata().file_metadata().num_rows() as u64
-    }
-
     /// All rows, with the leaf columns whose paths `wanted` accepts.
     pub fn read(&self, wanted: impl Fn(&[String]) -> bool) -> Result<Batches> {
         self.read_groups((0..self.metadata.metadata().num_row_groups()).collect(), &wanted)

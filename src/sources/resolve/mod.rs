@@ -17,6 +17,7 @@ use self::pcm::Pcm;
 use super::cache::Cache;
 use super::extent::Extent;
 use super::pages::{Pager, Pages};
+use super::record::decode_text;
 use super::reference::{AudioRef, Kind, Place, Source, Stretch};
 use super::spool::{Coding, Spool};
 use super::store::{Location, Meta};
@@ -91,6 +92,14 @@ impl Resolver {
             }
             _ => Ok((bytes, Kind::Range)),
         }
+    }
+
+    /// The text of a file, which may be gzip.
+    pub fn read_text(&self, location: &Location) -> Result<String> {
+        let bytes = self
+            .open_inflated(location, self.meta(location, None)?)
+            .and_then(|(bytes, _)| bytes.to_vec());
+        bytes.and_then(|bytes| decode_text(&bytes)).about(location)
     }
 
     fn meta(&self, location: &Location, known: Option<Meta>) -> Result<Meta> {

@@ -1,0 +1,97 @@
+//! A job's folder as the input of another: each committed row is a recording.
+
+use std::hash::Hasher;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::files::Table;
+use super::log::Log;
+use super::marker::PartFile;
+use super::plan::SRC_KEY;
+use super::publish::Survey;
+use crate::error::{Error, Result};
+use crate::sources::columns::{Columns, KEY};
+use crate::sources::layouts::{Choice, Entries, Layout, Roles, Shard, unique_keys};
+use crate::sources::record::Wanted;
+use crate::sources::store::Location;
+use crate::sources::{JOB_FOLDER, Listing, Resolver};
+
+pub struct JobFolder;
+
+impl Layout for JobFolder {
+    fn name(&self) -> &'static str {
+        "job"
+    }
+
+    fn claim(&self, listing: &mut Listing, _: &Resolver, _: Choice) -> Result<Vec<Arc<dyn Shard>>> {
+        if !listing.is_whole
+            || !listing.files.iter().any(|file| file.name.starts_with(&format!("{JOB_FOLDER}/")))
+        {
+            return Ok(Vec::new());
+        }
+        listing.files.clear();
+        let (log, job) = Log::open_job(&listing.root.uri())?;
+        let (table, survey) =
+            (Table::data(&job.schema.0, &job.partition_by)?, Survey::take(&log.folder)?);
+        let located = |file: &PartFile| {
+            Ok::<_, Error>((file.clone(), survey.locate(&log.folder, file)?.location.clone()))
+        };
+        let files = log.parts.values().flat_map(|part| &part.data).map(located).try_collect()?;
+        Ok(vec![Arc::new(Rows {
+            name: listing.root.uri().into(),
+            roles: Roles::new(&table.schema, &[KEY, SRC_KEY]),
+            table,
+            files,
+        })])
+    }
+}
+
+struct Rows {
+    name: Arc<str>,
+    table: Table,
+    roles: Roles,
+    files: Vec<(PartFile, Location)>,
+}
+
+impl Shard for Rows {
+    fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    fn bytes(&self) -> Option<u64> {
+        None
+    }
+
+    /// A part's files never change, so their names say what the rows are.
+    fn stamp(&self) -> Option<u64> {
+        let mut hasher = twox_hash::XxHash3_64::new();
+        self.files.iter().for_each(|(file, _)| hasher.write(file.path.as_bytes()));
+        Some(hasher.finish())
+    }
+
+    fn columns(&self, _: &Resolver) -> Result<Option<Columns>> {
+        Ok(Some(self.roles.columns(&self.table.schema)))
+    }
+
+    fn entries(&self, resolver: &Arc<Resolver>, wanted: &Wanted) -> Result<Entries> {
+        let shared = Arc::new((
+            self.table.clone(),
+            self.roles.clone(),
+            wanted.clone(),
+            Arc::clone(resolver),
+        ));
+        let of_file = move |(file, location): (PartFile, Location)| {
+            let shared = Arc::clone(&shared);
+            let batches = shared.0.read(&file, &location, &shared.3)?;
+            let entries = batches.map(move |batch| {
+                let (_, roles, wanted, resolver) = &*shared;
+                roles.entries(&batch?, 0, &location, wanted, resolver)
+            });
+            Ok::<_, Error>(entries.flatten_ok())
+        };
+        Ok(unique_keys(Box::new(
+            self.files.clone().into_iter().map(of_file).flatten_ok().map(Result::flatten),
+        )))
+    }
+}

@@ -1,0 +1,192 @@
+//! WhisperSpeech's derived shards: one tar of results, such as VAD, for each tar of audio.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use itertools::Itertools;
+
+use super::webdataset::Tar;
+use super::{Entries, Shard, has_tar_suffix};
+use crate::error::{Error, Result};
+use crate::sources::Resolver;
+use crate::sources::columns::Columns;
+use crate::sources::pattern;
+use crate::sources::record::{Entry, Wanted};
+use crate::sources::store::{File, Location};
+
+pub const VAD_FIELD: &str = "vad.npy";
+
+/// Segments are pairs of seconds, whatever shape an empty array was saved in.
+pub fn vad_type() -> DataType {
+    DataType::new_list(DataType::new_list(DataType::Float64, true), true)
+}
+
+/// Which derived shards, and where.
+pub struct Naming<'a> {
+    /// `vad`, or `base.en-txt`.
+    pub kind: &'a str,
+    /// A folder that holds them, if they do not lie with the audio.
+    pub folder: Option<Location>,
+}
+
+impl Naming<'_> {
+    /// Where the derived shard of the tar at `audio` may be, the usual place first.
+    pub fn places(&self, audio: &Location) -> Result<Vec<Location>> {
+        let (name, kind) = (audio.name(), self.kind);
+        let stem = [".tar.gz", ".tgz", ".tar"]
+            .iter()
+            .find_map(|suffix| name.strip_suffix(suffix))
+            .unwrap_or(&name);
+        let mut places = Vec::new();
+        // `x-flac-000` becomes `x-vad-000`.
+        let mut words = stem.split('-').collect_vec();
+        if let Some(at) = words
+            .iter()
+            .rposition(|word| matches!(*word, "flac" | "raw" | "audio"))
+            .filter(|_| words.len() > 1)
+        {
+            words[at] = kind;
+            places.push(
+                self.folder
+                    .clone()
+                    .unwrap_or(audio.parent())
+                    .join(&format!("{}.tar.gz", words.join("-")))?,
+            );
+        }
+        // `D/audio/x.tar` becomes `D/vad/x.tar.gz`.
+        if let Some(folder) = &self.folder {
+            places.extend([
+                folder.join(&format!("{stem}.tar.gz"))?,
+                folder.join(&format!("{kind}/{stem}.tar.gz"))?,
+            ]);
+        } else if audio.parent().name() == "audio" {
+            places.push(audio.parent().parent().join(&format!("{kind}/{stem}.tar.gz"))?);
+        }
+        places.retain(|place| place.uri() != audio.uri());
+        Ok(places)
+    }
+
+    fn find(&self, audio: &Location) -> Result<File> {
+        let places = self.places(audio)?;
+        for location in &places {
+            if let Some(meta) = location.stat()? {
+                return Ok(File { name: location.name(), location: location.clone(), meta });
+            }
+        }
+        let hint = match places.first() {
+            Some(place) => format!("expected {place}"),
+            None => "it is not named x-flac-000.tar, x-raw-000.tar, x-audio-000.tar or audio/x.tar"
+                .into(),
+        };
+        Err(Error::invalid(format!("{audio} has no {} shard: {hint}", self.kind)))
+    }
+}
+
+/// The derived shards of the tars in `inputs`, under the names of those. With `check`, each is
+/// compared with its audio shard, and a key that only one of them has is reported.
+pub fn find(
+    inputs: &[String],
+    naming: &Naming<'_>,
+    check: bool,
+    resolver: &Resolver,
+) -> Result<Vec<Arc<dyn Shard>>> {
+    let mut shards: Vec<Arc<dyn Shard>> = Vec::new();
+    let beside = Naming { kind: naming.kind, folder: None };
+    for file in pattern::list(inputs)?
+        .into_iter()
+        .flat_map(|listing| listing.files)
+        .filter(|file| has_tar_suffix(&file.name))
+    {
+        // A folder of audio shards may hold derived ones too. Most show it by their names.
+        let may_be_derived = file.name.ends_with(".tar.gz");
+        let audio = Tar::new(file, may_be_derived);
+        if may_be_derived && beside.places(audio.location())?.is_empty() {
+            continue;
+        }
+        let derived = match naming.find(audio.location()) {
+            Err(_) if may_be_derived && audio.columns(resolver)?.is_none() => continue,
+            derived => Tar::new(derived?, false),
+        };
+        shards.push(Arc::new(Derived { audio, derived, is_vad: naming.kind == "vad", check }));
+    }
+    match shards.is_empty() {
+        true => Err(Error::invalid(format!(
+            "{}: no audio shards, so no derived ones",
+            inputs.join(", ")
+        ))),
+        false => Ok(shards),
+    }
+}
+
+struct Derived {
+    audio: Tar,
+    derived: Tar,
+    is_vad: bool,
+    check: bool,
+}
+
+impl Shard for Derived {
+    fn name(&self) -> &Arc<str> {
+        self.audio.name()
+    }
+
+    fn bytes(&self) -> Option<u64> {
+        self.derived.bytes()
+    }
+
+    fn stamp(&self) -> Option<u64> {
+        self.derived.stamp()
+    }
+
+    fn columns(&self, resolver: &Resolver) -> Result<Option<Columns>> {
+        let mut columns = self.derived.columns(resolver)?;
+        if self.is_vad {
+            columns.get_or_insert_default().add(&VAD_FIELD.into(), vad_type());
+        }
+        Ok(columns)
+    }
+
+    fn entries(&self, resolver: &Arc<Resolver>, wanted: &Wanted) -> Result<Entries> {
+        let entries = self.derived.entries(resolver, wanted)?;
+        if !self.check {
+            return Ok(entries);
+        }
+        let mut entries: Vec<Entry> = entries.try_collect()?;
+        let recordings: Vec<String> = self
+            .audio
+            .entries(resolver, &Wanted::default())?
+            .map_ok(|entry| entry.key)
+            .filter_ok(|key| !key.is_empty())
+            .try_collect()?;
+        let (audio, derived) = (self.audio.location().name(), self.derived.location());
+
+        let known: HashSet<&String> = recordings.iter().collect();
+        let extra = entries
+            .iter()
+            .filter(|entry| !entry.is_damage() && !known.contains(&entry.key))
+            .map(|entry| &entry.key)
+            .collect_vec();
+        if !extra.is_empty() {
+            tracing::warn!(
+                "{derived}: {} keys are not in {audio}: {}",
+                extra.len(),
+                extra.iter().take(5).join(", ")
+            );
+        }
+        let is_whole = |entry: &Entry| {
+            !self.is_vad
+                || entry.error.is_some()
+                || entry.cells.iter().any(|(name, _)| **name == *VAD_FIELD)
+        };
+        entries.retain(|entry| entry.is_damage() || is_whole(entry));
+        let present: HashSet<String> = entries.iter().map(|entry| entry.key.clone()).collect();
+        let missing = |key: String| Entry {
+            error: Some(Error::data(format!("{derived} lacks the key {key}"))),
+            key,
+            ..Entry::default()
+        };
+        entries.extend(recordings.into_iter().filter(|key| !present.contains(key)).map(missing));
+        Ok(Box::new(entries.into_iter().map(Ok)))
+    }
+}

@@ -1,0 +1,137 @@
+//! Small text files that go with a corpus: lists of keys, and speaker turns.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use itertools::Itertools;
+
+use super::{Resolver, pattern};
+use crate::error::{About, Error, Result};
+
+struct Line {
+    file: Arc<str>,
+    number: usize,
+    text: String,
+}
+
+/// The lines that are not blank, trimmed, of the files in `inputs`. From a folder, only those with `suffix`.
+fn lines(inputs: &[String], suffix: &str, resolver: &Resolver) -> Result<Vec<Line>> {
+    let (mut lines, mut files) = (Vec::new(), 0);
+    for listing in pattern::list(inputs)? {
+        for file in listing
+            .files
+            .iter()
+            .filter(|file| !listing.is_whole || file.name.to_lowercase().ends_with(suffix))
+        {
+            let (text, uri): (_, Arc<str>) =
+                (resolver.read_text(&file.location)?, file.location.uri().into());
+            let filled =
+                (1..).zip(text.lines().map(str::trim)).filter(|(_, text)| !text.is_empty());
+            lines.extend(filled.map(|(number, text)| Line {
+                file: Arc::clone(&uri),
+                number,
+                text: text.into(),
+            }));
+            files += 1;
+        }
+    }
+    match files {
+        0 => Err(Error::invalid(format!("{}: no {suffix} files found", inputs.join(", ")))),
+        _ => Ok(lines),
+    }
+}
+
+fn texts<'a>(values: impl Iterator<Item = &'a str>) -> ArrayRef {
+    Arc::new(StringArray::from_iter_values(values))
+}
+
+/// `line`, `number` and `file`.
+pub fn read_lines(inputs: &[String], resolver: &Resolver) -> Result<RecordBatch> {
+    let lines = lines(inputs, ".txt", resolver)?;
+    let numbers = Int64Array::from_iter_values(lines.iter().map(|line| line.number as i64));
+    let columns = [
+        ("line", texts(lines.iter().map(|line| &*line.text))),
+        ("number", Arc::new(numbers) as ArrayRef),
+        ("file", texts(lines.iter().map(|line| &*line.file))),
+    ];
+    RecordBatch::try_from_iter(columns).map_err(Error::internal)
+}
+
+/// `key`, `channel`, `tstart`, `tend`, `speaker` and `file`, from the SPEAKER lines of RTTM files.
+pub fn read_rttm(inputs: &[String], resolver: &Resolver) -> Result<RecordBatch> {
+    let lines = lines(inputs, ".rttm", resolver)?;
+    let turn = |line| {
+        Turn::parse(line).about(format_args!(
+            "{}: line {}",
+            super::store::display_uri(&line.file),
+            line.number
+        ))
+    };
+    let turns: Vec<Turn<'_>> = lines.iter().map(turn).flatten_ok().try_collect()?;
+    let times = |time: fn(&Turn<'_>) -> f64| {
+        Arc::new(Float64Array::from_iter_values(turns.iter().map(time))) as ArrayRef
+    };
+    let columns = [
+        ("key", texts(turns.iter().map(|turn| turn.key))),
+        ("channel", Arc::new(turns.iter().map(|turn| turn.channel).collect::<Int64Array>())),
+        ("tstart", times(|turn| turn.start)),
+        ("tend", times(|turn| turn.start + turn.seconds)),
+        ("speaker", texts(turns.iter().map(|turn| turn.speaker))),
+        ("file", texts(turns.iter().map(|turn| turn.file))),
+    ];
+    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, column)| (name, column, true)))
+        .map_err(Error::internal)
+}
+
+struct Turn<'a> {
+    key: &'a str,
+    channel: Option<i64>,
+    start: f64,
+    seconds: f64,
+    speaker: &'a str,
+    file: &'a str,
+}
+
+impl<'a> Turn<'a> {
+    /// The types of line in the format, other than SPEAKER.
+    const OTHERS: [&'static str; 13] = [
+        "SPKR-INFO",
+        "SEGMENT",
+        "NOSCORE",
+        "NO_RT_METADATA",
+        "LEXEME",
+        "NON-LEX",
+        "NON-SPEECH",
+        "FILLER",
+        "EDIT",
+        "IP",
+        "SU",
+        "CB",
+        "A/P",
+    ];
+
+    /// `None` for a comment, or a line of another type.
+    fn parse(line: &'a Line) -> Result<Option<Self>> {
+        let seconds = |text: &str| {
+            let number =
+                text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+            number.ok_or_else(|| Error::data(format!("'{text}' is not a number of seconds")))
+        };
+        match line.text.split_whitespace().collect_vec()[..] {
+            [kind, key, channel, start, length, _, _, speaker, ..]
+                if kind.eq_ignore_ascii_case("SPEAKER") =>
+            {
+                Ok(Some(Self {
+                    key,
+                    channel: channel.parse().ok(),
+                    start: seconds(start)?,
+                    seconds: seconds(length)?,
+                    speaker,
+                    file: &line.file,
+                }))
+            }
+            [kind, ..] if kind.starts_with([';', '#']) || Self::OTHERS.contains(&kind) => Ok(None),
+            _ => Err(Error::data("expected SPEAKER file channel start duration <NA> <NA> speaker")),
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! earrow as its users meet it: the binary in a scratch folder, and SQL through a session.
+//!
+//! These tests make their own audio. They fetch whisper-tiny, Silero and ONNX Runtime on first use.
+//! Comparisons with other programs on real corpora are in `tests/reference`.
+
+mod cli;
+mod codecs;
+mod commits;
+mod conformance;
+mod derived;
+mod fields;
+mod functions;
+mod inference;
+mod jobs;
+mod manifests;
+mod recipes;
+mod shards;
+mod support;
+mod transcribe;
