@@ -43,7 +43,7 @@ RECORDINGS = {
 def speak(voice: PiperVoice, sentences: list[str]) -> NDArray[np.float32]:
     # Without noise, the same text gives the same sound every time.
     config = SynthesisConfig(noise_scale=0.0, noise_w_scale=0.0, volume=0.5)
-    pause = np.zeros(int(PAUSE_SECONDS * RATE), np.float32)
+    pause: NDArray[np.float32] = np.zeros(int(PAUSE_SECONDS * RATE), np.float32)
     pieces = [pause]
     for sentence in sentences:
         for chunk in voice.synthesize(sentence, config):

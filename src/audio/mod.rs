@@ -5,7 +5,7 @@ mod mel;
 mod mono;
 mod resample;
 
-pub use decode::{Decoder, Format};
+pub use decode::{Decoder, Format, RATES};
 pub use mel::WhisperMel;
 pub use mono::decode_mono;
 pub use resample::Resampler;

@@ -7,6 +7,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 
+use crate::audio::RATES;
 use crate::error::{Error, Result};
 
 /// `{name: value, …}`. A NULL value means the default.
@@ -47,6 +48,12 @@ impl Options {
         Ok(Self { function, values })
     }
 
+    /// These, and `more`.
+    pub fn with<'a>(mut self, more: impl Iterator<Item = (&'a str, &'a ScalarValue)>) -> Self {
+        self.values.extend(more.map(|(name, value)| (name.into(), value.clone())));
+        self
+    }
+
     pub fn text(&self, name: &str) -> Result<Option<&str>> {
         self.get(name)
             .map(|value| {
@@ -83,6 +90,17 @@ impl Options {
 
     pub fn seconds(&self, name: &str) -> Result<Option<f64>> {
         self.number(name, 0.0.., "a number of seconds")
+    }
+
+    /// A sample rate.
+    pub fn rate(&self, name: &str) -> Result<Option<u32>> {
+        let (lowest, highest) = (*RATES.start(), *RATES.end());
+        let rate = self.number(
+            name,
+            f64::from(lowest)..=f64::from(highest),
+            &format!("from {lowest} to {highest} Hz"),
+        )?;
+        Ok(rate.map(|rate| rate.round() as u32))
     }
 
     /// The longest that a piece of audio may be.

@@ -1,5 +1,6 @@
 //! From a file to the packets of its sound track, and which of their frames are real audio.
 
+use std::collections::VecDeque;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 
@@ -12,7 +13,7 @@ use symphonia::core::packet::Packet;
 use symphonia::core::units::{Duration, Timestamp};
 
 use super::pcm::{FRAMES_PER_PACKET, RawPcm};
-use super::{Encoded, mp4, opus, read_at};
+use super::{Encoded, aac, mp4, opus, read_at};
 use crate::audio::{AudioError, Result};
 
 /// Formats that are known by their first bytes and not built in. They must not reach Symphonia,
@@ -49,6 +50,8 @@ pub struct Demuxer {
     exact_durations: bool,
     delay_left: u64,
     padding: Option<Padding>,
+    /// Packets that were read to tell what the stream is.
+    ahead: VecDeque<Packet>,
     restart: bool,
 }
 
@@ -102,7 +105,22 @@ impl Demuxer {
             let rate = demuxer.parameters.sample_rate.unwrap_or(0);
             demuxer.delay_left = (seconds * f64::from(rate)).round() as u64;
         }
+        if demuxer.parameters.codec == id::CODEC_ID_AAC {
+            demuxer.inspect_aac()?;
+        }
         Ok(demuxer)
+    }
+
+    fn inspect_aac(&mut self) -> Result<()> {
+        let packets = std::iter::from_fn(|| self.next_packet().transpose())
+            .take(aac::FIRST_PACKETS)
+            .collect::<Result<Vec<_>>>()?;
+        if aac::is_high_efficiency(self.parameters.extra_data.as_deref(), &packets) {
+            return Err(AudioError::Unsupported("HE-AAC".into()));
+        }
+        self.delay_left = aac::faac_delay(&packets).unwrap_or(self.delay_left);
+        self.ahead = packets.into();
+        Ok(())
     }
 
     fn new(packets: Packets, parameters: AudioCodecParameters, length: Length) -> Self {
@@ -113,6 +131,7 @@ impl Demuxer {
             exact_durations: true,
             delay_left: 0,
             padding: None,
+            ahead: VecDeque::new(),
             restart: false,
         }
     }
@@ -148,6 +167,9 @@ impl Demuxer {
     }
 
     pub fn next_packet(&mut self) -> Result<Option<Packet>> {
+        if let Some(packet) = self.ahead.pop_front() {
+            return Ok(Some(packet));
+        }
         loop {
             let (reader, track) = match &mut self.packets {
                 Packets::Symphonia { reader, track } => (reader, track),
@@ -182,12 +204,14 @@ impl Demuxer {
     /// How many frames `packet` decodes to, or 0 if the container does not say.
     pub fn frames_in(&self, packet: &Packet) -> u64 {
         const MAX_PACKET_FRAMES: u64 = 1 << 16;
-        let frames = if self.parameters.codec == id::CODEC_ID_VORBIS {
-            packet.dur
-        } else {
-            packet.block_dur()
-        };
-        if self.exact_durations { frames.get().min(MAX_PACKET_FRAMES) } else { 0 }
+        match self.parameters.codec {
+            // Past the declared length, Symphonia's durations are wrong. The header's version says it.
+            id::CODEC_ID_MP3 if packet.data.get(1).is_some_and(|bits| bits & 0x18 == 0x18) => 1152,
+            id::CODEC_ID_MP3 => 576,
+            _ if !self.exact_durations => 0,
+            id::CODEC_ID_VORBIS => packet.dur.get().min(MAX_PACKET_FRAMES),
+            _ => packet.block_dur().get().min(MAX_PACKET_FRAMES),
+        }
     }
 
     /// Which of the `frames` decoded from the latest packet are audio, not delay or padding.

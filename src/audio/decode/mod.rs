@@ -3,6 +3,7 @@
 //! Symphonia does most of the work. The other modules here cover what it leaves out, and this one
 //! keeps the timeline: encoder delay is dropped, and a damaged packet becomes silence of its length.
 
+mod aac;
 mod codec;
 mod demux;
 mod mp4;
@@ -17,7 +18,7 @@ use self::codec::Codec;
 use self::demux::{Demuxer, Length};
 use super::{AudioError, Result};
 
-const RATES: std::ops::RangeInclusive<u32> = 1_000..=768_000;
+pub const RATES: std::ops::RangeInclusive<u32> = 1_000..=768_000;
 const MAX_CHANNELS: usize = 64;
 
 /// The bytes of one audio file.

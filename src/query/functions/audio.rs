@@ -12,6 +12,7 @@ pub const AUDIO: Function = Function {
     description: "A reference to audio, from a path, a URL, the bytes of a file, or a Hugging Face audio struct.",
     example: "SELECT audio('talk.mp3')",
     arguments: &[Argument::Audio],
+    constants: &[],
     options: &[],
     returns: AudioRef::data_type,
     body: Body::Audio(|_, _, _| Ok(Box::new(Audio))),

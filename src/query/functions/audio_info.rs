@@ -17,6 +17,7 @@ pub const AUDIO_INFO: Function = Function {
     description: "{codec, sample_rate, channels, seconds, error}. For unreadable audio, `error` gives the reason.",
     example: "SELECT key, audio_info(audio)['codec'] FROM read_audio('corpus')",
     arguments: &[Argument::Audio],
+    constants: &[],
     options: &[],
     returns: || row(None, None).data_type().clone(),
     body: Body::Audio(|_, engine, _| Ok(Box::new(AudioInfo(Arc::clone(engine))))),

@@ -16,6 +16,7 @@ pub const CHANNEL: Function = Function {
     description: "A reference to one channel, counted from 0. Otherwise channels are averaged.",
     example: "SELECT transcribe(channel(audio, 1))['text'] FROM read_audio('calls')",
     arguments: &[Argument::Audio, Argument::Integer],
+    constants: &[],
     options: &[],
     returns: AudioRef::data_type,
     body: Body::Pure(bind),

@@ -18,6 +18,7 @@ pub const DURATION: Function = Function {
     description: "The length of the audio, in seconds.",
     example: "SELECT sum(duration(audio)) / 3600 AS hours FROM read_audio('corpus')",
     arguments: &[Argument::Audio],
+    constants: &[],
     options: &[],
     returns: || DataType::Float64,
     body: Body::Audio(|_, engine, _| Ok(Box::new(Duration(Arc::clone(engine))))),

@@ -53,14 +53,20 @@ impl Udf {
         matches!(self.function.body, Body::Audio(_))
     }
 
-    /// The options among `arguments`, if they are given.
-    pub fn options_in<'a, T>(&self, arguments: &'a [T]) -> Option<&'a T> {
-        arguments.get(self.function.arguments.len())
+    /// The trailing `arguments`, which must be constants.
+    pub fn constants_in<'a, T>(&self, arguments: &'a [T]) -> &'a [T] {
+        arguments.get(self.function.arguments.len()..).unwrap_or_default()
     }
 
-    /// Checks `options`, and for a function that reads audio gives the call that they make.
-    pub fn bind(&self, options: Option<&ScalarValue>, settings: &Settings) -> Result<Option<Call>> {
-        let options = Options::new(self.function.name, self.function.options, options)?;
+    fn options(&self, constants: &[ScalarValue]) -> Result<Options> {
+        let Function { name, constants: names, options: known, .. } = self.function;
+        Ok(Options::new(name, known, constants.get(names.len()))?
+            .with(names.iter().copied().zip(constants)))
+    }
+
+    /// Checks `constants`, and for a function that reads audio gives the call that they make.
+    pub fn bind(&self, constants: &[ScalarValue], settings: &Settings) -> Result<Option<Call>> {
+        let options = self.options(constants)?;
         match self.function.body {
             Body::Pure(bind) => bind(&options, &self.engine).map(|_| None),
             Body::Audio(bind) => {
@@ -81,23 +87,21 @@ impl Udf {
     }
 
     fn invoke(&self, arguments: &ScalarFunctionArgs) -> Result<ArrayRef> {
-        let options = match self.options_in(&arguments.args) {
-            Some(ColumnarValue::Array(_)) => return Err(self.not_constant()),
-            Some(ColumnarValue::Scalar(options)) => Some(options),
-            None => None,
+        let constant = |value: &ColumnarValue| match value {
+            ColumnarValue::Scalar(value) => Ok(value.clone()),
+            ColumnarValue::Array(_) => Err(self.not_constant()),
         };
+        let constants =
+            self.constants_in(&arguments.args).iter().map(constant).collect::<Result<Vec<_>>>()?;
         let columns = arguments.args[..self.function.arguments.len()]
             .iter()
             .map(|value| value.to_array(arguments.number_rows));
         let columns = columns.collect::<DataFusionResult<Vec<_>>>()?;
         if let Body::Pure(bind) = self.function.body {
-            return bind(
-                &Options::new(self.function.name, self.function.options, options)?,
-                &self.engine,
-            )?(&columns);
+            return bind(&self.options(&constants)?, &self.engine)?(&columns);
         }
         // Only where a call cannot have an operator of its own, as in VALUES.
-        let call = self.bind(options, &Settings::of(&arguments.config_options))?;
+        let call = self.bind(&constants, &Settings::of(&arguments.config_options))?;
         call.ok_or_else(|| Error::internal("an audio function made no call"))?
             .evaluate_now(&columns[0])
     }
@@ -118,7 +122,10 @@ impl ScalarUDFImpl for Udf {
 
     fn coerce_types(&self, types: &[DataType]) -> DataFusionResult<Vec<DataType>> {
         let required = self.function.arguments.len();
-        if !(required..=required + usize::from(!self.function.options.is_empty()))
+        if !(required
+            ..=required
+                + self.function.constants.len()
+                + usize::from(!self.function.options.is_empty()))
             .contains(&types.len())
         {
             return Err(self.misuse("wrong number of arguments").into());

@@ -18,6 +18,7 @@ pub const MERGE_SEGMENTS: Function = Function {
     description: "Merges a list of {tstart, tend}, or of pairs, into chunks: a list of {i, imax, tstart, tend, segments}.",
     example: "SELECT key, unnest(merge_segments(vad(audio), {max_seconds: 15})) AS chunk FROM read_audio('corpus')",
     arguments: &[Argument::List],
+    constants: &[],
     options: &["max_seconds", "min_seconds", "max_gap", "split"],
     returns: || column(&[]).data_type().clone(),
     body: Body::Pure(bind),

@@ -6,6 +6,7 @@ mod channel;
 mod duration;
 mod glue;
 mod merge_segments;
+mod samples;
 mod slice;
 mod transcribe;
 mod vad;
@@ -29,12 +30,13 @@ use crate::error::{Error, Result};
 use crate::models::ModelId;
 use crate::sources::reference::AudioRef;
 
-const ALL: [&Function; 8] = [
+const ALL: &[&Function] = &[
     &audio::AUDIO,
     &audio_info::AUDIO_INFO,
     &channel::CHANNEL,
     &duration::DURATION,
     &merge_segments::MERGE_SEGMENTS,
+    &samples::SAMPLES,
     &slice::SLICE,
     &transcribe::TRANSCRIBE,
     &vad::VAD,
@@ -53,6 +55,8 @@ pub struct Function {
     description: &'static str,
     example: &'static str,
     arguments: &'static [Argument],
+    /// Optional arguments after those, which must be constants. They are read as options of these names.
+    constants: &'static [&'static str],
     /// If there are any, the function takes a struct of them last.
     options: &'static [&'static str],
     returns: fn() -> DataType,
@@ -77,14 +81,24 @@ enum Body {
 
 type Kernel = Box<dyn Fn(&[ArrayRef]) -> Result<ArrayRef>>;
 
+/// What a call does for each row, which decides how many rows are kept under way.
+#[derive(Clone, Copy)]
+pub enum Cost {
+    /// It is quick, and its result is small.
+    Headers,
+    /// It decodes, and its result is as large as the audio.
+    Samples,
+    /// It runs a model, whose workers stay busy with this many rows under way.
+    Model { window: usize },
+}
+
 /// A function of audio, with its options bound.
 pub trait AudioCall: Send + Sync {
     /// The result for `audio`, as an array of one row. The work is done on the engine's workers.
     fn evaluate(&self, audio: AudioRef) -> BoxFuture<'static, Result<ArrayRef>>;
 
-    /// If it runs a model, how many rows must be under way to keep every worker busy.
-    fn model_window(&self) -> Option<usize> {
-        None
+    fn cost(&self) -> Cost {
+        Cost::Headers
     }
 
     /// The checkpoint that it runs.

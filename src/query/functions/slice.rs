@@ -16,6 +16,7 @@ pub const SLICE: Function = Function {
     description: "A narrower reference. Times count from the start of `audio`, and stop at its end.",
     example: "SELECT slice(audio, 10, 15.5) FROM read_audio('corpus')",
     arguments: &[Argument::Audio, Argument::Float, Argument::Float],
+    constants: &[],
     options: &[],
     returns: AudioRef::data_type,
     body: Body::Pure(bind),

@@ -5,7 +5,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::values::{floats, structure};
-use super::{Argument, AudioCall, Body, Function};
+use super::{Argument, AudioCall, Body, Cost, Function};
 use crate::error::Result;
 use crate::models::ModelId;
 use crate::models::whisper::{Language, Transcript, Whisper};
@@ -20,6 +20,7 @@ pub const TRANSCRIBE: Function = Function {
     description: "{text, language, language_prob, avg_logprob, no_speech_prob, compression_ratio, truncated}, by Whisper.",
     example: "SELECT transcribe(audio('talk.mp3'), {model: 'small', language: 'de'})['text']",
     arguments: &[Argument::Audio],
+    constants: &[],
     options: &["model", "language", "precision"],
     returns: || column(&[]).data_type().clone(),
     body: Body::Audio(bind),
@@ -84,8 +85,8 @@ impl AudioCall for Transcribe {
     }
 
     /// Rows leave in order, so one batch per worker is under way, one is done and one is ready.
-    fn model_window(&self) -> Option<usize> {
-        Some(3 * self.batch_size * self.engine.workers().threads())
+    fn cost(&self) -> Cost {
+        Cost::Model { window: 3 * self.batch_size * self.engine.workers().threads() }
     }
 
     fn model(&self) -> Option<&ModelId> {

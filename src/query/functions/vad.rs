@@ -5,7 +5,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::values::{floats, lists, structure};
-use super::{Argument, AudioCall, Body, Function};
+use super::{Argument, AudioCall, Body, Cost, Function};
 use crate::error::Result;
 use crate::models::Silero;
 use crate::query::engine::Engine;
@@ -20,6 +20,7 @@ pub const VAD: Function = Function {
     description: "The speech in the audio, as a list of {tstart, tend}, by Silero VAD.",
     example: "SELECT key, vad(audio, {min_silence: 0.5}) FROM read_audio('corpus')",
     arguments: &[Argument::Audio],
+    constants: &[],
     options: &["threshold", "min_speech", "min_silence", "pad", "max_seconds"],
     returns: || row(&[]).data_type().clone(),
     body: Body::Audio(bind),
@@ -75,8 +76,8 @@ impl AudioCall for Vad {
         self.engine.workers().run(listen).boxed()
     }
 
-    fn model_window(&self) -> Option<usize> {
-        Some(4 * self.engine.workers().threads())
+    fn cost(&self) -> Cost {
+        Cost::Model { window: 4 * self.engine.workers().threads() }
     }
 
     fn load(&self) -> Result<()> {

@@ -11,7 +11,7 @@ use futures::future::BoxFuture;
 use crate::error::{Error, ErrorKind, Result};
 use crate::models::ModelId;
 use crate::query::engine::Engine;
-use crate::query::functions::{AudioArg, AudioCall};
+use crate::query::functions::{AudioArg, AudioCall, Cost};
 use crate::query::settings::{Event, Settings};
 use crate::sources::reference::AudioRef;
 
@@ -55,8 +55,17 @@ impl Call {
         self.0.function.model()
     }
 
-    pub fn model_window(&self) -> Option<usize> {
-        self.0.function.model_window()
+    pub fn runs_model(&self) -> bool {
+        matches!(self.0.function.cost(), Cost::Model { .. })
+    }
+
+    /// How many rows to keep under way, or `None` for whole batches.
+    pub fn window(&self) -> Option<usize> {
+        match self.0.function.cost() {
+            Cost::Headers => None,
+            Cost::Samples => Some(8 * self.0.engine.workers().threads()),
+            Cost::Model { window } => Some(window),
+        }
     }
 
     pub fn load(&self) -> Result<()> {
@@ -65,7 +74,7 @@ impl Call {
 
     /// The result for one row.
     pub fn evaluate(&self, argument: Option<AudioArg>) -> BoxFuture<'static, Result<ArrayRef>> {
-        let call = Arc::clone(&self.0);
+        let (call, runs_model) = (Arc::clone(&self.0), self.runs_model());
         async move {
             let resolved = match argument {
                 None => return Ok(new_null_array(&call.data_type, 1)),
@@ -79,7 +88,7 @@ impl Call {
                 Ok(audio) => audio,
                 Err(error) => return call.recover(None, error),
             };
-            if call.function.model_window().is_some() {
+            if runs_model {
                 call.engine.model_calls.fetch_add(1, Ordering::Relaxed);
             }
             call.function

@@ -29,7 +29,7 @@ use crate::query::functions::AudioArg;
 
 /// A join repeats a side's rows, so a model remembers this many of its latest results.
 const REMEMBERED: usize = 4096;
-/// Batches under way for a call that runs no model.
+/// Batches under way for a call that only reads headers.
 const BATCHES_AHEAD: usize = 2;
 
 #[derive(Debug)]
@@ -149,8 +149,8 @@ impl ExecutionPlan for InferenceExec {
             Ok::<_, Error>((AudioArg::from_array(batch.column(audio))?, batch))
         });
 
-        let output = match call.model_window() {
-            // A model's rows go on as soon as they are done, so that the next model is never idle.
+        let output = match call.window() {
+            // Rows go on as soon as they are done, so that the next model is never idle.
             Some(window) => batches
                 .map_ok(|(arguments, batch)| {
                     stream::iter(
@@ -204,6 +204,9 @@ impl Evaluator {
         let Some(key @ (AudioArg::Reference(_) | AudioArg::Path(_))) = &argument else {
             return self.evaluate(argument);
         };
+        if !self.call.runs_model() {
+            return self.evaluate(argument);
+        }
         if !self.results.contains_key(key) {
             if self.order.len() == REMEMBERED
                 && let Some(oldest) = self.order.pop_front()

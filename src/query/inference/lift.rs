@@ -219,8 +219,7 @@ impl Lifter {
                 .ok_or_else(|| internal_datafusion_err!("{expr} reads no audio"))?;
             // Under a filter, cheap calls go first, to spare the models rows. Elsewhere the models
             // do, because what they decode answers the cheap ones.
-            let goes_late =
-                call.model_window().is_some() == matches!(owner, LogicalPlan::Filter(_));
+            let goes_late = call.runs_model() == matches!(owner, LogicalPlan::Filter(_));
             candidates.push((
                 (must_wait, goes_late),
                 Occurrence { call: expr.clone(), guard: guard.filter(|_| !must_wait) },
@@ -246,8 +245,9 @@ impl Lifter {
                 _ => Err(function.not_constant().into()),
             }
         };
-        let options = function.options_in(arguments).map(constant).transpose()?;
-        Ok(function.bind(options.as_ref(), &self.settings)?)
+        let constants: Vec<_> =
+            function.constants_in(arguments).iter().map(constant).try_collect()?;
+        Ok(function.bind(&constants, &self.settings)?)
     }
 }
 

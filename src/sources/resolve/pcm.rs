@@ -74,6 +74,11 @@ impl Resolver {
         self.infos.get(source)
     }
 
+    /// The rate of the source of `audio`, for a caller that is about to read its samples.
+    pub fn rate(&self, audio: &AudioRef) -> Result<u32> {
+        Ok(self.pcm(&audio.source, audio.stretch.channel)?.info.format.rate)
+    }
+
     /// The samples of `audio`, cut at the source's rate and then resampled to `rate`.
     pub fn samples(&self, audio: &AudioRef, rate: u32) -> Result<Vec<f32>> {
         let mut samples = Vec::new();

@@ -1,0 +1,53 @@
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float32Array};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::values::lists;
+use super::{Argument, AudioCall, Body, Cost, Function};
+use crate::error::Result;
+use crate::query::engine::Engine;
+use crate::query::options::Options;
+use crate::query::settings::Settings;
+use crate::sources::reference::AudioRef;
+
+pub const SAMPLES: Function = Function {
+    name: "samples",
+    syntax: "samples(audio [, rate])",
+    description: "The samples, as a list of Float32, at `rate` or else at the source's.",
+    example: "SELECT samples(slice(audio, 0, 1), 16000) FROM read_audio('corpus')",
+    arguments: &[Argument::Audio],
+    constants: &["rate"],
+    options: &[],
+    returns: || row(Vec::new()).data_type().clone(),
+    body: Body::Audio(bind),
+};
+
+struct Samples {
+    engine: Arc<Engine>,
+    rate: Option<u32>,
+}
+
+fn bind(options: &Options, engine: &Arc<Engine>, _: &Settings) -> Result<Box<dyn AudioCall>> {
+    Ok(Box::new(Samples { engine: Arc::clone(engine), rate: options.rate("rate")? }))
+}
+
+impl AudioCall for Samples {
+    fn evaluate(&self, audio: AudioRef) -> BoxFuture<'static, Result<ArrayRef>> {
+        let (resolver, rate) = (Arc::clone(&self.engine.resolver), self.rate);
+        let read = move || {
+            resolver.samples(&audio, rate.map_or_else(|| resolver.rate(&audio), Ok)?).map(row)
+        };
+        self.engine.workers().run(read).boxed()
+    }
+
+    fn cost(&self) -> Cost {
+        Cost::Samples
+    }
+}
+
+fn row(samples: Vec<f32>) -> ArrayRef {
+    let len = samples.len();
+    lists(Arc::new(Float32Array::from(samples)), &[Some(len)])
+}

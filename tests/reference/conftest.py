@@ -1,0 +1,47 @@
+"""earrow against other programs, on real corpora.
+
+These need the debug binary (or EARROW), the corpora (EARROW_TEST_DATA), ffmpeg and SeaweedFS's
+`weed`. They fail, and are not skipped, where one is missing. `.ci/run` installs them.
+"""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pyarrow.ipc
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+DATA = Path(os.environ.get("EARROW_TEST_DATA", ROOT.parent / "shared" / "data")).resolve()
+BINARY = os.environ.get(
+    "EARROW", Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"), "debug/earrow")
+)
+SAMPLE = ROOT / "examples" / "sample-flac-000.tar"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def corpora_are_there():
+    assert (DATA / "librispeech").is_dir(), f"no corpora in {DATA}; set EARROW_TEST_DATA"
+
+
+def earrow(*arguments, status=0, env=None):
+    # No real credentials or endpoints reach a test.
+    clouds = ("AWS_", "AZURE_", "GOOGLE_", "EARROW_INSTANCE")
+    clean = {name: value for name, value in os.environ.items() if not name.startswith(clouds)}
+    done = subprocess.run(
+        [BINARY, *arguments], capture_output=True, env=clean | (env or {}), check=False
+    )
+    assert done.returncode == status, done.stderr.decode()
+    return done
+
+
+def sql(query, env=None):
+    """The rows of a query, as dictionaries."""
+    output = earrow("sql", "--format", "arrow", query, env=env).stdout
+    return pyarrow.ipc.open_stream(output).read_all().to_pylist()
+
+
+def ffmpeg(*arguments):
+    return subprocess.run(
+        ["ffmpeg", "-v", "error", "-y", *arguments], stdout=subprocess.PIPE, check=True
+    ).stdout

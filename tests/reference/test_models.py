@@ -1,0 +1,98 @@
+"""Whisper against transformers, and VAD against Silero's own package."""
+
+import zlib
+
+import duckdb
+import polars
+import pyarrow.parquet
+import pytest
+import silero_vad
+import soundfile
+import torch
+
+import corpora
+import reference_whisper
+from conftest import DATA, earrow, sql
+
+
+@pytest.fixture(scope="module")
+def chapters(tmp_path_factory):
+    """A shard of two long recordings, and their transcripts."""
+    shard = tmp_path_factory.mktemp("long") / "long.tar"
+    return shard, corpora.long_recordings(DATA / "librispeech" / "test-clean" / "121", shard)[0]
+
+
+@pytest.fixture(scope="module")
+def job(chapters, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("job")
+    earrow("transcribe", chapters[0], "-o", folder, "--model", "tiny", "--precision", "f32")
+    return folder
+
+
+def test_f32_gives_the_text_and_numbers_of_transformers(chapters, job):
+    rows = sql(f"SELECT * FROM read_dataset('{job}') ORDER BY key")
+    whisper = reference_whisper.Greedy("openai/whisper-tiny")
+    assert len(rows) >= 6
+    for row, samples in zip(rows, corpora.chunks(chapters[0], rows), strict=True):
+        expected = whisper.transcribe(samples)
+        assert (row["text"], row["language"]) == (expected.text, expected.language)
+        assert row["avg_logprob"] == pytest.approx(expected.avg_logprob, abs=1e-3)
+        assert row["language_prob"] == pytest.approx(expected.language_prob, abs=1e-3)
+        assert row["no_speech_prob"] == pytest.approx(expected.no_speech_prob, abs=1e-3)
+        text = row["text"].encode()
+        assert row["compression_ratio"] == pytest.approx(
+            len(text) / len(zlib.compress(text)), rel=0.03
+        )
+
+
+def test_int8_is_about_as_accurate_as_f32(chapters, job, tmp_path):
+    shard, transcripts = chapters
+    earrow("transcribe", shard, "-o", tmp_path, "--model", "tiny")
+    int8, f32 = (
+        corpora.wer(transcripts, corpora.texts_of_job(folder)) for folder in (tmp_path, job)
+    )
+    # One word of these recordings is 0.35 points; `benches/run accuracy` has the close comparison.
+    assert int8 < f32 + 3 and f32 < 20
+
+
+def test_each_clip_of_a_batch_gets_its_own_language():
+    rows = sql(
+        f"SELECT key, transcribe(audio, {{model: 'tiny'}})['language'] AS language FROM read_audio('{DATA}/multilingual')"
+    )
+    assert len(rows) == 18
+    assert sum(row["language"] == row["key"].split("_")[2][:2] for row in rows) >= 16
+
+
+def test_vad_finds_the_segments_that_silero_does():
+    model = silero_vad.load_silero_vad(onnx=True)
+    for path in [
+        DATA / "longform/ami_tst00.wav",
+        *sorted((DATA / "librispeech").rglob("*-0002.flac"))[:8],
+    ]:
+        samples = torch.from_numpy(soundfile.read(path, dtype="float32")[0])
+        expected = [
+            (s["start"], s["end"]) for s in silero_vad.get_speech_timestamps(samples, model)
+        ]
+        found = sql(f"SELECT unnest(vad('{path}', {{max_seconds: 60}})) AS s")
+        assert [
+            (round(r["s"]["tstart"] * 16000), round(r["s"]["tend"] * 16000)) for r in found
+        ] == expected
+
+
+def test_other_tools_read_a_job_with_no_help(job):
+    expected = sorted(
+        (row["key"], row["language"], row["text"])
+        for row in sql(f"SELECT * FROM read_dataset('{job}')")
+    )
+    tables = [
+        pyarrow.parquet.read_table(job / "data"),
+        duckdb.sql(f"SELECT * FROM '{job}/data/**/*.parquet'").to_arrow_table(),
+        polars.read_parquet(job / "data").to_arrow(),
+    ]
+    for table in tables:
+        assert (
+            sorted((row["key"], row["language"], row["text"]) for row in table.to_pylist())
+            == expected
+        )
+        assert table["audio"][0]["uri"].as_py().endswith("/long.tar")
+    assert duckdb.sql(f"SELECT sum(rows) FROM '{job}/status/*.parquet'").fetchall() == [(len(expected),)]

@@ -1,0 +1,191 @@
+"""Object stores: S3 against a real server, the others against a local web server."""
+
+import concurrent.futures
+import shutil
+import tarfile
+
+import pyarrow.fs
+import pyarrow.parquet
+import pytest
+
+import servers
+from conftest import DATA, SAMPLE, earrow, sql
+
+CLIPS = DATA / "librispeech/test-clean"
+HOURS = "SELECT count(*) AS n, round(sum(duration(audio)), 3) AS seconds FROM read_audio('{}')"
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    """The same 248 clips as a tar and a gzip tar, and some smaller corpora."""
+    root = tmp_path_factory.mktemp("corpus")
+    folder = root / "bucket"
+    shutil.copytree(DATA / "layouts/ljspeech", folder / "lj speech", copy_function=shutil.copyfile)
+    shutil.copytree(
+        DATA / "layouts/hf_parquet_fsdd", folder / "fsdd", copy_function=shutil.copyfile
+    )
+    shutil.copytree(CLIPS / "121", folder / "loose", copy_function=shutil.copyfile)
+    shutil.copyfile(SAMPLE, folder / "sample.tar")
+    for name, mode in [("x-0.tar", "w"), ("x-1.tar", "w:gz")]:
+        with tarfile.open(
+            folder / name, mode, **({"compresslevel": 1} if mode == "w:gz" else {})
+        ) as tar:
+            for clip in sorted(CLIPS.rglob("*.flac")):
+                tar.add(clip, clip.name)
+    return root
+
+
+@pytest.fixture(scope="module")
+def s3(corpus, tmp_path_factory):
+    """A proxy in front of a server that holds the corpus, with `env` for earrow and `client` for pyarrow."""
+    with (
+        servers.seaweedfs(tmp_path_factory.mktemp("s3")) as port,
+        servers.serving(servers.Proxy, port=port) as proxy,
+    ):
+        proxy.client = pyarrow.fs.S3FileSystem(
+            access_key=servers.KEY,
+            secret_key=servers.SECRET,
+            region="us-east-1",
+            endpoint_override=f"http://127.0.0.1:{port}",
+            allow_bucket_creation=True,
+        )
+        proxy.client.create_dir("bucket")
+        for file in filter(lambda path: path.is_file(), corpus.rglob("*")):
+            with proxy.client.open_output_stream(
+                str(file.relative_to(corpus)), compression=None
+            ) as stream:
+                stream.write(file.read_bytes())
+        proxy.env = {
+            "AWS_ACCESS_KEY_ID": servers.KEY,
+            "AWS_SECRET_ACCESS_KEY": servers.SECRET,
+            "AWS_ENDPOINT_URL": proxy.url,
+        }
+        yield proxy
+
+
+@pytest.fixture
+def web(corpus):
+    with servers.serving(servers.Files, root=corpus, has_ranges=True, failures=0) as server:
+        yield server
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    (tmp_path / "r.sql").write_text(
+        "SELECT shard, key AS src_key, audio, 'a/b c' AS kind FROM recordings"
+    )
+    return tmp_path / "r.sql"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["x-0.tar", "x-{0..1}.tar", "x-*.tar", "lj speech", "fsdd", "loose", "loose/*/*-0001.flac"],
+)
+def test_s3_gives_what_the_disk_gives(s3, corpus, name):
+    assert sql(HOURS.format(f"s3://bucket/{name}"), s3.env) == sql(
+        HOURS.format(corpus / "bucket" / name)
+    )
+
+
+@pytest.mark.parametrize("name", ["x-0.tar", "x-1.tar"])
+def test_a_shard_takes_a_few_requests(s3, name):
+    s3.requests.clear()
+    assert sql(HOURS.format(f"s3://bucket/{name}"), s3.env)[0]["n"] == 248
+    assert len(s3.requests) <= 4, s3.requests
+
+
+def test_a_transcription_job_runs_from_s3_to_s3(s3, tmp_path):
+    job = ["transcribe", "s3://bucket/sample.tar", "-o", "s3://bucket/runs/one", "--model", "tiny"]
+    earrow(*job, "--limit", "1", env=s3.env)
+    assert b"done: 2 recordings" in earrow(*job, env=s3.env).stderr
+    assert b"nothing new" in earrow(*job, env=s3.env).stderr
+
+    earrow("transcribe", SAMPLE, "-o", tmp_path, "--model", "tiny")
+    query = "SELECT key, language, text, duration(audio) FROM read_dataset('{}') ORDER BY key"
+    assert sql(query.format("s3://bucket/runs/one"), s3.env) == sql(query.format(tmp_path))
+    assert pyarrow.parquet.read_table("bucket/runs/one/data", filesystem=s3.client).num_rows == 4
+
+
+def test_rival_writers_on_s3_commit_each_recording_once(s3, recipe):
+    job = [
+        "run",
+        recipe,
+        "s3://bucket/x-{0..1}.tar",
+        "-o",
+        "s3://bucket/runs/rivals",
+        "--partition-by",
+        "kind",
+    ]
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        list(pool.map(lambda threads: earrow(*job, "--threads", threads, env=s3.env), "123"))
+    query = "SELECT count(*) AS n, count(DISTINCT shard || src_key) AS once, min(kind) AS kind FROM read_dataset('s3://bucket/runs/rivals')"
+    assert sql(query, s3.env) == [{"n": 496, "once": 496, "kind": "a/b c"}]
+    table = pyarrow.parquet.read_table("bucket/runs/rivals/data", filesystem=s3.client)
+    assert table["kind"].to_pylist() == ["a/b c"] * 496
+
+
+def test_wrong_or_absent_credentials_and_missing_objects_are_clear(s3):
+    for env, url, message in [
+        (s3.env | {"AWS_SECRET_ACCESS_KEY": "wrong"}, "s3://bucket/x-0.tar", b"access denied"),
+        (s3.env, "s3://bucket/none.tar", b"s3://bucket/none.tar: no such file"),
+        (s3.env, "ftp://bucket/x.tar", b"unknown kind of URL"),
+    ]:
+        assert message in earrow("sql", HOURS.format(url), env=env, status=1).stderr
+
+    # Without keys the request is anonymous, and the metadata service, which here is the proxy, is not asked.
+    s3.requests.clear()
+    env = {"AWS_ENDPOINT_URL": s3.url, "AWS_METADATA_ENDPOINT": s3.url}
+    assert (
+        b"access denied"
+        in earrow("sql", HOURS.format("s3://bucket/x-0.tar"), env=env, status=1).stderr
+    )
+    assert s3.requests == [("HEAD", "/bucket/x-0.tar")]
+
+
+@pytest.mark.parametrize("has_ranges", [True, False])
+def test_http_with_retries_and_stored_references(web, corpus, recipe, has_ranges, tmp_path):
+    web.has_ranges, web.failures = has_ranges, 2
+    for name in [
+        "x-{0..1}.tar",
+        "lj%20speech/metadata.csv",
+        "fsdd/data/test-00000-of-00001.parquet",
+    ]:
+        assert sql(HOURS.format(f"{web.url}/bucket/{name}")) == sql(
+            HOURS.format(f"file://{corpus}/bucket/{name}")
+        )
+
+    earrow("run", recipe, f"{web.url}/bucket/x-0.tar", "-o", tmp_path / "out")
+    last = "SELECT duration(audio) AS s FROM (SELECT audio FROM {} ORDER BY audio['offset'] DESC LIMIT 1)"
+    assert sql(last.format(f"read_dataset('{tmp_path}/out')")) == sql(
+        last.format(f"read_audio('{corpus}/bucket/x-0.tar')")
+    )
+    assert (
+        b"can only be read"
+        in earrow("run", recipe, SAMPLE, "-o", f"{web.url}/out", status=1).stderr
+    )
+
+
+def test_hugging_face_datasets(web, corpus):
+    env = {"HF_ENDPOINT": web.url, "HF_TOKEN": "dummy-token"}
+    for name in ["fsdd", "x-*.tar", "sample.tar", "lj speech"]:
+        assert sql(HOURS.format(f"hf://datasets/org/name/bucket/{name}"), env) == sql(
+            HOURS.format(corpus / "bucket" / name)
+        )
+    (row,) = sql(
+        "SELECT DISTINCT shard FROM read_audio('hf://datasets/org/name@main/bucket/sample.tar')",
+        env,
+    )
+    assert row["shard"] == "hf://datasets/org/name/bucket/sample.tar"
+
+
+def test_google_and_azure_urls_reach_their_endpoints(web, tmp_path):
+    expected = sql(HOURS.format(SAMPLE))
+    assert (
+        sql(
+            HOURS.format("gs://bucket/sample.tar"),
+            {"GOOGLE_BASE_URL": web.url, "HOME": str(tmp_path)},
+        )
+        == expected
+    )
+    azure = {"AZURE_STORAGE_ACCOUNT_NAME": "account", "AZURE_STORAGE_ENDPOINT": web.url}
+    assert sql(HOURS.format("az://bucket/sample.tar"), azure) == expected
