@@ -36,7 +36,7 @@ class Greedy:
                 encoder_outputs=encoded,
                 language=language,
                 task="transcribe",
-                max_new_tokens=224,
+                max_length=4 + 224,
                 return_dict_in_generate=True,
                 output_scores=True,
             )

@@ -17,6 +17,8 @@ pub mod cli;
 
 mod session;
 
+mod export;
+
 mod dataset;
 
 mod query;

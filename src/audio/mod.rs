@@ -1,11 +1,13 @@
-//! Signal processing: decoding, mixing down, resampling and spectrograms.
+//! Signal processing: decoding and encoding, mixing down, resampling and spectrograms.
 
 mod decode;
+mod encode;
 mod mel;
 mod mono;
 mod resample;
 
 pub use decode::{Decoder, Format, RATES};
+pub use encode::{Container, encode};
 pub use mel::WhisperMel;
 pub use mono::decode_mono;
 pub use resample::Resampler;

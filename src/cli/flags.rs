@@ -22,6 +22,8 @@ pub enum Command {
     Run(Run),
     /// Run SQL, from the argument, a file or standard input
     Sql(Sql),
+    /// Write a job's rows or a query's, with their audio, as a training set
+    Export(super::export::Flags),
     /// Fetch ONNX Runtime and the models ahead of time, and print what is in use
     Setup(Setup),
 }
@@ -31,7 +33,8 @@ impl Command {
         match self {
             Self::Transcribe(Transcribe { machine, .. })
             | Self::Run(Run { machine, .. })
-            | Self::Sql(Sql { machine, .. }) => machine.threads,
+            | Self::Sql(Sql { machine, .. })
+            | Self::Export(super::export::Flags { machine, .. }) => machine.threads,
             Self::Setup(_) => None,
         }
     }
@@ -182,7 +185,7 @@ pub struct Machine {
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
     /// Memory for caches, batches and queries, such as 4G [default: 4G, or 1G per thread]
-    #[arg(long, value_name = "SIZE", value_parser = bytes)]
+    #[arg(long, value_name = "SIZE", value_parser = memory)]
     pub memory: Option<usize>,
 }
 
@@ -217,7 +220,7 @@ impl Machine {
     }
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.into(), value.into()))
         .ok_or("expected NAME=VALUE")
@@ -232,7 +235,7 @@ fn seconds(text: &str) -> Result<String, &'static str> {
 }
 
 /// `512M`, `1.5G`, `4GiB`: all in powers of 1,024.
-fn bytes(text: &str) -> Result<usize, &'static str> {
+pub fn bytes(text: &str) -> Result<usize, &'static str> {
     let text = text.to_ascii_uppercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let power = ["", "K", "M", "G", "T"]
@@ -244,5 +247,12 @@ fn bytes(text: &str) -> Result<usize, &'static str> {
         .ok()
         .zip(power)
         .map(|(number, power)| (number * 1024_f64.powi(power as i32)) as usize);
-    bytes.filter(|&bytes| bytes >= 64 << 20).ok_or("expected a size of at least 64M, such as 4G")
+    bytes.filter(|&bytes| bytes > 0).ok_or("expected a size such as 4G")
+}
+
+fn memory(text: &str) -> Result<usize, &'static str> {
+    bytes(text)
+        .ok()
+        .filter(|&bytes| bytes >= 64 << 20)
+        .ok_or("expected a size of at least 64M, such as 4G")
 }

@@ -1,6 +1,7 @@
 //! The command line: flags, progress and printing.
 
 mod console;
+mod export;
 mod flags;
 mod job;
 mod print;
@@ -44,6 +45,7 @@ fn run(command: Command, console: &Console) -> Result<u8> {
         match command {
             Command::Transcribe(flags) => job::transcribe(flags, console).await,
             Command::Run(flags) => job::run(flags, console).await,
+            Command::Export(flags) => export::run(flags, console).await,
             Command::Sql(flags) => sql::run(flags, console).await,
             Command::Setup(flags) => setup::run(&flags),
         }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, make_array};
-use arrow::datatypes::DataType;
 use itertools::Itertools;
 
 use crate::error::Result;
@@ -18,22 +17,8 @@ pub fn save(batch: &RecordBatch, folder: &Location, resolver: &Resolver) -> Resu
     Ok(RecordBatch::try_new(batch.schema(), columns)?)
 }
 
-fn holds_audio(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::Struct(fields) => {
-            *data_type == AudioRef::data_type()
-                || fields.iter().any(|field| holds_audio(field.data_type()))
-        }
-        DataType::List(item)
-        | DataType::LargeList(item)
-        | DataType::FixedSizeList(item, _)
-        | DataType::Map(item, _) => holds_audio(item.data_type()),
-        _ => false,
-    }
-}
-
 fn save_in(array: &ArrayRef, folder: &Location, resolver: &Resolver) -> Result<ArrayRef> {
-    if !holds_audio(array.data_type()) {
+    if !AudioRef::is_within(array.data_type()) {
         return Ok(Arc::clone(array));
     }
     if *array.data_type() != AudioRef::data_type() {

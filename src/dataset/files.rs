@@ -212,7 +212,7 @@ pub fn scratch_file() -> Result<File> {
         .about(std::env::temp_dir().display())
 }
 
-fn unwritable(error: parquet::errors::ParquetError) -> Error {
+pub fn unwritable(error: parquet::errors::ParquetError) -> Error {
     Error::new(
         ErrorKind::Io,
         format!("cannot write Parquet in {}: {error}", std::env::temp_dir().display()),

@@ -177,7 +177,7 @@ impl Origin {
 }
 
 /// Nullable, and in the plain types that every Parquet reader knows.
-fn storable(field: &FieldRef) -> Field {
+pub fn storable(field: &FieldRef) -> Field {
     let data_type = match field.data_type() {
         DataType::Dictionary(_, values) => {
             return storable(&Arc::new(Field::new(field.name(), *values.clone(), true)));

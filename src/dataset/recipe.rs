@@ -25,7 +25,8 @@ macro_rules! built_in {
     };
 }
 
-const BUILT_IN: &[(&str, &str)] = built_in!("transcribe", "transcribe_clips", "transcribe_shards");
+const BUILT_IN: &[(&str, &str)] =
+    built_in!("transcribe", "transcribe_clips", "transcribe_shards", "vad", "chunks");
 /// The parameter that earrow fills in: the shards that a part reads.
 const INPUT: &str = "input";
 

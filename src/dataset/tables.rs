@@ -26,15 +26,7 @@ use crate::query::{Engine, TableFunction};
 const READ_DATASET: TableFunction = TableFunction {
     usage: "read_dataset(folder)",
     arguments: 1,
-    open: |arguments, engine| {
-        let (log, job) = Log::open_job(arguments.text(0)?)?;
-        Committed::open(
-            &log,
-            Table::data(&job.schema.0, &job.partition_by)?,
-            log.parts.values().flat_map(|part| &part.data),
-            engine,
-        )
-    },
+    open: |arguments, engine| dataset(arguments.text(0)?, engine),
 };
 
 const READ_STATUS: TableFunction = TableFunction {
@@ -49,6 +41,18 @@ const READ_STATUS: TableFunction = TableFunction {
 pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
     READ_DATASET.register(context, engine);
     READ_STATUS.register(context, engine);
+    super::mix::MIX_DATASETS.register(context, engine);
+}
+
+/// The committed rows of the job in `folder`.
+pub fn dataset(folder: &str, engine: &Engine) -> Result<Arc<dyn TableProvider>> {
+    let (log, job) = Log::open_job(folder)?;
+    Committed::open(
+        &log,
+        Table::data(&job.schema.0, &job.partition_by)?,
+        log.parts.values().flat_map(|part| &part.data),
+        engine,
+    )
 }
 
 #[derive(Debug)]

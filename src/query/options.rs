@@ -3,9 +3,10 @@
 use std::ops::RangeBounds;
 
 use arrow::array::{Array, AsArray};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
+use itertools::Itertools;
 
 use crate::audio::RATES;
 use crate::error::{Error, Result};
@@ -90,6 +91,63 @@ impl Options {
 
     pub fn seconds(&self, name: &str) -> Result<Option<f64>> {
         self.number(name, 0.0.., "a number of seconds")
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    /// The value that stands beside the given one in `choices`.
+    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        let choose = |value: &ScalarValue| {
+            let found =
+                choices.iter().find(|(text, _)| value.to_string().eq_ignore_ascii_case(text));
+            found.map(|&(_, choice)| choice).ok_or_else(|| {
+                self.refuse(name, &choices.iter().map(|(text, _)| text).join(" or "), value)
+            })
+        };
+        self.get(name).map(choose).transpose()
+    }
+
+    pub fn seed(&self) -> Result<u64> {
+        let parse = |value: &ScalarValue| {
+            value
+                .to_string()
+                .parse()
+                .map_err(|_| self.refuse("seed", "a whole number from 0 up", value))
+        };
+        self.get("seed").map_or(Ok(0), parse)
+    }
+
+    /// A list of weights, or a struct of them with their names.
+    pub fn weights(&self, name: &str) -> Result<(Vec<String>, Vec<f64>)> {
+        let given = self.get(name).unwrap_or(&ScalarValue::Null);
+        let (names, arrays) = match given {
+            ScalarValue::Struct(named) => (
+                named.column_names().into_iter().map(String::from).collect(),
+                named.columns().to_vec(),
+            ),
+            ScalarValue::List(list) => (
+                (1..=list.value_length(0)).map(|position| position.to_string()).collect(),
+                vec![list.value(0)],
+            ),
+            _ => Default::default(),
+        };
+        let numbers: Vec<_> = arrays
+            .iter()
+            .map(|array| arrow::compute::cast(array, &DataType::Float64))
+            .try_collect()?;
+        let weights = numbers
+            .iter()
+            .flat_map(|array| array.as_primitive::<Float64Type>())
+            .map(|weight| weight.unwrap_or(f64::NAN))
+            .collect_vec();
+        match weights.iter().all(|weight| weight.is_finite() && *weight >= 0.0)
+            && weights.iter().any(|&weight| weight > 0.0)
+        {
+            true => Ok((names, weights)),
+            false => Err(self.refuse(name, "numbers from 0 up, not all 0", given)),
+        }
     }
 
     /// A sample rate.

@@ -1,6 +1,6 @@
 //! Merging speech segments into chunks that fill a model's window.
 
-use super::Segment;
+use super::{Draws, Segment};
 
 /// How segments become chunks. Times are seconds.
 #[derive(Clone, Copy, Debug)]
@@ -23,8 +23,15 @@ pub struct Chunk {
     pub segments: Vec<usize>,
 }
 
-/// Merges `segments`, which may be unsorted and may overlap.
-pub fn merge(segments: &[Segment], rules: &MergeRules) -> Vec<Chunk> {
+/// Merges `segments`, which may be unsorted and may overlap. Those whose `speaker` differs never merge.
+///
+/// With `draws`, each segment has an even chance of meeting a limit from 5% to 100% of the usual one.
+pub fn merge<S: PartialEq>(
+    segments: &[Segment],
+    speaker: impl Fn(usize) -> S,
+    rules: &MergeRules,
+    mut draws: Option<Draws>,
+) -> Vec<Chunk> {
     let mut pieces: Vec<(usize, Segment)> = segments
         .iter()
         .enumerate()
@@ -36,7 +43,13 @@ pub fn merge(segments: &[Segment], rules: &MergeRules) -> Vec<Chunk> {
 
     let mut chunks: Vec<Chunk> = Vec::new();
     for (index, piece) in pieces {
-        match chunks.last_mut().filter(|open| fits(open.span, piece, rules)) {
+        let share = draws.as_mut().map_or(1.0, |draws| {
+            if draws.uniform() < 0.5 { 0.05 + 0.95 * draws.uniform() } else { 1.0 }
+        });
+        let rules = MergeRules { max_seconds: rules.max_seconds * share, ..*rules };
+        match chunks.last_mut().filter(|open| {
+            speaker(open.segments[0]) == speaker(index) && fits(open.span, piece, &rules)
+        }) {
             Some(open) => {
                 open.span.end = open.span.end.max(piece.end);
                 open.segments.push(index);
@@ -80,7 +93,10 @@ mod tests {
     fn spans(segments: &[(f64, f64)], rules: MergeRules) -> Vec<(f64, f64)> {
         let segments: Vec<_> =
             segments.iter().map(|&(start, end)| Segment { start, end }).collect();
-        merge(&segments, &rules).iter().map(|chunk| (chunk.span.start, chunk.span.end)).collect()
+        merge(&segments, |_| (), &rules, None)
+            .iter()
+            .map(|chunk| (chunk.span.start, chunk.span.end))
+            .collect()
     }
 
     #[test]

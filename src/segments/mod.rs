@@ -1,10 +1,12 @@
 //! Stretches of a recording: finding them in speech probabilities, splitting and merging them.
 
 mod merge;
+mod random;
 mod speech;
 mod split;
 
 pub use merge::{Chunk, MergeRules, merge};
+pub use random::Draws;
 pub use speech::{SpeechRules, find_speech};
 pub use split::split_at_quietest;
 

@@ -5,7 +5,7 @@ pub mod columns;
 pub mod extent;
 pub mod layouts;
 pub mod lists;
-mod npy;
+pub mod npy;
 mod pages;
 mod pattern;
 pub mod record;

@@ -9,7 +9,7 @@ use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, ListArray, 
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Field;
 use half::f16;
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 
 use crate::error::{Error, Result};
 
@@ -90,6 +90,19 @@ pub fn parse(file: &[u8]) -> Result<ArrayRef> {
             None,
         ))
     }))
+}
+
+/// Pairs of seconds as a float64 array of `[N, 2]`, or of `(0,)` if there are none, as WhisperSpeech has them.
+pub fn of_pairs(pairs: &[[f64; 2]]) -> Result<Vec<u8>> {
+    let (mut file, shape) = (Vec::new(), [pairs.len() as u64, 2]);
+    let mut writer = npyz::WriteOptions::new()
+        .default_dtype()
+        .shape(&shape[..if pairs.is_empty() { 1 } else { 2 }])
+        .writer(&mut file)
+        .begin_nd()?;
+    writer.extend(pairs.as_flattened().iter().copied())?;
+    writer.finish()?;
+    Ok(file)
 }
 
 /// Where the element that is `index`-th in row-major order is stored when the first axis runs fastest.

@@ -156,6 +156,41 @@ static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
 });
 
 impl AudioRef {
+    /// A file name for it, without a suffix, and without a trace of the folder that it is in.
+    pub fn name(&self) -> String {
+        let Place { uri, kind, member, offset, .. } = &self.source.place;
+        let path =
+            member.clone().filter(|_| *kind != Kind::Parquet).unwrap_or_else(|| display_uri(uri));
+        let file = path
+            .rsplit(['/', ':'])
+            .next()
+            .and_then(|file| file.split('?').next())
+            .unwrap_or_default();
+        let mut name = file.rsplit_once('.').map_or(file, |(stem, _)| stem).to_owned();
+        if *kind == Kind::Parquet {
+            name += &format!("-{offset}");
+        }
+        if self.stretch.start > 0.0 {
+            name += &format!("-{:08}", (self.stretch.start * 1000.0).round());
+        }
+        name
+    }
+
+    /// Whether values of this type have a reference anywhere in them.
+    pub fn is_within(data_type: &DataType) -> bool {
+        match data_type {
+            DataType::Struct(fields) => {
+                Self::is_type(data_type)
+                    || fields.iter().any(|field| Self::is_within(field.data_type()))
+            }
+            DataType::List(item)
+            | DataType::LargeList(item)
+            | DataType::FixedSizeList(item, _)
+            | DataType::Map(item, _) => Self::is_within(item.data_type()),
+            _ => false,
+        }
+    }
+
     pub fn data_type() -> DataType {
         DataType::Struct(FIELDS.clone())
     }

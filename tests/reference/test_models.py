@@ -95,4 +95,6 @@ def test_other_tools_read_a_job_with_no_help(job):
             == expected
         )
         assert table["audio"][0]["uri"].as_py().endswith("/long.tar")
-    assert duckdb.sql(f"SELECT sum(rows) FROM '{job}/status/*.parquet'").fetchall() == [(len(expected),)]
+    assert duckdb.sql(f"SELECT sum(rows) FROM '{job}/status/*.parquet'").fetchall() == [
+        (len(expected),)
+    ]

@@ -189,3 +189,19 @@ def test_google_and_azure_urls_reach_their_endpoints(web, tmp_path):
     )
     azure = {"AZURE_STORAGE_ACCOUNT_NAME": "account", "AZURE_STORAGE_ENDPOINT": web.url}
     assert sql(HOURS.format("az://bucket/sample.tar"), azure) == expected
+
+
+def test_an_export_goes_from_s3_to_s3_in_parts(s3):
+    # As WAV, this is several of the parts that an upload is made in.
+    export = [
+        "export",
+        "SELECT key, audio FROM read_audio('s3://bucket/x-1.tar')",
+        "-o",
+        "s3://bucket/hub",
+    ]
+    export += ["--format", "hf", "--audio-format", "wav"]
+    earrow(*export, env=s3.env)
+    assert b"nothing new" in earrow(*export, env=s3.env).stderr
+    assert sql(HOURS.format("s3://bucket/hub"), s3.env) == sql(
+        HOURS.format("s3://bucket/x-1.tar"), s3.env
+    )

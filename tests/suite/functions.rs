@@ -65,9 +65,9 @@ fn unreadable_audio_is_null_with_one_warning_unless_told_to_fail() {
 #[test]
 fn merge_segments_numbers_its_chunks_and_takes_structs_or_pairs() {
     let expected = [
-        "{i: 0, imax: 2, tstart: 0.0, tend: 27.0, segments: [1, 2]}",
-        "{i: 1, imax: 2, tstart: 27.5, tend: 29.0, segments: [3]}",
-        "{i: 2, imax: 2, tstart: 40.0, tend: 69.5, segments: [4]}",
+        "{i: 0, imax: 2, tstart: 0.0, tend: 27.0, speaker: , segments: [1, 2]}",
+        "{i: 1, imax: 2, tstart: 27.5, tend: 29.0, speaker: , segments: [3]}",
+        "{i: 2, imax: 2, tstart: 40.0, tend: 69.5, speaker: , segments: [4]}",
     ];
     assert_eq!(
         scratch()

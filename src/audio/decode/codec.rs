@@ -46,15 +46,19 @@ impl Codec {
 
     pub fn format(&self) -> Format {
         match self {
-            Self::Opus(opus) => {
-                Format { codec: "opus".into(), rate: Opus::RATE, channels: opus.channels() }
-            }
+            Self::Opus(opus) => Format {
+                codec: "opus".into(),
+                rate: Opus::RATE,
+                channels: opus.channels(),
+                bits: None,
+            },
             Self::Symphonia(decoder) => {
                 let parameters = decoder.codec_params();
                 Format {
                     codec: decoder.codec_info().short_name.into(),
                     rate: parameters.sample_rate.unwrap_or(0),
                     channels: parameters.channels.as_ref().map_or(0, |channels| channels.count()),
+                    bits: parameters.bits_per_sample,
                 }
             }
         }

@@ -33,6 +33,8 @@ pub struct Format {
     pub codec: String,
     pub rate: u32,
     pub channels: usize,
+    /// Per sample, unless the codec is lossy.
+    pub bits: Option<u32>,
 }
 
 impl Format {

@@ -39,13 +39,16 @@ impl RawPcm {
         data: Range<u64>,
     ) -> Result<Self> {
         let rate = u32::try_from(rate).unwrap_or(u32::MAX);
-        Format { codec: String::new(), rate, channels: channels as usize }.checked()?;
+        Format { codec: String::new(), rate, channels: channels as usize, bits: None }.checked()?;
         let mut parameters = AudioCodecParameters::new();
         parameters
             .for_codec(codec)
             .with_sample_rate(rate)
             .with_channels(Channels::Discrete(channels as u16))
             .with_max_frames_per_packet(FRAMES_PER_PACKET);
+        if !matches!(codec, id::CODEC_ID_PCM_ALAW | id::CODEC_ID_PCM_MULAW) {
+            parameters.with_bits_per_sample(8 * width as u32);
+        }
         Ok(Self { parameters, frame_bytes: width * channels, data })
     }
 

@@ -3,13 +3,13 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray, new_null_array};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{
     ColumnarValue, DocSection, Documentation, Expr, ScalarFunctionArgs, ScalarUDFImpl, Signature,
-    Volatility,
+    Volatility, lit,
 };
 
 use super::values::AudioArg;
@@ -19,6 +19,9 @@ use crate::query::engine::Engine;
 use crate::query::inference::Call;
 use crate::query::options::Options;
 use crate::query::settings::Settings;
+
+/// The option that seeds a row's randomness.
+const KEY: &str = "key";
 
 const SECTION: DocSection =
     DocSection { include: true, label: "Audio Functions", description: None };
@@ -86,9 +89,33 @@ impl Udf {
         Error::invalid(format!("{}: options must be constants", self.function.name))
     }
 
+    fn takes_key(&self) -> bool {
+        self.function.options.contains(&KEY)
+    }
+
+    /// `options` without the one that may come from a column.
+    pub fn without_key(&self, mut options: Expr) -> Expr {
+        if let Expr::ScalarFunction(structure) = &mut options
+            && self.takes_key()
+            && structure.name() == "named_struct"
+        {
+            for pair in structure.args.chunks_exact_mut(2).filter(|pair| pair[0] == lit(KEY)) {
+                pair[1] = lit(ScalarValue::Null);
+            }
+        }
+        options
+    }
+
     fn invoke(&self, arguments: &ScalarFunctionArgs) -> Result<ArrayRef> {
+        if arguments.number_rows == 0 {
+            return Ok(new_null_array(arguments.return_type(), 0));
+        }
+        // The analyzer has seen to it that only the key differs from row to row.
         let constant = |value: &ColumnarValue| match value {
             ColumnarValue::Scalar(value) => Ok(value.clone()),
+            ColumnarValue::Array(options) if self.takes_key() => {
+                Ok(ScalarValue::try_from_array(options, 0)?)
+            }
             ColumnarValue::Array(_) => Err(self.not_constant()),
         };
         let constants =
@@ -96,7 +123,19 @@ impl Udf {
         let columns = arguments.args[..self.function.arguments.len()]
             .iter()
             .map(|value| value.to_array(arguments.number_rows));
-        let columns = columns.collect::<DataFusionResult<Vec<_>>>()?;
+        let mut columns = columns.collect::<DataFusionResult<Vec<_>>>()?;
+        if self.takes_key() {
+            let options = self
+                .constants_in(&arguments.args)
+                .last()
+                .map(|options| options.to_array(arguments.number_rows))
+                .transpose()?;
+            let key =
+                options.and_then(|options| options.as_struct_opt()?.column_by_name(KEY).cloned());
+            columns.push(
+                key.unwrap_or_else(|| new_null_array(&DataType::Utf8, arguments.number_rows)),
+            );
+        }
         if let Body::Pure(bind) = self.function.body {
             return bind(&self.options(&constants)?, &self.engine)?(&columns);
         }
@@ -145,6 +184,7 @@ impl ScalarUDFImpl for Udf {
                 DataType::Null => Ok(DataType::new_list(DataType::Null, true)),
                 _ => Err(self.misuse(&format!("argument {} is {given}, not a list", position + 1))),
             },
+            Some(Argument::Any) => Ok(given.clone()),
             Some(_) => Err(self.misuse(&format!("argument {} cannot be {given}", position + 1))),
             None => Ok(given.clone()),
         };

@@ -1,25 +1,25 @@
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 use itertools::Itertools;
 
-use super::values::{floats, lists, structure};
+use super::values::{floats, keys, lists, structure};
 use super::{Argument, Body, Function, Kernel};
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
 use crate::query::options::Options;
-use crate::segments::{Chunk, MergeRules, Segment, merge};
+use crate::segments::{Chunk, Draws, MergeRules, Segment, merge};
 
 pub const MERGE_SEGMENTS: Function = Function {
     name: "merge_segments",
     syntax: "merge_segments(segments [, options])",
-    description: "Merges a list of {tstart, tend}, or of pairs, into chunks: a list of {i, imax, tstart, tend, segments}.",
+    description: "Merges a list of {tstart, tend}, or of pairs, into chunks: a list of {i, imax, tstart, tend, speaker, segments}.",
     example: "SELECT key, unnest(merge_segments(vad(audio), {max_seconds: 15})) AS chunk FROM read_audio('corpus')",
     arguments: &[Argument::List],
     constants: &[],
-    options: &["max_seconds", "min_seconds", "max_gap", "split"],
+    options: &["max_seconds", "min_seconds", "max_gap", "split", "random_cut", "seed", "key"],
     returns: || column(&[]).data_type().clone(),
     body: Body::Pure(bind),
 };
@@ -41,12 +41,35 @@ fn bind(options: &Options, _: &Arc<Engine>) -> Result<Kernel> {
             f64::INFINITY
         },
     };
+    let seed = options.flag("random_cut")?.unwrap_or(false).then_some(options.seed()?);
     Ok(Box::new(move |columns| {
-        let merge_row = |list: ArrayRef| segments(&list).map(|segments| merge(&segments, &rules));
-        let rows: Vec<_> = columns[0]
-            .as_list::<i32>()
+        let merge_row = |list: ArrayRef, key: Option<&str>| {
+            let segments = segments(&list)?;
+            let speakers = list
+                .as_struct_opt()
+                .and_then(|fields| fields.column_by_name("speaker"))
+                .map(|speakers| keys(speakers))
+                .transpose()?;
+            let speaker = |index: usize| {
+                speakers
+                    .as_ref()
+                    .filter(|speakers| speakers.is_valid(index))
+                    .map(|speakers| speakers.value(index))
+            };
+            // Without a key, the times tell one recording from another.
+            let times =
+                || segments.iter().flat_map(|segment| segment.end.to_le_bytes()).collect_vec();
+            let draws = seed.map(|seed| Draws::new(seed, &key.map_or_else(times, Vec::from)));
+            let chunks = merge(&segments, speaker, &rules, draws).into_iter();
+            Ok::<_, Error>(
+                chunks.map(|chunk| (speaker(chunk.segments[0]).map(String::from), chunk)).collect(),
+            )
+        };
+        let (lists, keys) = (columns[0].as_list::<i32>(), keys(&columns[1])?);
+        let rows: Vec<_> = lists
             .iter()
-            .map(|list| list.map(merge_row).transpose())
+            .zip(&keys)
+            .map(|(list, key)| list.map(|list| merge_row(list, key)).transpose())
             .try_collect()?;
         Ok(column(&rows))
     }))
@@ -100,11 +123,15 @@ fn segments(list: &dyn Array) -> Result<Vec<Segment>> {
     pairs.into_iter().map(segment).collect()
 }
 
-fn column(rows: &[Option<Vec<Chunk>>]) -> ArrayRef {
+/// A recording's chunks, each with its speaker.
+type Chunks = Vec<(Option<String>, Chunk)>;
+
+fn column(rows: &[Option<Chunks>]) -> ArrayRef {
     let integers = |values: Vec<usize>| {
         Arc::new(Int64Array::from_iter_values(values.into_iter().map(|n| n as i64))) as ArrayRef
     };
-    let (recordings, chunks) = (|| rows.iter().flatten(), || rows.iter().flatten().flatten());
+    let (recordings, chunks) =
+        (|| rows.iter().flatten(), || rows.iter().flatten().flatten().map(|(_, chunk)| chunk));
     // SQL counts from 1, so that these index a per-segment array as they are.
     let positions =
         integers(chunks().flat_map(|chunk| &chunk.segments).map(|index| index + 1).collect());
@@ -118,6 +145,15 @@ fn column(rows: &[Option<Vec<Chunk>>]) -> ArrayRef {
         ),
         ("tstart", floats(chunks().map(|chunk| chunk.span.start))),
         ("tend", floats(chunks().map(|chunk| chunk.span.end))),
+        (
+            "speaker",
+            Arc::new(
+                recordings()
+                    .flatten()
+                    .map(|(speaker, _)| speaker.as_deref())
+                    .collect::<StringArray>(),
+            ),
+        ),
         (
             "segments",
             lists(positions, &chunks().map(|chunk| Some(chunk.segments.len())).collect_vec()),

@@ -4,10 +4,14 @@ mod audio;
 mod audio_info;
 mod channel;
 mod duration;
+mod encode_audio;
 mod glue;
 mod merge_segments;
+mod pad_samples;
+mod padding;
 mod samples;
 mod slice;
+mod split_of;
 mod transcribe;
 mod vad;
 mod values;
@@ -35,9 +39,13 @@ const ALL: &[&Function] = &[
     &audio_info::AUDIO_INFO,
     &channel::CHANNEL,
     &duration::DURATION,
+    &encode_audio::ENCODE_AUDIO,
     &merge_segments::MERGE_SEGMENTS,
+    &pad_samples::PAD_SAMPLES,
+    &padding::PADDING,
     &samples::SAMPLES,
     &slice::SLICE,
+    &split_of::SPLIT_OF,
     &transcribe::TRANSCRIBE,
     &vad::VAD,
 ];
@@ -57,7 +65,8 @@ pub struct Function {
     arguments: &'static [Argument],
     /// Optional arguments after those, which must be constants. They are read as options of these names.
     constants: &'static [&'static str],
-    /// If there are any, the function takes a struct of them last.
+    /// If there are any, the function takes a struct of them last. All are constants, except
+    /// `key`, which a kernel is given as one more column.
     options: &'static [&'static str],
     returns: fn() -> DataType,
     body: Body,
@@ -70,6 +79,7 @@ enum Argument {
     Float,
     Integer,
     List,
+    Any,
 }
 
 enum Body {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, StructArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields};
 use itertools::Itertools;
@@ -94,6 +94,20 @@ pub fn narrow<T>(
     let narrowed: Vec<_> =
         rows.map(|(audio, parameter)| audio.zip(parameter).map(row).transpose()).try_collect()?;
     Ok(AudioRef::to_array(narrowed.iter().map(Option::as_ref)))
+}
+
+/// Any values as text, by which they are hashed, so that 7 and '7' are one key.
+pub fn keys(column: &dyn Array) -> Result<StringArray> {
+    if !column.data_type().is_nested() {
+        return Ok(cast(column, &DataType::Utf8)?.as_string().clone());
+    }
+    let text = |row| {
+        column
+            .is_valid(row)
+            .then(|| arrow::util::display::array_value_to_string(column, row))
+            .transpose()
+    };
+    Ok((0..column.len()).map(text).try_collect()?)
 }
 
 /// A struct of nullable fields.

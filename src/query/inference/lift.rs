@@ -235,12 +235,11 @@ impl Lifter {
     fn bind(&self, expr: &Expr) -> Result<Option<Call>> {
         let Some((function, arguments)) = Udf::in_expr(expr) else { return Ok(None) };
         let constant = |options: &Expr| -> Result<ScalarValue> {
+            let options = function.without_key(options.clone());
             if options.any_column_refs() {
                 return Err(function.not_constant().into());
             }
-            match ExprSimplifier::new(SimplifyContext::builder().build())
-                .simplify(options.clone())?
-            {
+            match ExprSimplifier::new(SimplifyContext::builder().build()).simplify(options)? {
                 Expr::Literal(value, _) => Ok(value),
                 _ => Err(function.not_constant().into()),
             }

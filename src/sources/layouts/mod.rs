@@ -24,7 +24,7 @@ use itertools::Itertools;
 use twox_hash::XxHash3_128;
 
 pub use self::parquet::Roles;
-use self::samples::has_tar_suffix;
+pub use self::samples::{TEXT, audio_rank, file_name, has_tar_suffix};
 use super::Resolver;
 use super::columns::Columns;
 use super::pattern::{self, Listing};

@@ -1,6 +1,7 @@
 //! From a reference to its bytes, its format and its samples.
 
 mod cells;
+mod clip;
 mod ffmpeg;
 mod pcm;
 
@@ -12,6 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 
 pub use self::cells::{ParquetFile, audio_cells};
+pub use self::clip::{Clip, Encoding};
 pub use self::pcm::Info;
 use self::pcm::Pcm;
 use super::cache::Cache;

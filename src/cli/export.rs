@@ -1,0 +1,184 @@
+//! `earrow export`.
+
+use clap::{Args, ValueEnum};
+use indicatif::{HumanBytes, HumanCount};
+
+use super::console::Console;
+use super::flags::{Machine, assignment, bytes};
+use super::{DONE, SOME_FAILED};
+use crate::audio::{Container, RATES};
+use crate::error::{Error, Result};
+use crate::export::{self, Export, Roots, Selection};
+use crate::sources::resolve::Encoding;
+
+#[derive(Args)]
+pub struct Flags {
+    /// A job's folder, a query, or a .sql file with one
+    source: String,
+    /// The folder to write
+    #[arg(short, long, value_name = "DIR")]
+    output: String,
+    #[arg(long)]
+    format: Format,
+    /// Only the rows for which this SQL condition holds
+    #[arg(long = "where", value_name = "CONDITION")]
+    condition: Option<String>,
+    /// Only these columns, in this order
+    #[arg(long, value_delimiter = ',')]
+    columns: Option<Vec<String>>,
+    /// Shares of the rows, such as train=0.98,validation=0.01,test=0.01
+    #[arg(long, value_name = "NAME=WEIGHT", value_delimiter = ',', value_parser = share)]
+    split: Vec<(String, f64)>,
+    /// Rows with the same value of this stay in one split [default: src_key, or key]
+    #[arg(long, value_name = "EXPRESSION", requires = "split")]
+    split_by: Option<String>,
+    /// Write the rows in a random order
+    #[arg(long)]
+    shuffle: bool,
+    /// For the splits and the shuffle
+    #[arg(long, default_value = "0")]
+    seed: u64,
+    /// The most that one Parquet file or tar holds
+    #[arg(long, value_name = "SIZE", default_value = "500M", value_parser = bytes)]
+    max_shard_size: usize,
+    /// Compress WebDataset shards
+    #[arg(long)]
+    gzip: bool,
+    /// Write one WhisperSpeech shard for each of the job's audio shards: vad, or MODEL-txt
+    #[arg(long, value_name = "KIND", conflicts_with_all = ["condition", "columns", "split", "shuffle", "Audio"])]
+    derived: Option<String>,
+    /// Look under NEW for audio that was under OLD when the job ran
+    #[arg(long, value_name = "OLD=NEW", value_parser = assignment)]
+    map_root: Vec<(String, String)>,
+    /// Replace an earlier export, once the new one is complete
+    #[arg(long)]
+    overwrite: bool,
+    #[command(flatten)]
+    audio: Audio,
+    #[command(flatten)]
+    pub machine: Machine,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Audio")]
+struct Audio {
+    /// [default: the source's]
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(i64::from(*RATES.start())..=i64::from(*RATES.end())))]
+    sample_rate: Option<u32>,
+    /// [default: flac, but a whole file that needs no change stays as it is]
+    #[arg(long)]
+    audio_format: Option<AudioFormat>,
+    /// [default: 16]
+    #[arg(long, value_parser = ["16", "24"])]
+    bits: Option<String>,
+    /// Keep the source's channels, and do not average them
+    #[arg(long)]
+    keep_channels: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    /// Parquet with the audio in it, and a dataset card
+    Hf,
+    /// Tar shards
+    Webdataset,
+    /// A manifest of JSON lines for each split
+    Nemo,
+    /// A manifest of cuts for each split
+    Lhotse,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum AudioFormat {
+    Flac,
+    Wav,
+}
+
+fn share(text: &str) -> Result<(String, f64), &'static str> {
+    let (name, weight) = assignment(text)?;
+    // Hugging Face's rule, which also keeps a name safe as part of a file's.
+    if name.is_empty()
+        || name.eq_ignore_ascii_case("all")
+        || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    {
+        return Err("a split's name is letters, digits and _, and not 'all'");
+    }
+    weight
+        .parse()
+        .ok()
+        .filter(|weight: &f64| weight.is_finite() && *weight > 0.0)
+        .map(|weight| (name, weight))
+        .ok_or("a weight is a number over 0")
+}
+
+pub async fn run(flags: Flags, console: &Console) -> Result<u8> {
+    if (flags.gzip || flags.derived.is_some()) && flags.format != Format::Webdataset {
+        return Err(Error::invalid("--gzip and --derived go with --format webdataset"));
+    }
+    let (session, settings, roots) =
+        (flags.machine.session()?, flags.machine.settings()?, Roots::new(&flags.map_root)?);
+    if let Some(kind) = &flags.derived {
+        let written = export::derived(
+            &flags.source,
+            &flags.output,
+            kind,
+            &roots,
+            flags.overwrite,
+            session.engine(),
+        )
+        .await?;
+        console.say(format_args!("{} has {} {kind} shards", flags.output, written.shards));
+        return Ok(if written.failed_recordings > 0 { SOME_FAILED } else { DONE });
+    }
+
+    let Audio { sample_rate, audio_format, bits, keep_channels } = flags.audio;
+    let container = audio_format.map(|format| match format {
+        AudioFormat::Flac => Container::Flac,
+        AudioFormat::Wav => Container::Wav,
+    });
+    let export = Export {
+        selection: Selection {
+            source: flags.source,
+            condition: flags.condition,
+            columns: flags.columns,
+            splits: flags.split,
+            split_by: flags.split_by,
+            seed: flags.seed,
+        },
+        output: flags.output.clone(),
+        format: match flags.format {
+            Format::Hf => export::Format::HuggingFace,
+            Format::Webdataset => export::Format::WebDataset { gzip: flags.gzip },
+            Format::Nemo => export::Format::Nemo,
+            Format::Lhotse => export::Format::Lhotse,
+        },
+        encoding: Encoding {
+            container,
+            rate: sample_rate,
+            bits: bits.and_then(|bits| bits.parse().ok()),
+            keep_channels,
+        },
+        shuffle: flags.shuffle,
+        max_file_bytes: flags.max_shard_size as u64,
+        roots,
+        overwrite: flags.overwrite,
+    };
+    let bar = console.bar("{wide_bar} {human_pos}/{human_len} rows, {eta} left");
+    let splits = export.run(session.engine(), settings, move |done, all| {
+        bar.set_length(all);
+        bar.set_position(done);
+    });
+    let splits = splits.await?;
+    if let decodes @ 1.. = session.usage().decodes {
+        console.say(format_args!("decoded {} recordings", HumanCount(decodes)));
+    }
+    for split in splits {
+        let (rows, hours, bytes) =
+            (HumanCount(split.rows), split.seconds / 3600.0, HumanBytes(split.bytes));
+        console.say(format_args!(
+            "{}: {} has {rows} rows, {hours:.2} h of audio, {bytes} in {} files",
+            flags.output, split.name, split.files
+        ));
+    }
+    Ok(DONE)
+}

@@ -1,0 +1,209 @@
+//! Cutting the rows' audio on the workers, so that each recording is decoded once whatever the order of the rows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use itertools::Itertools;
+
+use super::folder::Folder;
+use super::paths::suggest_map;
+use super::rows::{Row, Rows};
+use super::shelf::Shelf;
+use super::{Format, Sample};
+use crate::error::{Error, Result};
+use crate::query::Engine;
+use crate::sources::Resolver;
+use crate::sources::reference::{AudioRef, Kind};
+use crate::sources::resolve::{Clip, Encoding};
+use crate::sources::store::Location;
+
+/// A row's audio, as an export has it.
+pub enum Sound {
+    Embedded(Clip),
+    InFile(Span),
+}
+
+/// Some frames of an audio file.
+pub struct Span {
+    pub file: Location,
+    /// Its path below the export's folder, if it was written there.
+    pub written_as: Option<String>,
+    pub rate: u32,
+    pub channels: usize,
+    pub file_frames: u64,
+    pub frames: std::ops::Range<u64>,
+    pub channel: Option<u32>,
+}
+
+impl Sound {
+    pub fn seconds(&self) -> f64 {
+        match self {
+            Self::Embedded(clip) => clip.frames as f64 / f64::from(clip.rate),
+            Self::InFile(span) => {
+                (span.frames.end - span.frames.start) as f64 / f64::from(span.rate)
+            }
+        }
+    }
+}
+
+pub struct Cutter<'a> {
+    engine: &'a Engine,
+    knife: Arc<Knife>,
+}
+
+struct Knife {
+    resolver: Arc<Resolver>,
+    encoding: Encoding,
+    format: Format,
+    /// For a manifest: the export's folder, and the name of the one in it for clips.
+    clips: Option<(Location, String)>,
+}
+
+impl<'a> Cutter<'a> {
+    pub fn new(format: Format, encoding: Encoding, folder: &Folder, engine: &'a Engine) -> Self {
+        let clips = matches!(format, Format::Nemo | Format::Lhotse).then(|| folder.clips());
+        Self {
+            engine,
+            knife: Arc::new(Knife {
+                resolver: Arc::clone(&engine.resolver),
+                encoding,
+                format,
+                clips,
+            }),
+        }
+    }
+
+    /// Gives `take` the sample of each row in `order`, and tells `report` how many are cut.
+    pub fn for_each(
+        &self,
+        rows: &Rows,
+        order: &[usize],
+        report: &dyn Fn(usize),
+        mut take: impl FnMut(usize, Sample) -> Result<()>,
+    ) -> Result<()> {
+        if order.iter().map(|&row| rows.source(row)).dedup().all_unique() {
+            return self.cut(rows, order, report, take);
+        }
+        // The rows go back to recordings that they have left, so all clips are cut first and wait on disk.
+        let (mut shelf, mut waiting) = (Shelf::new()?, HashMap::new());
+        let by_source = order.iter().copied().sorted_by_key(|&row| rows.source(row)).collect_vec();
+        self.cut(rows, &by_source, report, |row, Sample { mut sound, .. }| {
+            let bytes = if let Some(Sound::Embedded(clip)) = &mut sound {
+                std::mem::take(&mut clip.bytes)
+            } else {
+                Vec::new()
+            };
+            waiting.insert(row, (shelf.put(&bytes)?, sound));
+            Ok(())
+        })?;
+        let shelved = shelf.finish()?;
+        order.iter().filter_map(|row| waiting.remove_entry(row)).try_for_each(
+            |(row, (place, mut sound))| {
+                if let Some(Sound::Embedded(clip)) = &mut sound {
+                    clip.bytes = shelved.get(&place)?;
+                }
+                let Row { name, fields, .. } = rows.get(row)?;
+                take(row, Sample { name, fields, sound })
+            },
+        )
+    }
+
+    /// The same, for an `order` in which the rows of a recording are together.
+    fn cut(
+        &self,
+        rows: &Rows,
+        order: &[usize],
+        report: &dyn Fn(usize),
+        mut take: impl FnMut(usize, Sample) -> Result<()>,
+    ) -> Result<()> {
+        let workers = self.engine.workers();
+        let start = |&row: &usize| async move {
+            let Row { name, audio, fields } = rows.get(row)?;
+            let (knife, clip, called) = (Arc::clone(&self.knife), audio.clone(), name.clone());
+            let sound = workers
+                .run(move || clip.map(|clip| knife.cut(&clip, &called)).transpose())
+                .await
+                .map_err(suggest_map)?;
+            Ok::<_, Error>((Sample { name, fields, sound }, audio))
+        };
+        let samples = futures::executor::block_on_stream(
+            stream::iter(order).map(start).buffered(8 * workers.threads()),
+        );
+        for (position, cut) in samples.enumerate() {
+            let (sample, audio) = cut?;
+            let is_last_of_source = order
+                .get(position + 1)
+                .is_none_or(|&next| rows.source(next) != rows.source(order[position]));
+            audio
+                .iter()
+                .filter(|_| is_last_of_source)
+                .for_each(|audio| self.engine.resolver.release(audio));
+            take(order[position], sample)?;
+            report(position + 1);
+        }
+        Ok(())
+    }
+}
+
+impl Knife {
+    fn cut(&self, audio: &AudioRef, name: &str) -> Result<Sound> {
+        let Some((folder, clips)) = &self.clips else {
+            return self.resolver.clip(audio, &self.encoding).map(Sound::Embedded);
+        };
+        if let Some(span) = self.in_original(audio)? {
+            return Ok(Sound::InFile(span));
+        }
+        // A thousand folders keep each to a size that file systems are good at.
+        let stem =
+            format!("{clips}/{:03}/{name}", twox_hash::XxHash3_64::oneshot(name.as_bytes()) % 1000);
+        let is_earlier_runs = |suffix: &&str| {
+            folder
+                .join(&format!("{stem}.{suffix}"))
+                .and_then(|file| file.stat())
+                .is_ok_and(|meta| meta.is_some())
+        };
+        let path = match self.encoding.container.map_or("flac", |container| container.suffix()) {
+            suffix if is_earlier_runs(&suffix) => format!("{stem}.{suffix}"),
+            _ => {
+                let clip = self.resolver.clip(audio, &self.encoding)?;
+                let path = format!("{stem}.{}", clip.suffix);
+                folder.join(&path)?.create(&clip.bytes).map(|_| path)?
+            }
+        };
+        let file = folder.join(&path)?.canonical()?;
+        let span = self.span(&self.resolver.refer_to_file(&file, None)?, file)?;
+        Ok(Sound::InFile(Span { written_as: Some(path), ..span }))
+    }
+
+    /// Where `audio` is in its own file, if a manifest can say that and the file is as asked for.
+    fn in_original(&self, audio: &AudioRef) -> Result<Option<Span>> {
+        if audio.source.place.kind != Kind::File {
+            return Ok(None);
+        }
+        let span = self.span(audio, Location::parse(&audio.source.place.uri)?)?;
+        let can_say_channels = match span.channel {
+            _ if span.channels == 1 => true,
+            Some(_) => self.format == Format::Lhotse,
+            None => self.encoding.keep_channels,
+        };
+        let can_point = can_say_channels
+            && span.file.as_local().is_some()
+            && self.resolver.suffix_if_unchanged(audio, &self.encoding)?.is_some();
+        Ok(can_point.then_some(span))
+    }
+
+    fn span(&self, audio: &AudioRef, file: Location) -> Result<Span> {
+        let info = self.resolver.info(&audio.source)?;
+        let (rate, channels) = (info.format.rate, info.format.channels);
+        Ok(Span {
+            file,
+            written_as: None,
+            rate,
+            channels,
+            file_frames: info.frames,
+            frames: audio.stretch.frames(info.frames, rate),
+            channel: audio.stretch.channel,
+        })
+    }
+}

@@ -1,0 +1,258 @@
+//! An export's folder. Files are staged out of sight, and put in place only when all are there.
+//!
+//! `.earrow-export.json` lists what was put in place. Before that begins, the same list is written
+//! to `.earrow-staging/`, so that a rerun knows every file in the folder to be earrow's.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Seek;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::dataset::unique_id;
+use crate::error::{Error, Result};
+use crate::sources::store::{Depth, Location, unless_missing};
+
+const STAGING: &str = ".earrow-staging";
+const RECORD: &str = ".earrow-export.json";
+/// Followed by the export's digest, so that the clips of two exports never meet.
+const CLIPS: &str = "clips-";
+
+/// A finished file of a split.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Staged {
+    pub split: String,
+    pub index: usize,
+    pub rows: u64,
+    pub seconds: f64,
+    pub bytes: u64,
+    /// Where it belongs, once the number of files is known.
+    pub path: String,
+    /// Its name in the staging area.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    staged_as: String,
+}
+
+impl Staged {
+    pub fn new(split: &str, index: usize) -> Self {
+        Self { split: split.into(), index, ..Self::default() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    digest: String,
+    files: Vec<Staged>,
+    description: Option<String>,
+}
+
+impl Record {
+    fn paths(&self) -> impl Iterator<Item = &String> {
+        // The description goes first when an export is taken away, as it came last.
+        self.description.iter().chain(self.files.iter().map(|file| &file.path))
+    }
+}
+
+pub struct Folder {
+    root: Location,
+    /// The exports that are in place, or were being put there.
+    earlier: Vec<Record>,
+    is_complete: bool,
+    digest: String,
+}
+
+fn read<T: serde::de::DeserializeOwned>(location: &Location) -> Result<Option<T>> {
+    let parse = |json: Vec<u8>| {
+        serde_json::from_slice(&json)
+            .map_err(|error| Error::invalid(format!("{location} is damaged ({error})")))
+    };
+    unless_missing(location.read())?.map(parse).transpose()
+}
+
+fn create(location: &Location, value: &impl Serialize) -> Result<bool> {
+    location.create(&serde_json::to_vec(value).map_err(Error::internal)?)
+}
+
+impl Folder {
+    /// Refuses a folder that has files of its own and no export.
+    pub fn open(output: &str) -> Result<Self> {
+        let root = Location::parse(output)?;
+        if root.stat()?.is_some() {
+            return Err(Error::invalid(format!("{output} is a file; the output is a folder")));
+        }
+        let mut earlier: Vec<Record> = read(&root.join(RECORD)?)?.into_iter().collect();
+        let is_complete = !earlier.is_empty();
+        for file in root
+            .join(STAGING)?
+            .list(Depth::Children)?
+            .iter()
+            .filter(|file| file.name.ends_with(".json"))
+        {
+            earlier.extend(read(&file.location)?);
+        }
+        if earlier.is_empty() {
+            // A repository that was cloned to be filled has hidden files.
+            let files = root.list(Depth::Descendants)?;
+            if let Some(file) =
+                files.iter().find(|file| !file.name.starts_with('.') && !is_clip(&file.name))
+            {
+                return Err(Error::invalid(format!(
+                    "{output} is not empty (it has {}) and is not an export; choose another",
+                    file.name
+                )));
+            }
+        }
+        Ok(Self { root, earlier, is_complete, digest: String::new() })
+    }
+
+    /// Starts on the export with this `digest`, or gives its files if they are all in place.
+    pub fn begin(&mut self, digest: u64, overwrite: bool) -> Result<Option<Vec<Staged>>> {
+        self.digest = format!("{digest:016x}");
+        let Some(record) = self.earlier.first().filter(|_| self.is_complete) else {
+            return Ok(None);
+        };
+        if record.digest != self.digest && !overwrite {
+            return Err(Error::invalid(format!(
+                "{} holds an export of other rows or options; choose another folder, or pass --overwrite",
+                self.root
+            )));
+        }
+        let is_in_place = |file: &Staged| {
+            Ok::<_, Error>(
+                self.root.join(&file.path)?.stat()?.is_some_and(|meta| meta.size == file.bytes),
+            )
+        };
+        if record.digest == self.digest
+            && !overwrite
+            && record
+                .files
+                .iter()
+                .map(is_in_place)
+                .process_results(|mut found| found.all(|is| is))?
+        {
+            self.clean_up()?;
+            return Ok(Some(record.files.clone()));
+        }
+        Ok(None)
+    }
+
+    /// The folder, and the name of the one in it for this export's clips.
+    pub fn clips(&self) -> (Location, String) {
+        (self.root.clone(), format!("{CLIPS}{}", self.digest))
+    }
+
+    fn staging(&self, name: &str) -> Result<Location> {
+        self.root.join(&format!("{STAGING}/{}/{name}", self.digest))
+    }
+
+    /// The first files of each split, as far as an earlier run of this export staged them.
+    pub fn staged(&self, splits: &[String]) -> Result<Vec<Staged>> {
+        let mut files = Vec::new();
+        for split in splits {
+            for index in 0.. {
+                let note = self.staging(&format!("{split}-{index}.json"))?;
+                let Some(file) = read::<Staged>(&note)? else { break };
+                if self.staging(&file.staged_as)?.stat()?.is_none() && !self.is_half_done() {
+                    note.delete()?;
+                    break;
+                }
+                files.push(file);
+            }
+        }
+        Ok(files)
+    }
+
+    /// Whether a run of this export was stopped while it moved its files.
+    fn is_half_done(&self) -> bool {
+        !self.is_complete && self.earlier.iter().any(|record| record.digest == self.digest)
+    }
+
+    pub fn stage(&self, mut content: File, mut file: Staged) -> Result<Staged> {
+        (file.bytes, file.staged_as) = (content.metadata()?.len(), unique_id());
+        content.rewind()?;
+        self.staging(&file.staged_as)?.upload(content)?;
+        let note = self.staging(&format!("{}-{}.json", file.split, file.index))?;
+        note.delete()?;
+        create(&note, &file).map(|_| file)
+    }
+
+    /// Takes away any earlier export, and puts this one's `files` and then its `description` in place.
+    pub fn finish(&self, files: Vec<Staged>, description: Option<(&str, String)>) -> Result<()> {
+        let listed = files.iter().map(|file| Staged { staged_as: String::new(), ..file.clone() });
+        let listed = listed.sorted_by(|a, b| a.path.cmp(&b.path)).collect();
+        let record = Record {
+            digest: self.digest.clone(),
+            files: listed,
+            description: description.as_ref().map(|(name, _)| name.to_string()),
+        };
+        let ours: HashSet<&String> = self.earlier.iter().flat_map(Record::paths).collect();
+        for path in record.paths().filter(|path| !ours.contains(path)) {
+            if self.root.join(path)?.stat()?.is_some() {
+                return Err(Error::invalid(format!(
+                    "{} is in the way, and is not an export's; move it and run this again",
+                    self.root.join(path)?
+                )));
+            }
+        }
+
+        for listed in self.earlier.iter().chain([&record]) {
+            create(&self.root.join(&format!("{STAGING}/{}.json", listed.digest))?, listed)?;
+        }
+        self.root.join(RECORD)?.delete()?;
+        let replaced = self
+            .earlier
+            .iter()
+            .filter(|earlier| earlier.digest != self.digest)
+            .flat_map(Record::paths);
+        // A file of the same name is replaced by the move, unless that was done before a kill.
+        let kept: HashSet<&String> =
+            record.files.iter().map(|file| &file.path).filter(|_| self.is_half_done()).collect();
+        let is_inside = |path: &&String| !path.starts_with('/') && !path.contains("..");
+        replaced
+            .filter(|path| !kept.contains(path))
+            .filter(is_inside)
+            .try_for_each(|path| self.root.join(path)?.delete())?;
+        for file in &files {
+            let target = self.root.join(&file.path)?;
+            if unless_missing(self.staging(&file.staged_as)?.rename(&target))?.is_none()
+                && target.stat()?.is_none_or(|meta| meta.size != file.bytes)
+            {
+                self.staging(&format!("{}-{}.json", file.split, file.index))?.delete()?;
+                return Err(Error::invalid(format!(
+                    "{target} was lost before it was put in place; run this again"
+                )));
+            }
+        }
+        if let Some((name, text)) = description {
+            self.root.join(name)?.delete()?;
+            self.root.join(name)?.create(text.as_bytes())?;
+        }
+        create(&self.root.join(RECORD)?, &record)?;
+        self.clean_up()
+    }
+
+    /// Deletes the staging area, and the clips of other exports.
+    fn clean_up(&self) -> Result<()> {
+        let own = self.clips().1;
+        let is_spent =
+            |name: &str| name.starts_with(STAGING) || (is_clip(name) && !name.starts_with(&own));
+        for file in self.root.list(Depth::Descendants)?.iter().filter(|file| is_spent(&file.name)) {
+            file.location.delete()?;
+            let folders = file
+                .location
+                .as_local()
+                .into_iter()
+                .flat_map(|path| path.ancestors().skip(1).take(file.name.matches('/').count()));
+            // This only succeeds once a folder is empty.
+            folders.for_each(|folder| _ = std::fs::remove_dir(folder));
+        }
+        Ok(())
+    }
+}
+
+fn is_clip(path: &str) -> bool {
+    let digest =
+        path.strip_prefix(CLIPS).and_then(|rest| rest.split_once('/')).map(|(digest, _)| digest);
+    digest.is_some_and(|digest| digest.len() == 16 && digest.chars().all(|c| c.is_ascii_hexdigit()))
+}

@@ -1,0 +1,78 @@
+//! Paths in an export: finding audio that has moved, and keeping this machine's folders out of it.
+
+use std::sync::Arc;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::sources::layouts::{audio_rank, file_name, has_tar_suffix};
+use crate::sources::reference::{AudioRef, Place, Source};
+use crate::sources::store::{Location, display_uri};
+
+/// Folders that have moved, as old and new URIs.
+#[derive(Debug)]
+pub struct Roots(Vec<(String, String)>);
+
+impl Roots {
+    pub fn new(moves: &[(String, String)]) -> Result<Self> {
+        let uri = |text: &str| {
+            let location = Location::parse(text)?;
+            Ok::<_, Error>(
+                location.canonical().unwrap_or(location).uri().trim_end_matches('/').to_owned(),
+            )
+        };
+        moves.iter().map(|(old, new)| Ok((uri(old)?, uri(new)?))).collect::<Result<_>>().map(Self)
+    }
+
+    /// Where the file that was at `uri` is now.
+    pub fn uri(&self, uri: &str) -> Result<String> {
+        for (old, new) in &self.0 {
+            if let Some(below) =
+                uri.strip_prefix(old).filter(|below| below.is_empty() || below.starts_with('/'))
+            {
+                // Stores differ in whether their URIs are percent-encoded.
+                let is_encoded = old.starts_with("file:") || old.starts_with("http");
+                let below = if is_encoded {
+                    percent_encoding::percent_decode_str(below).decode_utf8_lossy()
+                } else {
+                    below.into()
+                };
+                return Ok(Location::parse(new)?.join(below.trim_start_matches('/'))?.uri());
+            }
+        }
+        Ok(uri.into())
+    }
+
+    pub fn apply(&self, audio: AudioRef) -> Result<AudioRef> {
+        if self.0.is_empty() {
+            return Ok(audio);
+        }
+        let Source { place, fingerprint } = Source::clone(&audio.source);
+        let place = Place { uri: self.uri(&place.uri)?.into(), ..place };
+        Ok(AudioRef { source: Arc::new(Source { place, fingerprint }), ..audio })
+    }
+}
+
+/// Adds the remedy to an error about a source that is gone or different.
+pub fn suggest_map(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Missing => Error::new(
+            ErrorKind::Missing,
+            format!("{error}; if it has moved, pass --map-root OLD=NEW"),
+        ),
+        _ => error,
+    }
+}
+
+/// Only the last part of `text`, if it is a file's URL, or the absolute path of audio or a shard.
+pub fn without_folder(text: &str) -> Option<String> {
+    let is_path = text.starts_with("file://")
+        || (text.starts_with('/') && (audio_rank(text).is_some() || has_tar_suffix(text)));
+    is_path.then(|| file_name(display_uri(text).trim_end_matches('/')).into())
+}
+
+/// `key` as a name that is one part of a path, has no dot, and is not hidden or special to WebDataset.
+pub fn safe_name(key: &str) -> String {
+    const MAX_BYTES: usize = 200;
+    let safe = key.replace(|c: char| c.is_control() || "./\\:*?\"<>|".contains(c), "_");
+    let safe = safe.trim_start_matches('_');
+    if safe.is_empty() { "clip".into() } else { safe[..safe.floor_char_boundary(MAX_BYTES)].into() }
+}

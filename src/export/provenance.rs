@@ -1,0 +1,133 @@
+//! How an export's rows were made, told so that it can be published: without paths or comments.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{self, Statement, visit_expressions_mut};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use itertools::Itertools;
+
+use crate::dataset::{Definition, Log};
+use crate::error::{Error, Result};
+use crate::models::ModelId;
+use crate::sources::layouts::file_name;
+use crate::sources::store::is_url;
+
+#[derive(Default)]
+pub struct Provenance {
+    steps: Vec<String>,
+    pub models: Vec<ModelId>,
+}
+
+impl Provenance {
+    pub fn add_job(&mut self, job: &Definition) -> Result<()> {
+        let shown = |value: &serde_json::Value| {
+            value
+                .as_str()
+                .and_then(shorten)
+                .map_or_else(|| value.to_string(), |name| format!("{name:?}"))
+        };
+        let parameters: String = job
+            .parameters
+            .iter()
+            .map(|(name, value)| format!("-- ${name} = {}\n", shown(value)))
+            .collect();
+        self.steps.push(format!(
+            "A job of earrow {} ran:\n\n{}",
+            job.earrow,
+            fenced(&(parameters + &without_paths(&job.sql)?.0))
+        ));
+        self.models.extend(job.models.iter().cloned());
+        Ok(())
+    }
+
+    pub fn add_query(&mut self, query: &str) -> Result<()> {
+        let (shown, texts) = without_paths(query)?;
+        // Whichever of its strings name jobs' folders.
+        if shown.contains("read_dataset") || shown.contains("mix_datasets") {
+            texts
+                .iter()
+                .unique()
+                .filter_map(|text| Log::open_job(text).ok())
+                .try_for_each(|(_, job)| self.add_job(&job))?;
+        }
+        self.steps.push(format!("The rows are those of:\n\n{}", fenced(&shown)));
+        Ok(())
+    }
+
+    pub fn add_condition(&mut self, condition: &str) -> Result<()> {
+        let (shown, _) = without_paths(&format!("SELECT * FROM exported WHERE {condition}"))?;
+        self.steps.push(format!("The rows were filtered:\n\n{}", fenced(&shown)));
+        Ok(())
+    }
+
+    pub fn add_splits(&mut self, splits: &[(String, f64)], by: &str, seed: u64) {
+        let shares = splits.iter().map(|(name, weight)| format!("{name} {weight}")).join(", ");
+        self.steps.push(format!(
+            "The splits ({shares}) go by a hash of this, with the seed {seed}:\n\n{}",
+            fenced(by)
+        ));
+    }
+
+    pub fn to_markdown(&self) -> String {
+        let model = |model: &ModelId| {
+            ModelId {
+                name: shorten(&model.name).unwrap_or_else(|| model.name.clone()),
+                ..model.clone()
+            }
+            .to_string()
+        };
+        let models = (!self.models.is_empty())
+            .then(|| format!("Models: {}.", self.models.iter().map(model).unique().join(", ")));
+        models.iter().chain(self.steps.iter().unique()).join("\n\n")
+    }
+}
+
+/// The last part of `text`, if it may be a path or holds a URL's secrets.
+fn shorten(text: &str) -> Option<String> {
+    let is_path = text.starts_with(['/', '~', '.'])
+        || is_url(text)
+        || text.split_once('/').is_some_and(|(first, _)| std::path::Path::new(first).exists());
+    (is_path && text.len() > 1)
+        .then(|| file_name(text.split('?').next().unwrap_or(text).trim_end_matches('/')).into())
+}
+
+/// `query` without comments and with paths shortened, and the strings that it had.
+fn without_paths(query: &str) -> Result<(String, Vec<String>)> {
+    let mut query = match Parser::parse_sql(&GenericDialect, query)
+        .map_err(Error::invalid)?
+        .into_iter()
+        .exactly_one()
+    {
+        Ok(query @ Statement::Query(_)) => query,
+        _ => return Err(Error::invalid("the source must be a job's folder, or exactly one query")),
+    };
+    let mut texts = Vec::new();
+    let _ = visit_expressions_mut(&mut query, |expr| {
+        if let ast::Expr::Value(ast::ValueWithSpan {
+            value: ast::Value::SingleQuotedString(text),
+            ..
+        }) = expr
+        {
+            texts.push(text.clone());
+            *text = shorten(text).unwrap_or_else(|| text.clone());
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    // A file can be a table's name too.
+    let _ = ast::visit_relations_mut(&mut query, |table| {
+        for part in &mut table.0 {
+            if let ast::ObjectNamePart::Identifier(name) = part {
+                name.value = shorten(&name.value).unwrap_or_else(|| name.value.clone());
+            }
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    Ok((format!("{query:#}"), texts))
+}
+
+/// A code block that nothing in `sql` can close.
+fn fenced(sql: &str) -> String {
+    let fence = "`".repeat(3 + sql.matches('`').count());
+    format!("{fence}sql\n{sql}\n{fence}")
+}

@@ -1,0 +1,216 @@
+//! The rows of an export, kept on disk, with just enough in memory to put them in any order.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::Hasher;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::row::{RowConverter, SortField};
+use futures::TryStreamExt;
+use itertools::Itertools;
+use twox_hash::{XxHash3_64, XxHash3_128};
+
+use super::paths::{Roots, safe_name, suggest_map, without_folder};
+use super::selection::Selected;
+use super::shelf::{Shelf, Shelved};
+use crate::dataset::storable;
+use crate::error::{Error, Result};
+use crate::segments::Draws;
+use crate::sources::reference::{AudioRef, Source};
+
+struct Placed {
+    bytes: Range<u64>,
+    split: u32,
+    /// Numbered in the order in which sources first appear.
+    source: u32,
+    name_hash: u64,
+}
+
+pub struct Rows {
+    pub splits: Vec<String>,
+    /// The columns other than the audio.
+    pub schema: SchemaRef,
+    /// The audio column's name, and how many of the others come before it.
+    pub audio: Option<(String, usize)>,
+    /// A hash of the rows and of how they are to be written.
+    pub digest: u64,
+    placed: Vec<Placed>,
+    /// For a name, a reference, and the other columns.
+    converter: RowConverter,
+    shelved: Shelved,
+}
+
+pub struct Row {
+    pub name: String,
+    pub audio: Option<AudioRef>,
+    pub fields: RecordBatch,
+}
+
+impl Rows {
+    /// Runs the query. `how` goes into the digest.
+    pub async fn read(selected: Selected, roots: &Roots, how: &str) -> Result<Self> {
+        let Selected { rows, splits, audio, .. } = selected;
+        let schema =
+            Arc::new(Schema::new(rows.schema().fields()[3..].iter().map(storable).collect_vec()));
+        let types = [DataType::Utf8, AudioRef::data_type()]
+            .into_iter()
+            .chain(schema.fields().iter().map(|field| field.data_type().clone()));
+        let converter = RowConverter::new(types.map(SortField::new).collect())
+            .map_err(|error| Error::invalid(format!("a column has a type that cannot be exported; leave it out with --columns ({error})")))?;
+
+        let mut digest = XxHash3_64::new();
+        digest.write(format!("{how} {audio:?} {schema}").as_bytes());
+        let (mut shelf, mut placed, mut names, mut without_sound) =
+            (Shelf::new()?, Vec::new(), Names::default(), 0);
+        let mut sources: HashMap<Option<Arc<Source>>, u32> = HashMap::new();
+        let mut batches = rows.execute_stream().await?;
+        while let Some(batch) =
+            batches.try_next().await.map_err(|error| suggest_map(error.into()))?
+        {
+            let sounds = if audio.is_some() {
+                AudioRef::from_array(batch.column(2))?
+            } else {
+                vec![None; batch.num_rows()]
+            };
+            let sounds: Vec<_> = sounds
+                .into_iter()
+                .map(|sound| sound.map(|sound| roots.apply(sound)).transpose())
+                .try_collect()?;
+            let keys = batch.column(1).as_string::<i32>().iter().zip(&sounds);
+            let unique = keys
+                .map(|(key, sound)| {
+                    names.unique(
+                        &key.map(String::from)
+                            .or_else(|| sound.as_ref().map(AudioRef::name))
+                            .unwrap_or_default(),
+                    )
+                })
+                .collect_vec();
+
+            let mut columns: Vec<ArrayRef> = vec![
+                Arc::new(StringArray::from_iter_values(&unique)),
+                AudioRef::to_array(sounds.iter().map(Option::as_ref)),
+            ];
+            for (column, field) in batch.columns()[3..].iter().zip(schema.fields()) {
+                columns.push(publishable(cast(column, field.data_type())?));
+            }
+            let (converted, split_names) =
+                (converter.convert_columns(&columns)?, batch.column(0).as_string::<i32>());
+            for (row, sound) in sounds.into_iter().enumerate() {
+                if audio.is_some()
+                    && sound
+                        .as_ref()
+                        .is_none_or(|sound| sound.stretch.end == Some(sound.stretch.start))
+                {
+                    without_sound += 1;
+                    continue;
+                }
+                let split =
+                    splits.iter().position(|name| name == split_names.value(row)).unwrap_or(0)
+                        as u32;
+                let next = sources.len() as u32;
+                let source = *sources.entry(sound.map(|sound| sound.source)).or_insert(next);
+                digest.write_u32(split);
+                digest.write(converted.row(row).data());
+                placed.push(Placed {
+                    bytes: shelf.put(converted.row(row).data())?,
+                    split,
+                    source,
+                    name_hash: XxHash3_64::oneshot(unique[row].as_bytes()),
+                });
+            }
+        }
+        if without_sound > 0 {
+            tracing::warn!(
+                "{without_sound} rows have no audio, or none of any length, and are left out"
+            );
+        }
+        if placed.is_empty() {
+            return Err(Error::invalid("there are no rows to export"));
+        }
+        Ok(Self {
+            splits,
+            schema,
+            audio,
+            digest: digest.finish(),
+            placed,
+            converter,
+            shelved: shelf.finish()?,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.placed.len()
+    }
+
+    /// The position of a row's split in `splits`.
+    pub fn split(&self, row: usize) -> usize {
+        self.placed[row].split as usize
+    }
+
+    /// The same for rows whose audio is in the same file.
+    pub fn source(&self, row: usize) -> u32 {
+        self.placed[row].source
+    }
+
+    /// The rows as the query gave them, or shuffled by a seed and their names.
+    pub fn order(&self, seed: Option<u64>) -> Vec<usize> {
+        let mut order = (0..self.len()).collect_vec();
+        if let Some(seed) = seed {
+            order.sort_by_cached_key(|&row| {
+                Draws::new(seed, &self.placed[row].name_hash.to_le_bytes()).uniform().to_bits()
+            });
+        }
+        order
+    }
+
+    pub fn get(&self, row: usize) -> Result<Row> {
+        let (bytes, parser) = (self.shelved.get(&self.placed[row].bytes)?, self.converter.parser());
+        let columns = self.converter.convert_rows([parser.parse(&bytes)])?;
+        let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+        Ok(Row {
+            name: columns[0].as_string::<i32>().value(0).into(),
+            audio: AudioRef::from_array(&columns[1])?.pop().flatten(),
+            fields: RecordBatch::try_new_with_options(
+                Arc::clone(&self.schema),
+                columns[2..].to_vec(),
+                &one_row,
+            )?,
+        })
+    }
+}
+
+/// `column`, with only the file's name where it has a path of this machine.
+fn publishable(column: ArrayRef) -> ArrayRef {
+    let Some(texts) = column.as_string_opt::<i32>() else { return column };
+    Arc::new(
+        texts
+            .iter()
+            .map(|text| text.map(|text| without_folder(text).unwrap_or_else(|| text.into())))
+            .collect::<StringArray>(),
+    )
+}
+
+/// The names that have been given, by their hashes. Case is ignored, as some file systems do.
+#[derive(Default)]
+struct Names {
+    given: HashSet<u128>,
+    repeats: HashMap<String, u64>,
+}
+
+impl Names {
+    fn unique(&mut self, key: &str) -> String {
+        let plain = safe_name(key);
+        let mut name = plain.clone();
+        while !self.given.insert(XxHash3_128::oneshot(name.to_lowercase().as_bytes())) {
+            name = format!(
+                "{plain}-{}",
+                self.repeats.entry(plain.clone()).and_modify(|count| *count += 1).or_insert(2)
+            );
+        }
+        name
+    }
+}

@@ -1,0 +1,180 @@
+//! From a source and its flags to the query whose rows are exported.
+
+use std::sync::Arc;
+
+use datafusion::common::ScalarValue;
+use datafusion::execution::FunctionRegistry;
+use datafusion::functions::core::expr_fn::{coalesce, named_struct};
+use datafusion::logical_expr::{Expr, cast, ident, lit};
+use datafusion::prelude::{DataFrame, SessionConfig};
+use itertools::Itertools;
+
+use super::provenance::Provenance;
+use crate::dataset::{self, Log, SRC_KEY};
+use crate::error::{About, Error, Result};
+use crate::query::{self, Engine, Settings};
+use crate::sources::columns::{KEY, OTHER_FIELDS, SHARD};
+use crate::sources::record::{AUDIO, decode_text};
+use crate::sources::reference::AudioRef;
+use crate::sources::store::is_url;
+
+/// Which rows and columns to export.
+#[derive(Debug)]
+pub struct Selection {
+    /// A job's folder, a query, or a file with one.
+    pub source: String,
+    pub condition: Option<String>,
+    pub columns: Option<Vec<String>>,
+    /// Names and weights. Without any, all rows are `train`.
+    pub splits: Vec<(String, f64)>,
+    pub split_by: Option<String>,
+    pub seed: u64,
+}
+
+pub struct Selected {
+    /// The row's split, its key, its audio, and then the other columns.
+    pub rows: DataFrame,
+    pub splits: Vec<String>,
+    /// Unless it is left out: the audio column's name, and how many of the other columns come before it.
+    pub audio: Option<(String, usize)>,
+    /// How the rows were made, in Markdown, without local paths.
+    pub provenance: String,
+}
+
+impl Selection {
+    pub(super) async fn plan(
+        &self,
+        engine: &Arc<Engine>,
+        settings: Settings,
+        needs_audio: bool,
+    ) -> Result<Selected> {
+        // One partition makes the order of the rows, and so the files, the same every time.
+        let config = SessionConfig::new().with_target_partitions(1).with_batch_size(256);
+        let context = query::context(engine, Settings { fail_on_error: true, ..settings }, config)?
+            .enable_url_table();
+        dataset::register(&context, engine);
+
+        let mut provenance = Provenance::default();
+        let query = self.query()?;
+        let mut rows = match &query {
+            Some(query) => {
+                provenance.add_query(query)?;
+                context.sql(query).await?
+            }
+            None => {
+                provenance.add_job(&*Log::open_job(&self.source)?.1)?;
+                context.read_table(dataset::dataset(&self.source, engine)?)?
+            }
+        };
+        provenance.models.extend(query::models_in(&rows.clone().into_optimized_plan()?)?);
+        let fields = rows.schema().fields().clone();
+        let has = |name: &&str| fields.find(name).is_some();
+        if let Some(name) = fields.iter().map(|field| field.name()).duplicates().next() {
+            return Err(Error::invalid(format!("two columns are called {name}")));
+        }
+        if let Some(condition) = &self.condition {
+            rows = rows.clone().filter(rows.parse_sql_expr(condition).about("--where")?)?;
+            provenance.add_condition(condition)?;
+        }
+        if query.is_none() {
+            // Parts were committed in whatever order, and divide a recording's rows by partition.
+            let order = [SHARD, SRC_KEY, "i", KEY].into_iter().filter(has).map(ident).collect_vec();
+            rows = if order.is_empty() { rows } else { rows.sort_by(order)? };
+        }
+
+        let references = fields
+            .iter()
+            .filter(|field| AudioRef::is_type(field.data_type()))
+            .map(|field| field.name());
+        let audio = references.sorted_by_key(|name| *name != AUDIO).find(|name| {
+            needs_audio || self.columns.as_ref().is_none_or(|columns| columns.contains(name))
+        });
+        if needs_audio && audio.is_none() {
+            return Err(Error::invalid(
+                "a manifest needs a column of audio, and the rows have none",
+            ));
+        }
+        let is_exportable = |name: &String| {
+            Some(name) == audio
+                || fields
+                    .find(name)
+                    .is_some_and(|(_, field)| !AudioRef::is_within(field.data_type()))
+        };
+        let all =
+            fields.iter().map(|field| field.name().clone()).filter(is_exportable).collect_vec();
+        let mut columns = self
+            .columns
+            .clone()
+            .unwrap_or_else(|| all.iter().filter(|name| *name != OTHER_FIELDS).cloned().collect());
+        if let Some(name) =
+            columns.iter().find(|name| !all.contains(name)).or(columns.iter().duplicates().next())
+        {
+            return Err(Error::invalid(format!(
+                "cannot export the column '{name}', or not twice; there are {}",
+                all.join(", ")
+            )));
+        }
+        let audio_at = columns.iter().position(|name| Some(name) == audio).unwrap_or(0);
+        columns.retain(|name| Some(name) != audio);
+
+        let text = |expr| cast(expr, arrow::datatypes::DataType::Utf8);
+        let null = || lit(ScalarValue::Utf8(None));
+        let split = match self.split_by.as_deref().or([SRC_KEY, KEY].into_iter().find(has)) {
+            _ if self.splits.is_empty() => lit("train"),
+            None => {
+                return Err(Error::invalid(
+                    "the rows have no src_key or key to split by; pass --split-by",
+                ));
+            }
+            Some(by) => {
+                let weights = named_struct(
+                    self.splits
+                        .iter()
+                        .flat_map(|(name, weight)| [lit(name), lit(*weight)])
+                        .collect(),
+                );
+                let value =
+                    coalesce(vec![text(rows.parse_sql_expr(by).about("--split-by")?), lit("")]);
+                provenance.add_splits(&self.splits, by, self.seed);
+                context.udf("split_of")?.call(vec![
+                    value,
+                    weights,
+                    named_struct(vec![lit("seed"), lit(self.seed)]),
+                ])
+            }
+        };
+        let key = [KEY, SRC_KEY].into_iter().find(has).map_or_else(null, |name| text(ident(name)));
+        let sound = audio.map_or_else(|| lit(ScalarValue::Null), ident);
+        let leading = [split.alias("__split"), key.alias("__key"), sound.alias("__audio")];
+        let splits = if self.splits.is_empty() {
+            vec!["train".into()]
+        } else {
+            self.splits.iter().map(|(name, _)| name.clone()).collect_vec()
+        };
+        if let Some(name) = splits.iter().duplicates().next() {
+            return Err(Error::invalid(format!("the split {name} is named twice")));
+        }
+        Ok(Selected {
+            rows: rows.select(
+                leading.into_iter().chain(columns.iter().map(ident)).collect::<Vec<Expr>>(),
+            )?,
+            audio: audio.map(|name| (name.clone(), audio_at)),
+            provenance: provenance.to_markdown(),
+            splits,
+        })
+    }
+
+    /// The query, unless the source is a folder.
+    fn query(&self) -> Result<Option<String>> {
+        let path = std::path::Path::new(&self.source);
+        if path.is_file() {
+            return decode_text(&std::fs::read(path).about(&self.source)?)
+                .about(&self.source)
+                .map(Some);
+        }
+        let is_query = !path.exists()
+            && !is_url(&self.source)
+            && self.source.trim().contains(char::is_whitespace);
+        Ok(is_query.then(|| self.source.clone()))
+    }
+}

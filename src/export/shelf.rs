@@ -1,0 +1,43 @@
+//! A temporary file of byte strings that can be read back in any order.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::ops::Range;
+
+use crate::dataset::scratch_file;
+use crate::error::{About, Result};
+use crate::sources::extent::Extent;
+
+const NAME: &str = "a temporary file (TMPDIR moves it)";
+
+pub struct Shelf {
+    file: BufWriter<File>,
+    len: u64,
+}
+
+impl Shelf {
+    pub fn new() -> Result<Self> {
+        Ok(Self { file: BufWriter::new(scratch_file()?), len: 0 })
+    }
+
+    /// Gives where `bytes` are.
+    pub fn put(&mut self, bytes: &[u8]) -> Result<Range<u64>> {
+        self.file.write_all(bytes).about(NAME)?;
+        self.len += bytes.len() as u64;
+        Ok(self.len - bytes.len() as u64..self.len)
+    }
+
+    pub fn finish(self) -> Result<Shelved> {
+        let file =
+            self.file.into_inner().map_err(std::io::IntoInnerError::into_error).about(NAME)?;
+        Extent::of_open_file(file, NAME.as_ref()).map(Shelved)
+    }
+}
+
+pub struct Shelved(Extent);
+
+impl Shelved {
+    pub fn get(&self, place: &Range<u64>) -> Result<Vec<u8>> {
+        self.0.slice(place.start, place.end - place.start).to_vec()
+    }
+}

@@ -1,0 +1,85 @@
+//! From a reference to an audio file of just that sound.
+
+use super::Resolver;
+use crate::audio::{Container, encode};
+use crate::error::{Error, Result};
+use crate::sources::reference::{AudioRef, Stretch};
+
+/// The file that is asked for. What is `None` may stay as it is.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Encoding {
+    /// FLAC, if a new file must be made.
+    pub container: Option<Container>,
+    pub rate: Option<u32>,
+    /// 16 or 24. Without it, a file of more than 16 is brought down to 16.
+    pub bits: Option<u32>,
+    /// Otherwise they are averaged.
+    pub keep_channels: bool,
+}
+
+/// An audio file in memory.
+pub struct Clip {
+    pub bytes: Vec<u8>,
+    pub suffix: &'static str,
+    pub rate: u32,
+    pub frames: u64,
+}
+
+impl Resolver {
+    /// The suffix of the file that `audio` is part of, if that file is already in `encoding` and of
+    /// a kind that every training library reads.
+    pub fn suffix_if_unchanged(
+        &self,
+        audio: &AudioRef,
+        encoding: &Encoding,
+    ) -> Result<Option<&'static str>> {
+        let format = self.info(&audio.source)?.format;
+        let magic = self.open(&audio.source)?.slice(0, 4).to_vec()?;
+        let suffix = match (&magic[..], format.codec.as_str()) {
+            (b"fLaC", _) => "flac",
+            (b"RIFF", "pcm_s16le" | "pcm_s24le") => "wav",
+            (b"OggS", "vorbis") => "ogg",
+            (b"OggS", "opus") => "opus",
+            ([b'I', b'D', b'3', _] | [0xFF, ..], "mp3") => "mp3",
+            _ => return Ok(None),
+        };
+        let has_bits =
+            format.bits.map_or(encoding.bits.is_none(), |bits| bits == encoding.bits.unwrap_or(16));
+        let is_unchanged = has_bits
+            && encoding.container.is_none_or(|container| container.suffix() == suffix)
+            && encoding.rate.is_none_or(|rate| rate == format.rate);
+        Ok(is_unchanged.then_some(suffix))
+    }
+
+    /// `audio` as a file of its own. A whole file that would not change is passed through untouched.
+    pub fn clip(&self, audio: &AudioRef, encoding: &Encoding) -> Result<Clip> {
+        let info = self.info(&audio.source)?;
+        let channels = if encoding.keep_channels && audio.stretch.channel.is_none() {
+            info.format.channels
+        } else {
+            1
+        };
+        let is_whole = audio.stretch.frames(info.frames, info.format.rate) == (0..info.frames)
+            && channels == info.format.channels;
+        if is_whole && let Some(suffix) = self.suffix_if_unchanged(audio, encoding)? {
+            let bytes = self.open(&audio.source)?.to_vec()?;
+            return Ok(Clip { bytes, suffix, rate: info.format.rate, frames: info.frames });
+        }
+
+        let (rate, container) = (
+            encoding.rate.unwrap_or(info.format.rate),
+            encoding.container.unwrap_or(Container::Flac),
+        );
+        let read = |channel: usize| {
+            let channel = if channels > 1 { Some(channel as u32) } else { audio.stretch.channel };
+            self.samples(
+                &AudioRef { stretch: Stretch { channel, ..audio.stretch }, ..audio.clone() },
+                rate,
+            )
+        };
+        let samples = (0..channels).map(read).collect::<Result<Vec<_>>>()?;
+        let bytes = encode(&samples, rate, encoding.bits.unwrap_or(16), container);
+        let bytes = bytes.map_err(|error| Error::data(error).about(&audio.source.place))?;
+        Ok(Clip { bytes, suffix: container.suffix(), rate, frames: samples[0].len() as u64 })
+    }
+}
