@@ -41,7 +41,9 @@ impl Console {
 
     pub fn say(&self, line: impl Display) {
         // Names come from corpora, and must not be able to steer the terminal.
-        let line = line.to_string().replace(|c: char| c.is_control() && c != '\n', "\u{FFFD}");
+        let line = line
+            .to_string()
+            .replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{FFFD}");
         let _ = self.bars.suspend(|| writeln!(std::io::stderr(), "{line}"));
     }
 

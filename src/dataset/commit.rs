@@ -21,12 +21,15 @@ use super::{blobs, feed::Pending};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sources::Resolver;
 
-/// Commits parts of one job.
-pub struct Committer<'a> {
-    pub job_id: &'a str,
-    pub shape: &'a Shape,
-    pub data: &'a Table,
-    pub resolver: &'a Resolver,
+/// Commits the parts of one run, in order.
+pub struct Committer {
+    job_id: String,
+    shape: Arc<Shape>,
+    data: Table,
+    resolver: Arc<Resolver>,
+    /// The log's count of losses when the run began, for as long as everything that the run has
+    /// skipped or lost to a rival is known to be covered. Only then may it call a shard finished.
+    losses: Option<u64>,
 }
 
 /// What a part commits, given the log as it stands.
@@ -40,8 +43,18 @@ struct Decision {
 
 type Recordings<'a> = HashSet<(&'a str, &'a str)>;
 
-impl Committer<'_> {
-    pub fn commit(&self, log: &mut Log, done: &Done) -> Result<()> {
+impl Committer {
+    pub fn new(
+        log: &Log,
+        job_id: String,
+        shape: Arc<Shape>,
+        data: Table,
+        resolver: Arc<Resolver>,
+    ) -> Self {
+        Self { job_id, shape, data, resolver, losses: Some(log.losses) }
+    }
+
+    pub fn commit(&mut self, log: &mut Log, done: &Done) -> Result<()> {
         let folder = log.folder.clone();
         let mut staged: Option<(Decision, Option<Part>)> = None;
         log.refresh()?;
@@ -76,9 +89,21 @@ impl Committer<'_> {
                     }
                 }
             };
-            let finished = done.work.finished.iter().filter(|&(shard, stamp)| {
-                !decision.supersedes.is_empty() || log.finished.get(shard) != Some(stamp)
+            let is_outdated = |(at, Pending { record, .. }): (usize, &Pending)| {
+                let rivals = log
+                    .find(&record.shard, &record.key)
+                    .map(|covered| covered.coverage.fingerprint);
+                decision.won.binary_search(&at).is_err()
+                    && rivals != Some(Hash(record.fingerprint()))
+            };
+            self.losses.take_if(|losses| {
+                *losses != log.losses || done.work.recordings.iter().enumerate().any(is_outdated)
             });
+            let finished = done.work.finished.iter().filter(|_| self.losses.is_some()).filter(
+                |&(shard, stamp)| {
+                    !decision.supersedes.is_empty() || log.finished.get(shard) != Some(stamp)
+                },
+            );
             let marker = Marker {
                 supersedes: decision.supersedes.iter().map(|id| id.to_string()).collect(),
                 finished: finished.map(|(shard, &stamp)| (shard.clone(), stamp)).collect(),
@@ -161,15 +186,18 @@ impl Committer<'_> {
         }
 
         let status_table = Table::status();
-        let (mut data, mut status) = (Writer::new(self.data), Writer::new(&status_table));
+        let (mut data, mut status) = (Writer::new(&self.data), Writer::new(&status_table));
         if !carried.is_empty() {
             let survey = Survey::take(&log.folder)?;
             let carry = |file: &PartFile,
                          table: &Table,
                          origin: Option<Origin>,
                          writer: &mut Writer<'_>| {
-                let mut batches =
-                    table.read(file, &survey.locate(&log.folder, file)?.location, self.resolver)?;
+                let mut batches = table.read(
+                    file,
+                    &survey.locate(&log.folder, file)?.location,
+                    &self.resolver,
+                )?;
                 batches.try_for_each(|batch| {
                     writer.write(&keep(&batch?, origin, |row| carried.contains(&row))?)
                 })
@@ -177,7 +205,7 @@ impl Committer<'_> {
             for part in decision.supersedes.iter().map(|id| &log.parts[id]) {
                 part.data
                     .iter()
-                    .try_for_each(|file| carry(file, self.data, self.shape.origin, &mut data))?;
+                    .try_for_each(|file| carry(file, &self.data, self.shape.origin, &mut data))?;
                 carry(&part.status, &status_table, Some(Origin { shard: 0, key: 1 }), &mut status)?;
             }
         }
@@ -188,7 +216,7 @@ impl Committer<'_> {
             left_out.map(|(_, outcome)| (&*outcome.shard, &*outcome.key)).collect();
         done.for_each_batch(|batch| {
             let rows = keep(&batch, self.shape.origin, |row| !left_out.contains(&row))?;
-            data.write(&blobs::save(&rows, &log.folder, self.resolver)?)
+            data.write(&blobs::save(&rows, &log.folder, &self.resolver)?)
         })?;
         status.write(&status::batch(&won().map(|(_, outcome)| outcome).collect_vec())?)?;
 

@@ -46,10 +46,9 @@ pub struct Job {
 
 /// A job whose folder is ready for parts.
 struct Running {
-    id: String,
     query: Query,
-    shape: Shape,
-    data: Table,
+    shape: Arc<Shape>,
+    committer: Mutex<Committer>,
     log: Arc<Mutex<Log>>,
     progress: Arc<Progress>,
 }
@@ -172,11 +171,18 @@ impl Job {
             shape.models.iter().for_each(|model| {
                 tracing::info!("using {model} on {} CPU threads", engine.workers().threads())
             });
+            let shape = Arc::new(shape);
+            let committer = Committer::new(
+                &log,
+                job.id.clone(),
+                Arc::clone(&shape),
+                data,
+                Arc::clone(&engine.resolver),
+            );
             return Ok(Running {
-                id: job.id.clone(),
                 query,
                 shape,
-                data,
+                committer: Mutex::new(committer),
                 log: Arc::new(Mutex::new(log)),
                 progress: Arc::clone(progress),
             });
@@ -215,13 +221,7 @@ impl Running {
     }
 
     fn commit(&self, done: &Done) -> Result<()> {
-        let committer = Committer {
-            job_id: &self.id,
-            shape: &self.shape,
-            data: &self.data,
-            resolver: &self.query.engine.resolver,
-        };
-        committer.commit(&mut self.log.lock(), done)?;
+        self.committer.lock().commit(&mut self.log.lock(), done)?;
 
         const SHOWN: usize = 5;
         let failures =

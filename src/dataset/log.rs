@@ -42,6 +42,8 @@ pub struct Log {
     pub finished: HashMap<String, Hash>,
     /// The files of parts that no longer count, by the part's id. An abandoned part has none.
     pub dead: HashMap<String, Vec<PartFile>>,
+    /// How many times parts were superseded by none, which uncovers their recordings.
+    pub losses: u64,
 }
 
 impl Log {
@@ -53,7 +55,8 @@ impl Log {
             .filter_map(|file| file.name.strip_suffix(".json")?.parse::<u64>().ok())
             .max();
         let (parts, covered, finished, dead) = Default::default();
-        let mut log = Self { folder, next: 0, job: None, parts, covered, finished, dead };
+        let mut log =
+            Self { folder, next: 0, job: None, parts, covered, finished, dead, losses: 0 };
         // In rounds, so that a long log is neither read one request at a time nor held whole.
         while let Some(last) = last.filter(|&last| log.next <= last) {
             let numbers: Vec<u64> = (log.next..=last).take(64).collect();
@@ -122,6 +125,7 @@ impl Log {
             self.finished.clear();
             self.retire(self.parts.keys().map(|id| id.to_string()).collect());
         }
+        self.losses += u64::from(marker.part.is_none() && !marker.supersedes.is_empty());
         self.retire(marker.supersedes.into_iter().collect());
         self.dead.extend(marker.abandons.into_iter().map(|id| (id, Vec::new())));
         if let Some(part) = marker.part {

@@ -151,7 +151,7 @@ impl Knife {
         let Some((folder, clips)) = &self.clips else {
             return self.resolver.clip(audio, &self.encoding).map(Sound::Embedded);
         };
-        if let Some(span) = self.in_original(audio)? {
+        if let Some(span) = self.in_original(audio, folder)? {
             return Ok(Sound::InFile(span));
         }
         // A thousand folders keep each to a size that file systems are good at.
@@ -177,8 +177,11 @@ impl Knife {
     }
 
     /// Where `audio` is in its own file, if a manifest can say that and the file is as asked for.
-    fn in_original(&self, audio: &AudioRef) -> Result<Option<Span>> {
-        if audio.source.place.kind != Kind::File {
+    fn in_original(&self, audio: &AudioRef, output: &Location) -> Result<Option<Span>> {
+        // What is in the output folder may be the clips of an export that this one replaces.
+        let is_in_output =
+            audio.source.place.uri.starts_with(&format!("{}/", output.canonical()?.uri()));
+        if audio.source.place.kind != Kind::File || is_in_output {
             return Ok(None);
         }
         let span = self.span(audio, Location::parse(&audio.source.place.uri)?)?;
@@ -188,6 +191,7 @@ impl Knife {
             None => self.encoding.keep_channels,
         };
         let can_point = can_say_channels
+            && !span.frames.is_empty()
             && span.file.as_local().is_some()
             && self.resolver.suffix_if_unchanged(audio, &self.encoding)?.is_some();
         Ok(can_point.then_some(span))

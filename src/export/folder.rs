@@ -3,7 +3,7 @@
 //! `.earrow-export.json` lists what was put in place. Before that begins, the same list is written
 //! to `.earrow-staging/`, so that a rerun knows every file in the folder to be earrow's.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::Seek;
 
@@ -12,12 +12,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::dataset::unique_id;
 use crate::error::{Error, Result};
-use crate::sources::store::{Depth, Location, unless_missing};
+use crate::sources::layouts::audio_rank;
+use crate::sources::store::{DRAFT, Depth, Location, unless_missing};
+use crate::sources::{EXPORT_RECORD as RECORD, EXPORT_STAGING as STAGING};
 
-const STAGING: &str = ".earrow-staging";
-const RECORD: &str = ".earrow-export.json";
 /// Followed by the export's digest, so that the clips of two exports never meet.
 const CLIPS: &str = "clips-";
+/// After a digest in the staging area, before any of that export's clips is written.
+const BEGUN: &str = ".begun";
 
 /// A finished file of a split.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -45,6 +47,7 @@ struct Record {
     digest: String,
     files: Vec<Staged>,
     description: Option<String>,
+    clips: usize,
 }
 
 impl Record {
@@ -59,6 +62,8 @@ pub struct Folder {
     /// The exports that are in place, or were being put there.
     earlier: Vec<Record>,
     is_complete: bool,
+    /// The digests of all exports that were begun here, and so may have clips.
+    begun: HashSet<String>,
     digest: String,
 }
 
@@ -83,19 +88,19 @@ impl Folder {
         }
         let mut earlier: Vec<Record> = read(&root.join(RECORD)?)?.into_iter().collect();
         let is_complete = !earlier.is_empty();
-        for file in root
-            .join(STAGING)?
-            .list(Depth::Children)?
-            .iter()
-            .filter(|file| file.name.ends_with(".json"))
-        {
+        let staged = root.join(STAGING)?.list(Depth::Children)?;
+        for file in staged.iter().filter(|file| file.name.ends_with(".json")) {
             earlier.extend(read(&file.location)?);
         }
+        let begun = staged.iter().filter_map(|file| file.name.strip_suffix(BEGUN));
+        let begun =
+            begun.chain(earlier.iter().map(|record| &*record.digest)).map(String::from).collect();
         if earlier.is_empty() {
             // A repository that was cloned to be filled has hidden files.
             let files = root.list(Depth::Descendants)?;
-            if let Some(file) =
-                files.iter().find(|file| !file.name.starts_with('.') && !is_clip(&file.name))
+            if let Some(file) = files
+                .iter()
+                .find(|file| !file.name.starts_with('.') && !is_clip(&file.name, &begun))
             {
                 return Err(Error::invalid(format!(
                     "{output} is not empty (it has {}) and is not an export; choose another",
@@ -103,38 +108,43 @@ impl Folder {
                 )));
             }
         }
-        Ok(Self { root, earlier, is_complete, digest: String::new() })
+        Ok(Self { root, earlier, is_complete, begun, digest: String::new() })
     }
 
     /// Starts on the export with this `digest`, or gives its files if they are all in place.
     pub fn begin(&mut self, digest: u64, overwrite: bool) -> Result<Option<Vec<Staged>>> {
         self.digest = format!("{digest:016x}");
-        let Some(record) = self.earlier.first().filter(|_| self.is_complete) else {
-            return Ok(None);
-        };
-        if record.digest != self.digest && !overwrite {
-            return Err(Error::invalid(format!(
+        match self.earlier.first().filter(|_| self.is_complete && !overwrite) {
+            Some(record) if record.digest != self.digest => Err(Error::invalid(format!(
                 "{} holds an export of other rows or options; choose another folder, or pass --overwrite",
                 self.root
-            )));
+            ))),
+            Some(record) if self.is_in_place(record)? => {
+                self.clean_up().map(|()| Some(record.files.clone()))
+            }
+            _ => self
+                .root
+                .join(&format!("{STAGING}/{}{BEGUN}", self.digest))?
+                .create(&[])
+                .map(|_| None),
         }
-        let is_in_place = |file: &Staged| {
-            Ok::<_, Error>(
-                self.root.join(&file.path)?.stat()?.is_some_and(|meta| meta.size == file.bytes),
-            )
-        };
-        if record.digest == self.digest
-            && !overwrite
-            && record
-                .files
-                .iter()
-                .map(is_in_place)
-                .process_results(|mut found| found.all(|is| is))?
-        {
-            self.clean_up()?;
-            return Ok(Some(record.files.clone()));
-        }
-        Ok(None)
+    }
+
+    fn is_in_place(&self, record: &Record) -> Result<bool> {
+        let sizes: HashMap<String, u64> = self
+            .root
+            .list(Depth::Descendants)?
+            .into_iter()
+            .map(|file| (file.name, file.meta.size))
+            .collect();
+        Ok(record.files.iter().all(|file| sizes.get(&file.path) == Some(&file.bytes))
+            && record.description.iter().all(|name| sizes.contains_key(name))
+            && self.count_clips()? >= record.clips)
+    }
+
+    fn count_clips(&self) -> Result<usize> {
+        let clips = self.root.join(&self.clips().1)?.list(Depth::Descendants)?;
+        Ok(clips.iter().filter(|file| audio_rank(&file.name).is_some()).count())
     }
 
     /// The folder, and the name of the one in it for this export's clips.
@@ -184,6 +194,7 @@ impl Folder {
         let record = Record {
             digest: self.digest.clone(),
             files: listed,
+            clips: self.count_clips()?,
             description: description.as_ref().map(|(name, _)| name.to_string()),
         };
         let ours: HashSet<&String> = self.earlier.iter().flat_map(Record::paths).collect();
@@ -225,19 +236,23 @@ impl Folder {
             }
         }
         if let Some((name, text)) = description {
-            self.root.join(name)?.delete()?;
+            // If it is there it is this export's, and may have been added to by hand.
             self.root.join(name)?.create(text.as_bytes())?;
         }
         create(&self.root.join(RECORD)?, &record)?;
         self.clean_up()
     }
 
-    /// Deletes the staging area, and the clips of other exports.
+    /// Deletes the staging area, the clips of other exports, and what kills left.
     fn clean_up(&self) -> Result<()> {
         let own = self.clips().1;
-        let is_spent =
-            |name: &str| name.starts_with(STAGING) || (is_clip(name) && !name.starts_with(&own));
-        for file in self.root.list(Depth::Descendants)?.iter().filter(|file| is_spent(&file.name)) {
+        let files = self.root.list(Depth::Descendants)?;
+        let clips = files.iter().filter(|file| {
+            (is_clip(&file.name, &self.begun) && !file.name.starts_with(&own))
+                || file.name.contains(DRAFT)
+        });
+        // The staging area goes last, because it says which clips are ours.
+        for file in clips.chain(files.iter().filter(|file| file.name.starts_with(STAGING))) {
             file.location.delete()?;
             let folders = file
                 .location
@@ -251,8 +266,8 @@ impl Folder {
     }
 }
 
-fn is_clip(path: &str) -> bool {
-    let digest =
-        path.strip_prefix(CLIPS).and_then(|rest| rest.split_once('/')).map(|(digest, _)| digest);
-    digest.is_some_and(|digest| digest.len() == 16 && digest.chars().all(|c| c.is_ascii_hexdigit()))
+fn is_clip(path: &str, digests: &HashSet<String>) -> bool {
+    path.strip_prefix(CLIPS)
+        .and_then(|rest| rest.split_once('/'))
+        .is_some_and(|(digest, _)| digests.contains(digest))
 }

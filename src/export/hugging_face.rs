@@ -46,11 +46,14 @@ impl HuggingFace {
             fields.insert(*at, Arc::new(Field::new(name, DataType::Struct(audio_fields()), true)));
         }
         let feature = |field: &Arc<Field>| {
-            let feature = if *field.data_type() == DataType::Struct(audio_fields()) {
-                Some(Feature::Audio(rate))
-            } else {
-                Feature::of(field.data_type())
-            };
+            let feature =
+                if *field.data_type() == DataType::Struct(audio_fields()) {
+                    Some(Feature::Audio(rate.filter(|_| {
+                        rows.audio.as_ref().is_some_and(|(name, _)| name == field.name())
+                    })))
+                } else {
+                    Feature::of(field.data_type())
+                };
             let refuse = || {
                 Error::invalid(format!(
                     "`datasets` has no type for the column {} ({}); cast it, or leave it out with --columns",

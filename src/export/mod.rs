@@ -110,9 +110,10 @@ impl Export {
         let is_manifest = matches!(self.format, Format::Nemo | Format::Lhotse);
         let selected = self.selection.plan(engine, settings, is_manifest).await?;
         let provenance = selected.provenance.clone();
-        // Everything that the files depend on, beside the rows.
+        // Everything that the files depend on, beside the rows. Lhotse's have their own folder in them.
+        let place = (self.format == Format::Lhotse).then(|| folder.clips().0.uri());
         let how = format!(
-            "{:?} {:?} {} {} {provenance} {}",
+            "{:?} {:?} {} {} {provenance} {place:?} {}",
             self.format,
             self.encoding,
             self.shuffle,

@@ -62,7 +62,7 @@ impl Selection {
                 context.sql(query).await?
             }
             None => {
-                provenance.add_job(&*Log::open_job(&self.source)?.1)?;
+                provenance.add_job(&Log::open_job(&self.source)?.1)?;
                 context.read_table(dataset::dataset(&self.source, engine)?)?
             }
         };
@@ -100,19 +100,28 @@ impl Selection {
                     .find(name)
                     .is_some_and(|(_, field)| !AudioRef::is_within(field.data_type()))
         };
-        let all =
-            fields.iter().map(|field| field.name().clone()).filter(is_exportable).collect_vec();
-        let mut columns = self
+        let is_extra = |name: &String| name.ends_with(OTHER_FIELDS);
+        let all = fields.iter().map(|field| field.name().clone()).collect_vec();
+        let (mut columns, references): (Vec<_>, Vec<_>) = self
             .columns
             .clone()
-            .unwrap_or_else(|| all.iter().filter(|name| *name != OTHER_FIELDS).cloned().collect());
-        if let Some(name) =
-            columns.iter().find(|name| !all.contains(name)).or(columns.iter().duplicates().next())
-        {
+            .unwrap_or_else(|| all.iter().filter(|name| !is_extra(name)).cloned().collect())
+            .into_iter()
+            .partition(|name| !all.contains(name) || is_exportable(name));
+        if let Some(name) = columns.iter().find(|name| !all.contains(name)) {
             return Err(Error::invalid(format!(
-                "cannot export the column '{name}', or not twice; there are {}",
+                "cannot export the column '{name}'; there are {}",
                 all.join(", ")
             )));
+        }
+        columns = columns.into_iter().unique().collect();
+        for name in references {
+            tracing::warn!(
+                "the column {name} is left out, because it holds more audio references; select encode_audio({name}) to keep its sound"
+            );
+        }
+        if audio.is_none() {
+            tracing::warn!("this export has no audio, because none of its columns is audio");
         }
         let audio_at = columns.iter().position(|name| Some(name) == audio).unwrap_or(0);
         columns.retain(|name| Some(name) != audio);

@@ -72,10 +72,13 @@ impl fmt::Display for ModelId {
     }
 }
 
+/// A name, perhaps a revision, and a precision.
+type Request = (String, Option<String>, Precision);
+
 /// The models in use, each loaded once.
 #[derive(Default)]
 pub struct Models {
-    whispers: Mutex<HashMap<(String, Option<String>, Precision), Arc<Whisper>>>,
+    whispers: Mutex<HashMap<Request, Arc<Whisper>>>,
     silero: Lazy<Silero>,
 }
 

@@ -19,7 +19,15 @@ impl From<DataFusionError> for Error {
             return ours.clone();
         }
         let root = error.find_root();
-        let message = root.message().trim().to_owned();
+        // A function's own complaint about its arguments is followed by a list that adds nothing to it.
+        let message = root.message();
+        let message = message
+            .split(" No function matches")
+            .next()
+            .filter(|_| message.contains("UserDefined"))
+            .unwrap_or(&message)
+            .trim()
+            .to_owned();
         match root {
             DataFusionError::SQL(cause, _) => Self::invalid(cause),
             DataFusionError::ArrowError(cause, _) => match **cause {

@@ -15,5 +15,5 @@ mod spool;
 pub mod store;
 mod tar_index;
 
-pub use pattern::{JOB_FOLDER, Listing};
+pub use pattern::{EXPORT_RECORD, EXPORT_STAGING, JOB_FOLDER, Listing};
 pub use resolve::{Info, Resolver};

@@ -5,12 +5,15 @@ use std::collections::{BTreeMap, HashSet};
 use globset::GlobBuilder;
 use itertools::Itertools;
 
-use super::store::{Depth, File, Location, is_url};
+use super::store::{Depth, File, Location, is_url, unless_missing};
 use crate::error::{Error, Result};
 
 const MAX_EXPANSION: usize = 1_000_000;
 /// A job's bookkeeping, which also marks the folder above as a job's.
 pub const JOB_FOLDER: &str = "_earrow";
+/// The same for an export that is under way, and for one that is complete.
+pub const EXPORT_STAGING: &str = ".earrow-staging";
+pub const EXPORT_RECORD: &str = ".earrow-export.json";
 
 /// The input files under one folder.
 pub struct Listing {
@@ -22,9 +25,15 @@ pub struct Listing {
     pub is_whole: bool,
     /// The names of the files that were asked for one by one.
     pub named: HashSet<String>,
+    /// If the input has any loose audio: the URIs of the files that this listing's manifests name.
+    pub in_manifests: Option<HashSet<String>>,
 }
 
 impl Listing {
+    fn new(root: Location, files: Vec<File>) -> Self {
+        Self { root, files, is_whole: false, named: HashSet::new(), in_manifests: None }
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.files.binary_search_by(|file| file.name.as_str().cmp(name)).is_ok()
     }
@@ -65,58 +74,59 @@ fn list_one(pattern: &str) -> Result<Listing> {
             .map_err(|error| nothing(&error.kind().to_string()))?;
         let (matcher, root) = (matcher.compile_matcher(), Location::parse(folder)?);
         let root = root.canonical().unwrap_or(root);
-        let mut files = list_inputs(
-            &root,
-            if glob.contains('/') || glob.contains("**") {
-                Depth::Descendants
-            } else {
-                Depth::Children
-            },
-        )?;
+        // A glob matches folders too, as in a shell. One with a suffix is first tried on files
+        // alone, because what lies below them may take minutes to list.
+        let is_flat = !glob.contains('/') && !glob.contains("**") && glob.contains('.');
+        let mut files =
+            if is_flat { list_inputs(&root, Depth::Children, &[])? } else { Vec::new() };
         files.retain(|file| matcher.is_match(&file.name));
-        // A glob may match folders, as it does in a shell.
         if files.is_empty() {
-            files = list_inputs(&root, Depth::Descendants)?;
+            let ends = |name: &str| {
+                name.match_indices('/').map(|(at, _)| at).chain([name.len()]).collect_vec()
+            };
+            files = list_inputs(&root, Depth::Descendants, &[JOB_FOLDER])?;
             files.retain(|file| {
-                file.name.match_indices('/').any(|(at, _)| matcher.is_match(&file.name[..at]))
+                ends(&file.name).into_iter().any(|end| matcher.is_match(&file.name[..end]))
             });
         }
         return match files.is_empty() {
             true => Err(nothing("no file matches")),
-            false => Ok(Listing { root, files, is_whole: false, named: HashSet::new() }),
+            false => Ok(Listing::new(root, files)),
         };
     }
     let location = Location::parse(pattern)?;
-    let location = location.canonical().map_err(|error| match error.kind() {
-        crate::ErrorKind::Missing => nothing("no such file or folder"),
-        _ => error,
-    })?;
+    // A link to a file keeps its own name, as it does when its folder is listed.
     if let Some(meta) = location.stat()? {
-        let (root, name) = (location.parent(), location.name());
-        return Ok(Listing {
-            root,
-            named: [name.clone()].into(),
-            files: vec![File { name, location, meta }],
-            is_whole: false,
-        });
+        let (root, name) = (location.parent().canonical()?, location.name());
+        let file = File { location: root.join(&name)?, name: name.clone(), meta };
+        return Ok(Listing { named: [name].into(), ..Listing::new(root, vec![file]) });
     }
-    match list_inputs(&location, Depth::Descendants)? {
+    let root =
+        unless_missing(location.canonical())?.ok_or_else(|| nothing("no such file or folder"))?;
+    match list_inputs(&root, Depth::Descendants, &[JOB_FOLDER, EXPORT_STAGING, EXPORT_RECORD])? {
         files if files.is_empty() => Err(nothing("no such file, or an empty folder")),
-        files => Ok(Listing { root: location, files, is_whole: true, named: HashSet::new() }),
+        files => Ok(Listing { is_whole: true, ..Listing::new(root, files) }),
     }
 }
 
-/// The files in `root`, without litter and without the output of jobs that wrote below it.
-fn list_inputs(root: &Location, depth: Depth) -> Result<Vec<File>> {
+/// The files in `root`, without litter and without the folders below it that hold one of `marks`.
+fn list_inputs(root: &Location, depth: Depth, marks: &[&str]) -> Result<Vec<File>> {
     let mut files = root.list(depth)?;
-    let marker = format!("/{JOB_FOLDER}/");
-    let jobs: Vec<String> = files
-        .iter()
-        .filter_map(|file| Some(format!("{}/", file.name.split_once(&marker)?.0)))
-        .dedup()
-        .collect();
+    let marked = |file: &File| {
+        let mut slashes = file.name.match_indices('/').map(|(at, _)| at + 1);
+        let mark = slashes.find(|&at| {
+            file.name[at..].split('/').next().is_some_and(|part| marks.contains(&part))
+        })?;
+        Some(file.name[..mark].to_owned())
+    };
+    let outputs = files.iter().filter_map(marked).unique().collect_vec();
+    for output in &outputs {
+        tracing::info!(
+            "skipping {root}/{output}, which earrow wrote; to read it, give it as an input"
+        );
+    }
     files.retain(|file| {
-        !is_litter(&file.name) && !jobs.iter().any(|job| file.name.starts_with(job))
+        !is_litter(&file.name) && !outputs.iter().any(|output| file.name.starts_with(output))
     });
     Ok(files)
 }

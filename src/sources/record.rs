@@ -11,7 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::extent::Extent;
 use super::npy;
-use super::reference::{AudioRef, Place, Stretch};
+use super::reference::{AudioRef, Kind, Place, Stretch};
 use super::resolve::{Resolver, refer};
 use super::store::{Location, Meta, concurrently};
 use crate::error::{About, Error, ErrorKind, Result};
@@ -127,6 +127,7 @@ pub enum Unread {
 /// A field, before it is read. Nothing is read that a query does not use.
 #[derive(Clone)]
 pub enum Cell {
+    Null,
     Ready(Value),
     Audio(Unread, Stretch),
     /// A file whose suffix is given.
@@ -136,16 +137,17 @@ pub enum Cell {
 }
 
 impl Cell {
-    pub fn read(self, resolver: &Resolver) -> Result<Value> {
+    pub fn read(self, resolver: &Resolver) -> Result<Option<Value>> {
         match self {
-            Self::Ready(value) => Ok(value),
+            Self::Null => Ok(None),
+            Self::Ready(value) => Ok(Some(value)),
             Self::Broken(error) => Err(error),
             Self::Audio(unread, stretch) => {
                 let whole = match unread {
                     Unread::File(location, meta) => resolver.refer_to_file(&location, meta)?,
                     Unread::Member(place, bytes) => refer(place, &bytes)?,
                 };
-                Ok(Value::Audio(AudioRef { stretch, ..whole }))
+                Ok(Some(Value::Audio(AudioRef { stretch, ..whole })))
             }
             Self::Side(unread, suffix) => {
                 let (bytes, name) = match unread {
@@ -154,7 +156,10 @@ impl Cell {
                     }
                     Unread::Member(place, bytes) => (bytes, place.to_string()),
                 };
-                read_limited(bytes).and_then(|bytes| Value::of_file(&suffix, bytes)).about(name)
+                read_limited(bytes)
+                    .and_then(|bytes| Value::of_file(&suffix, bytes))
+                    .map(Some)
+                    .about(name)
             }
         }
     }
@@ -219,7 +224,7 @@ impl Entry {
         };
         for (name, cell) in self.cells.iter().filter(|(name, _)| wanted.has(name)) {
             match cell.clone().read(resolver) {
-                Ok(value) => record.values.push((Arc::clone(name), value)),
+                Ok(value) => record.values.extend(value.map(|value| (Arc::clone(name), value))),
                 Err(error) if error.kind() == ErrorKind::Data => {
                     record.error = record.error.or(Some(error))
                 }
@@ -273,7 +278,8 @@ impl Record {
         }
     }
 
-    /// A hash of what was read, and not of where it lay. Jobs store it to tell when a recording changed.
+    /// A hash of what was read. Jobs store it to tell when a recording changed, or moved so that
+    /// their references would miss it. A tar's member is found by name, so its offset does not count.
     pub fn fingerprint(&self) -> u64 {
         let mut fields: Vec<_> = self.values.iter().collect();
         fields.sort_by_key(|(name, _)| name);
@@ -283,8 +289,13 @@ impl Record {
             let text = match value {
                 Value::Audio(AudioRef { source, stretch: Stretch { channel, start, end } }) => {
                     let channel = channel.map_or(-1, i64::from);
+                    let Place { uri, kind, member, offset, .. } = &source.place;
+                    let (member, row) = (
+                        member.as_deref().unwrap_or_default(),
+                        if *kind == Kind::Parquet { *offset } else { 0 },
+                    );
                     format!(
-                        "{} {channel} {start} {}",
+                        "{uri} {member} {row} {} {channel} {start} {}",
                         source.fingerprint,
                         end.unwrap_or(f64::INFINITY)
                     )

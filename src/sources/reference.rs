@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::{
     Array, ArrayRef, AsArray, Float64Array, Int32Array, Int64Array, StringArray, StructArray,
+    new_null_array,
 };
 use arrow::datatypes::{DataType, Field, Fields, Float64Type, Int64Type};
 
@@ -195,9 +196,10 @@ impl AudioRef {
         DataType::Struct(FIELDS.clone())
     }
 
-    /// Whether values of this type are references. Other tools may have changed the fields' flavours.
+    /// Whether values of this type are references. Other tools may have changed the fields' flavours,
+    /// or left out those that are always NULL.
     pub fn is_type(data_type: &DataType) -> bool {
-        matches!(data_type, DataType::Struct(fields) if FIELDS.iter().all(|field| fields.find(field.name()).is_some()))
+        matches!(data_type, DataType::Struct(fields) if ["uri", "kind", "size", "fingerprint"].iter().all(|name| fields.find(name).is_some()))
     }
 
     pub fn to_array<'a>(audios: impl IntoIterator<Item = Option<&'a Self>>) -> ArrayRef {
@@ -234,7 +236,11 @@ impl AudioRef {
             || Error::invalid(format!("{} is not an audio reference", array.data_type()));
         let array = array.as_struct_opt().ok_or_else(not_audio)?;
         let column = |name: &str, data_type: DataType| {
-            arrow::compute::cast(array.column_by_name(name).ok_or_else(not_audio)?, &data_type)
+            array
+                .column_by_name(name)
+                .map_or(Ok(new_null_array(&data_type, array.len())), |column| {
+                    arrow::compute::cast(column, &data_type)
+                })
                 .map_err(|_| not_audio())
         };
         let text =

@@ -213,6 +213,64 @@ fn an_earlier_export_is_replaced_only_when_asked_and_only_by_a_complete_one() {
 }
 
 #[test]
+fn an_export_can_be_filtered_in_place_or_lie_inside_its_corpus() {
+    let scratch = job();
+    let corpus = "SELECT key, audio FROM read_audio('in')";
+    export(&scratch, corpus, "-o in/set --format nemo --sample-rate 8000").exits(0);
+    export(&scratch, corpus, "-o in/set --format nemo --sample-rate 8000")
+        .exits(0)
+        .says("nothing new to do");
+    export(
+        &scratch,
+        "SELECT key, audio FROM read_audio('in/set') LIMIT 3",
+        "-o in/set --format nemo --overwrite",
+    )
+    .exits(0);
+    assert_eq!(scratch.rows("SELECT sum(duration(audio)) FROM read_audio('~/in/set')"), ["15.0"]);
+    assert_eq!(scratch.files("in/set").len(), 2 + 3);
+}
+
+#[test]
+fn a_rerun_mends_what_was_deleted_and_keeps_what_was_added() {
+    let scratch = job();
+    export(&scratch, "out", "-o nemo --format nemo").exits(0);
+    let whole = contents(&scratch, "nemo");
+    fs::remove_file(scratch.path(&format!("nemo/{}", whole[1].0))).unwrap();
+    export(&scratch, "out", "-o nemo --format nemo").exits(0);
+    assert!(contents(&scratch, "nemo") == whole);
+
+    export(&scratch, "out", "-o hub --format hf").exits(0);
+    fs::remove_dir_all(scratch.write("hub/README.md", "edited").path("hub/data")).unwrap();
+    export(&scratch, "out", "-o hub --format hf").exits(0);
+    assert_eq!(
+        (scratch.plain_count("hub/data"), fs::read(scratch.path("hub/README.md")).unwrap()),
+        (60, b"edited".into())
+    );
+
+    scratch.write("mine/clips-2024010120240131/0.wav", tone(1.0));
+    export(&scratch, "out", "-o mine --format hf").refuses("mine is not empty");
+}
+
+#[test]
+fn what_cannot_be_exported_is_named() {
+    let scratch = job();
+    export(&scratch, "SELECT audio, audio AS prompt FROM read_audio('in')", "-o a --format hf")
+        .exits(0)
+        .says("the column prompt is left out");
+    export(&scratch, "out", "-o b --format hf --columns text")
+        .exits(0)
+        .says("this export has no audio");
+    for format in ["hf", "nemo"] {
+        export(
+            &scratch,
+            "SELECT slice(audio, 6, 9) FROM read_audio('in')",
+            &format!("-o {format} --format {format}"),
+        )
+        .refuses("r00.wav: no samples from 6 s on");
+    }
+}
+
+#[test]
 fn a_killed_export_is_finished_by_the_same_command() {
     let scratch = job();
     let arguments = [

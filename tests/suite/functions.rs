@@ -46,6 +46,12 @@ fn audio_comes_from_paths_urls_blobs_and_hugging_face_structs() {
 }
 
 #[test]
+fn a_reference_survives_a_format_that_drops_nulls() {
+    let query = "COPY (SELECT audio FROM read_audio('~/ten.wav')) TO '~/refs.json';\nSELECT duration(audio) FROM '~/refs.json'";
+    assert_eq!(scratch().rows(query), ["10.0"]);
+}
+
+#[test]
 fn unreadable_audio_is_null_with_one_warning_unless_told_to_fail() {
     let scratch = scratch();
     let query = "SELECT duration(audio), vad(audio) IS NULL FROM read_audio('bad.wav')";

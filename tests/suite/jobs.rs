@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{SECONDS, Scratch, tar, tone};
+use crate::support::{SECONDS, Scratch, hf_parquet, tar, tone};
 
 const RUN: &str = "run seconds.sql in -o out";
 const PER_KEY: &str = "SELECT src_key, count(*) FROM read_dataset('~/out') GROUP BY 1 ORDER BY 1";
@@ -71,6 +71,24 @@ fn a_cut_shard_keeps_its_earlier_samples_and_is_finished_once_replaced() {
         assert_eq!(scratch.rows(PER_KEY), ["a|1", "b|2", "c|3"]);
         assert_eq!(scratch.plain_count("out/status"), 3);
     }
+}
+
+#[test]
+fn audio_that_moved_within_its_shard_is_done_again_so_that_its_references_hold() {
+    let (scratch, a, b) = (Scratch::new(), tone(1.0), tone(2.0));
+    scratch
+        .write("seconds.sql", SECONDS)
+        .write("in/x.parquet", hf_parquet(&[(Some(&b), "b.wav", "")]))
+        .earrow(RUN)
+        .exits(0);
+    scratch
+        .write("in/x.parquet", hf_parquet(&[(Some(&a), "a.wav", ""), (Some(&b), "b.wav", "")]))
+        .earrow(RUN)
+        .exits(0);
+    assert_eq!(
+        scratch.rows("SELECT count(*), sum(duration(audio)) FROM read_dataset('~/out')"),
+        ["3|3.0"]
+    );
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn a_table_gives_the_same_rows_however_it_was_saved() {
         tabs.replace("one, \"two\"", "\"one, \"\"two\"\"\"").into(),
         format!("sep=;\n{}", clean.replace(',', ";").replace("one;", "one,")).into(),
         format!("My corpus, version 2\n,,,\n\n{}\n,,,\n", clean.replace('\n', ",\n\n")).into(),
-        clean.replace("file_name,text", "File_Name, TEXT ").into(),
+        clean.replace("file_name,text", "File Name, TEXT ").into(),
         clean.replace("wavs/", ".\\wavs\\").into(),
     ];
     for variant in variants {
@@ -49,6 +49,29 @@ fn a_table_gives_the_same_rows_however_it_was_saved() {
             String::from_utf8_lossy(&variant)
         );
     }
+}
+
+#[test]
+fn a_column_without_values_keeps_its_place() {
+    let scratch = scratch();
+    scratch.write(
+        "in/metadata.csv",
+        "file_name,accent,age,text\nwavs/007.wav,,,a\nwavs/b.wav,,30,b\n",
+    );
+    assert_eq!(
+        scratch.rows("SELECT * EXCEPT (shard, key, audio) FROM read_audio('~/in')"),
+        ["wavs/007.wav|||a|{}", "wavs/b.wav||30|b|{}"]
+    );
+}
+
+#[test]
+fn a_manifest_and_its_audio_given_apart_are_one_corpus() {
+    let scratch = scratch();
+    scratch.write("in/metadata.csv", "\"007\"|\"quoted\"\nb|\"as typed\"\n");
+    assert_eq!(
+        scratch.rows("SELECT key, text FROM read_audio(['~/in/metadata.csv', '~/in/wavs'])"),
+        ["007|quoted", "b|\"as typed\""]
+    );
 }
 
 #[test]

@@ -91,6 +91,37 @@ fn the_same_key_in_two_shards_or_folders_is_kept_twice() {
 }
 
 #[test]
+fn a_glob_takes_the_folders_that_it_matches_too() {
+    let scratch = Scratch::new();
+    scratch.write("m/top.wav", tone(1.0)).write("m/s1/u.wav", tone(1.0)).write("m/README", "");
+    assert_eq!(scratch.rows("SELECT key FROM read_audio('~/m/*')"), ["s1/u", "top"]);
+    assert_eq!(scratch.rows("SELECT key FROM read_audio('~/m/*.wav')"), ["top"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_to_audio_keeps_its_own_name_and_a_link_to_a_shard_is_that_shard() {
+    let scratch = Scratch::new();
+    scratch
+        .write("c/a.wav", tone(1.0))
+        .write("c/a.txt", "theirs")
+        .write("l/mine.txt", "mine")
+        .write("c/x.tar", tar(&[("b.wav", &tone(1.0))]));
+    std::os::unix::fs::symlink("../c/a.wav", scratch.path("l/mine.wav")).unwrap();
+    std::os::unix::fs::symlink("c/x.tar", scratch.path("y.tar")).unwrap();
+    for input in ["l", "l/mine.wav"] {
+        assert_eq!(
+            scratch.rows(&format!("SELECT shard, key, text FROM read_audio('~/{input}')")),
+            ["file://~/l|mine|mine"]
+        );
+    }
+    assert_eq!(
+        scratch.rows("SELECT shard FROM read_audio('~/y.tar::~/c/x.tar')"),
+        ["file://~/c/x.tar"]
+    );
+}
+
+#[test]
 fn names_that_look_like_patterns_or_urls_are_read_as_they_are() {
     let scratch = Scratch::new();
     scratch

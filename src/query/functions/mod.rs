@@ -86,9 +86,10 @@ enum Body {
     /// Computes a column from columns, once its options are known.
     Pure(fn(&Options, &Arc<Engine>) -> Result<Kernel>),
     /// Reads the audio in its one argument, so it is run by the inference operator.
-    Audio(fn(&Options, &Arc<Engine>, &Settings) -> Result<Box<dyn AudioCall>>),
+    Audio(BindCall),
 }
 
+type BindCall = fn(&Options, &Arc<Engine>, &Settings) -> Result<Box<dyn AudioCall>>;
 type Kernel = Box<dyn Fn(&[ArrayRef]) -> Result<ArrayRef>>;
 
 /// What a call does for each row, which decides how many rows are kept under way.

@@ -25,7 +25,7 @@ pub struct Header {
     line: usize,
     delimiter: char,
     is_quoted: bool,
-    /// In lower case.
+    /// In lower case, with `_` for a space.
     pub names: Vec<String>,
 }
 
@@ -45,7 +45,7 @@ impl Header {
             let delimiter = if content.contains(delimiter) { delimiter } else { ',' };
             let names = content
                 .split(delimiter)
-                .map(|name| name.trim().trim_matches('"').trim().to_lowercase())
+                .map(|name| name.trim().trim_matches('"').trim().to_lowercase().replace(' ', "_"))
                 .collect_vec();
             let is_quoted = delimiter != '\t' || content.starts_with('"');
             names.iter().any(|name| wanted.contains(&name.as_str())).then_some(Self {
@@ -79,7 +79,10 @@ impl Header {
             });
             let is_blank_or_header = |cells: &Vec<String>| {
                 cells.iter().all(String::is_empty)
-                    || cells.iter().map(|cell| cell.to_lowercase()).eq(self.names.iter().cloned())
+                    || cells
+                        .iter()
+                        .map(|cell| cell.to_lowercase().replace(' ', "_"))
+                        .eq(self.names.iter().cloned())
             };
             if !cells.as_ref().is_ok_and(is_blank_or_header) {
                 rows.push((next + 1, cells));

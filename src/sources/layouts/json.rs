@@ -15,6 +15,8 @@ use crate::sources::store::{File, Location};
 
 pub type Object = serde_json::Map<String, Json>;
 
+type Objects = Box<dyn Iterator<Item = (usize, Result<Object, String>)> + Send>;
+
 /// The files in `listing` that may be JSON manifests, each with how it starts.
 pub fn candidates(
     listing: &Listing,
@@ -60,10 +62,7 @@ pub fn mentions(head: &str, name: &str) -> bool {
 }
 
 /// The objects in `manifest`, each with its line or position, or why a line is not one.
-pub fn objects(
-    manifest: &Location,
-    resolver: &Resolver,
-) -> Result<Box<dyn Iterator<Item = (usize, Result<Object, String>)> + Send>> {
+pub fn objects(manifest: &Location, resolver: &Resolver) -> Result<Objects> {
     let text = resolver.read_text(manifest)?;
     let object = |json| match json {
         Json::Object(object) => Ok(object),
@@ -121,7 +120,7 @@ pub fn with_fields(entry: Entry, object: &Object, except: &[&str]) -> Entry {
                 entry.with(name, Value::Float(seconds))
             }
             ("text", _, Some(value)) => entry.with(name, Value::Text(value.to_text())),
-            (.., value) => entry.with(name, value),
+            (.., value) => entry.with_column(name, value),
         }
     })
 }

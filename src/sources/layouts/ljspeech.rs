@@ -64,7 +64,12 @@ fn parse(mut rows: Rows, resolver: &Resolver) -> Result<Entries> {
         lines(resolver.read_text(&rows.manifest)?).skip_while(move |(_, line)| is_heading(line));
     Ok(Box::new(lines.filter(|(_, line)| !line.trim_matches('|').is_empty()).map(
         move |(number, line)| {
-            // Quotes are part of the text, and are often unbalanced.
+            // Quotes are part of the text, and are often unbalanced, unless even the id is quoted.
+            let unquote =
+                |cell: &str| match cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')) {
+                    Some(inner) if line.starts_with('"') => inner.replace("\"\"", "\""),
+                    _ => unquote(cell),
+                };
             let mut cells: Vec<&str> = line.split('|').map(str::trim).collect();
             while cells.len() > 3 && cells.last() == Some(&"") {
                 cells.pop();
@@ -75,7 +80,8 @@ fn parse(mut rows: Rows, resolver: &Resolver) -> Result<Entries> {
             if normalized.len() > 1 {
                 return Ok(rows.bad_line(number, "more cells than id|text|normalized text"));
             }
-            let path = if audio_rank(id).is_some() { id.to_owned() } else { format!("{id}.wav") };
+            let id = unquote(id);
+            let path = if audio_rank(&id).is_some() { id } else { format!("{id}.wav") };
             let entry = rows
                 .entry(rows.paths.key(&path), &path, Ok(Stretch::default()))
                 .with(TEXT, Value::Text(unquote(text)));

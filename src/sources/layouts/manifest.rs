@@ -55,10 +55,17 @@ impl Rows {
 }
 
 impl Entry {
+    /// Adds a field that is a column even where it has no value.
+    pub fn with_column(mut self, name: &str, value: Option<Value>) -> Self {
+        self.cells.extend(value.is_none().then(|| (column_name(name), Cell::Null)));
+        self.with(name, value)
+    }
+
     /// Adds a field. A name that is taken keeps its first value.
     pub fn with(mut self, name: &str, value: impl Into<Option<Value>>) -> Self {
         let name = column_name(name);
-        let is_free = !self.cells.iter().any(|(taken, _)| *taken == name);
+        let is_free =
+            !self.cells.iter().any(|(taken, cell)| *taken == name && !matches!(cell, Cell::Null));
         self.cells.extend(value.into().filter(|_| is_free).map(|value| (name, Cell::Ready(value))));
         self
     }
@@ -98,8 +105,7 @@ pub fn adopt(
     };
     let shards = manifests.into_iter().map(shard).collect_vec();
 
-    let mut listed = HashSet::new();
-    if listing.files.iter().any(|file| audio_rank(&file.name).is_some()) {
+    if let Some(listed) = &mut listing.in_manifests {
         for shard in &shards {
             shard.rows(resolver, true)?.try_for_each(|entry| {
                 listed.extend(entry?.cells.iter().find_map(|(_, cell)| match cell {
@@ -116,7 +122,10 @@ pub fn adopt(
         if audio_rank(&file.name).is_none() {
             return !names.contains(&file.name);
         }
-        let is_listed = listed.contains(&file.location.uri());
+        let is_listed = listing
+            .in_manifests
+            .as_ref()
+            .is_some_and(|listed| listed.contains(&file.location.uri()));
         let is_left_out = !is_listed
             && !listing.named.contains(&file.name)
             && folders.iter().any(|folder| file.name.starts_with(folder));

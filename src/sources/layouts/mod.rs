@@ -119,15 +119,30 @@ impl Corpus {
             return Err(Error::invalid(format!("unknown layout '{name}'; there are {known}")));
         }
         let how = if forced.is_some() { Choice::Forced } else { Choice::Guessed };
-        let mut shards = Vec::new();
-        for mut listing in pattern::list(inputs)? {
-            for layout in &chosen {
+        let (mut listings, mut shards) = (pattern::list(inputs)?, Vec::new());
+        if listings
+            .iter()
+            .flat_map(|listing| &listing.files)
+            .any(|file| audio_rank(&file.name).is_some())
+        {
+            listings.iter_mut().for_each(|listing| listing.in_manifests = Some(HashSet::new()));
+        }
+        for layout in chosen {
+            let mut in_manifests = HashSet::new();
+            for listing in &mut listings {
                 shards.extend(
                     layout
-                        .claim(&mut listing, resolver, how)?
+                        .claim(listing, resolver, how)?
                         .into_iter()
                         .map(|shard| (layout.name(), shard)),
                 );
+                in_manifests.extend(listing.in_manifests.iter_mut().flat_map(HashSet::drain));
+            }
+            // A shell's `corpus/*` gives a manifest and the folder of its audio as separate inputs.
+            if !in_manifests.is_empty() {
+                listings.iter_mut().for_each(|listing| {
+                    listing.files.retain(|file| !in_manifests.contains(&file.location.uri()))
+                });
             }
         }
         shards.sort_by(|(_, a), (_, b)| a.name().cmp(b.name()));

@@ -160,7 +160,7 @@ pub fn columns_of(entries: impl Iterator<Item = Entry>, resolver: &Resolver) -> 
             Cell::Ready(value) => value.data_type(),
             Cell::Audio(..) => AudioRef::data_type(),
             Cell::Broken(_) if *name == *AUDIO => AudioRef::data_type(),
-            Cell::Broken(_) => DataType::Null,
+            Cell::Null | Cell::Broken(_) => DataType::Null,
             Cell::Side(..) if *name == *VAD_FIELD => vad_type(),
             Cell::Side(_, suffix) => match type_of_field(suffix) {
                 Some(data_type) if data_type != DataType::Int64 => data_type,
@@ -174,7 +174,7 @@ pub fn columns_of(entries: impl Iterator<Item = Entry>, resolver: &Resolver) -> 
                 }
                 _ => match cell.read(resolver) {
                     Err(error) if error.kind() == ErrorKind::Data => DataType::Null,
-                    value => value?.data_type(),
+                    value => value?.map_or(DataType::Null, |value| value.data_type()),
                 },
             },
         };

@@ -152,7 +152,7 @@ fn parse(mut rows: Rows, resolver: &Resolver, is_common_voice: bool) -> Result<E
             if is_common_voice && name == SENTENCE {
                 entry = entry.with(TEXT, Value::Text(cell.clone()));
             }
-            entry = entry.with(name, read(cell));
+            entry = entry.with_column(name, read(cell));
         }
         Ok(entry)
     })))

@@ -59,8 +59,16 @@ impl Resolver {
         } else {
             1
         };
-        let is_whole = audio.stretch.frames(info.frames, info.format.rate) == (0..info.frames)
-            && channels == info.format.channels;
+        let frames = audio.stretch.frames(info.frames, info.format.rate);
+        if frames.is_empty() {
+            // Readers take a file without samples for a broken one.
+            let why = format!(
+                "no samples from {} s on; leave such rows out with `duration(audio) > 0`",
+                audio.stretch.start
+            );
+            return Err(Error::data(why).about(&audio.source.place));
+        }
+        let is_whole = frames == (0..info.frames) && channels == info.format.channels;
         if is_whole && let Some(suffix) = self.suffix_if_unchanged(audio, encoding)? {
             let bytes = self.open(&audio.source)?.to_vec()?;
             return Ok(Clip { bytes, suffix, rate: info.format.rate, frames: info.frames });

@@ -11,6 +11,10 @@ use crate::sources::extent::Extent;
 const FORMATS: &str = "aac,ac3,aiff,amr,amrnb,amrwb,ape,asf,au,avi,caf,dsf,dts,eac3,flac,flv,g722,gsm,loas,matroska,mov,\
     mp3,mpc,mpc8,mpeg,mpegts,nistsphere,ogg,oma,rm,shn,tak,truehd,tta,voc,w64,wav,wv,xwma";
 
+/// What ffmpeg says when it fails through no fault of the file.
+const PASSING_FAULTS: [&str; 4] =
+    ["received signal", "No space left", "quota exceeded", "Error writing"];
+
 /// `bytes`, which are `what`, as a float WAV file, and ffmpeg's name for their codec.
 pub fn convert(mut bytes: Extent, what: &str) -> Result<(Extent, String)> {
     let scratch = || "a temporary file for ffmpeg";
@@ -45,7 +49,7 @@ pub fn convert(mut bytes: Extent, what: &str) -> Result<(Extent, String)> {
     let log = String::from_utf8_lossy(&finished.stderr);
     let complaint =
         log.lines().last().and_then(|line| line.rsplit(": ").next()).unwrap_or_default();
-    if finished.status.code().is_none() || log.contains("No space left") {
+    if finished.status.code().is_none() || PASSING_FAULTS.iter().any(|fault| log.contains(fault)) {
         return Err(Error::new(
             ErrorKind::Io,
             format!("ffmpeg was stopped ({}): {complaint}", finished.status),

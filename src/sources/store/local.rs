@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use itertools::Itertools;
 
-use super::{Depth, File, Location, Meta};
+use super::{DRAFT, Depth, File, Location, Meta};
 use crate::error::{Error, Result};
 
 pub fn canonical(path: &Path) -> Result<PathBuf> {
@@ -88,7 +88,9 @@ pub fn read_from(path: &Path, offset: u64) -> Result<Box<dyn Read + Send>> {
 pub fn create(path: &Path, bytes: &[u8]) -> Result<bool> {
     let folder = make_parent(path)?;
     // Opened by hand, it gets the usual permissions; a temporary file's would shut other users out.
-    let mut draft = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+    let mut draft = tempfile::Builder::new()
+        .prefix(DRAFT)
+        .make_in(folder, |path| fs::File::create_new(path))?;
     draft.write_all(bytes)?;
     draft.as_file().sync_all()?;
     match draft.persist_noclobber(path) {

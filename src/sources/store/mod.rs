@@ -18,6 +18,9 @@ use url::Url;
 use self::remote::Remote;
 use crate::error::{About, Error, ErrorKind, Result};
 
+/// How the name of a local file begins while it is being created. A kill can leave one behind.
+pub const DRAFT: &str = ".earrow-draft-";
+
 /// What a listing tells about a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Meta {
