@@ -20,6 +20,8 @@ pub enum ErrorKind {
     Io,
     /// A model or ONNX Runtime could not be fetched, built or run.
     Model,
+    /// A model needs more memory than its device has free.
+    OutOfMemory,
     /// A bug in earrow.
     Internal,
 }

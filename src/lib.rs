@@ -36,5 +36,6 @@ mod workers;
 pub use datafusion;
 
 pub use self::error::{Error, ErrorKind, Result};
+pub use self::models::Device;
 pub use self::query::{Resources, Usage};
 pub use self::session::Session;

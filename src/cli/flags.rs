@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::models::Device;
 use crate::query::{Resources, Settings};
 use crate::session::Session;
 
@@ -52,9 +53,6 @@ pub struct Transcribe {
     /// A Whisper size, a Hugging Face repository or a folder [default: base]
     #[arg(long)]
     pub model: Option<String>,
-    /// A code such as en, or auto to detect it in each chunk [default: auto]
-    #[arg(long)]
-    pub language: Option<String>,
     /// Where the speech segments come from
     #[arg(long, default_value = "silero")]
     pub vad: Vad,
@@ -71,9 +69,43 @@ pub struct Transcribe {
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub max_gap: Option<String>,
     #[command(flatten)]
+    pub decoding: Decoding,
+    #[command(flatten)]
     pub job: Job,
     #[command(flatten)]
     pub machine: Machine,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Decoding")]
+pub struct Decoding {
+    /// A code such as en, or auto to detect it in each chunk [default: auto]
+    #[arg(long)]
+    pub language: Option<String>,
+    /// Take each recording's language from this column, and detect it where that is empty
+    #[arg(long, value_name = "COLUMN", conflicts_with = "language")]
+    pub language_column: Option<String>,
+    /// translate gives English text [default: transcribe]
+    #[arg(long, value_parser = ["transcribe", "translate"])]
+    pub task: Option<String>,
+    /// Add the column segments, or that and words [default: none]
+    #[arg(long, value_parser = ["none", "segments", "words"])]
+    pub timestamps: Option<String>,
+    /// Beams to search with; 1 is greedy [default: 1]
+    #[arg(long, value_name = "N")]
+    pub beam_size: Option<NonZeroUsize>,
+    /// Text whose style and spellings every chunk should follow
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub prompt: Option<String>,
+    /// Keep the first result, even if it loops or is unsure
+    #[arg(long)]
+    pub no_fallback: bool,
+    /// For the samples that the fallback draws [default: 0]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u32>,
+    /// Keep the text of chunks in which no speech is heard, such as songs
+    #[arg(long)]
+    pub no_speech_check: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -165,11 +197,11 @@ pub struct Setup {
 
 #[derive(Args)]
 pub struct Arithmetic {
-    /// Where models run; this release has only the CPU
-    #[arg(long, default_value = "auto", value_name = "auto|cpu")]
+    /// Where models run; auto takes the first GPU if there is one
+    #[arg(long, default_value = "auto", value_name = "auto|cpu|cuda[:0,1]")]
     pub device: String,
-    /// auto is int8, or what a resumed job began with
-    #[arg(long, default_value = "auto", value_name = "auto|int8|f32")]
+    /// auto is int8 on the CPU and f16 on a GPU, or what a resumed job began with
+    #[arg(long, default_value = "auto", value_name = "auto|int8|f16|f32")]
     pub precision: String,
 }
 
@@ -178,7 +210,7 @@ pub struct Arithmetic {
 pub struct Machine {
     #[command(flatten)]
     pub arithmetic: Arithmetic,
-    /// Clips that each thread decodes together [default: by memory, at most 8]
+    /// Clips that each thread or GPU decodes together [default: by memory, at most 8 or 64]
     #[arg(long, value_name = "N")]
     pub batch_size: Option<NonZeroUsize>,
     /// Threads for decoding and models [default: one per core]
@@ -190,13 +222,15 @@ pub struct Machine {
 }
 
 impl Arithmetic {
-    pub fn settings(&self) -> Result<Settings> {
-        if !matches!(self.device.as_str(), "auto" | "cpu") {
-            return Err(Error::invalid(format!(
-                "cannot use the device '{}': this release runs on the CPU only",
-                self.device
-            )));
+    /// int8 has no use for a GPU, or for the large runtime that goes with one.
+    pub fn device(&self) -> Result<Device> {
+        match self.device.parse()? {
+            Device::Auto if self.precision == "int8" => Ok(Device::Cpu),
+            device => Ok(device),
         }
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
         let mut settings = Settings::default();
         settings.set("precision", &self.precision)?;
         Ok(settings)
@@ -214,7 +248,11 @@ impl Machine {
 
     pub fn session(&self) -> Result<Session> {
         Session::with_settings(
-            Resources { threads: self.threads, memory: self.memory },
+            Resources {
+                threads: self.threads,
+                memory: self.memory,
+                device: self.arithmetic.device()?,
+            },
             self.settings()?,
         )
     }

@@ -30,9 +30,18 @@ pub async fn transcribe(flags: Transcribe, console: &Console) -> Result<u8> {
         .derived_dir
         .map(|folder| Ok::<_, Error>(Location::parse(&folder)?.canonical()?.uri()))
         .transpose()?;
+    let (decoding, off) = (flags.decoding, |is_off: bool| is_off.then(|| "false".into()));
     let parameters = [
         ("model", flags.model),
-        ("language", flags.language),
+        ("language", decoding.language),
+        ("language_column", decoding.language_column),
+        ("task", decoding.task),
+        ("timestamps", decoding.timestamps),
+        ("beam_size", decoding.beam_size.map(|size| size.to_string())),
+        ("prompt", decoding.prompt),
+        ("fallback", off(decoding.no_fallback)),
+        ("seed", decoding.seed.map(|seed| seed.to_string())),
+        ("speech_check", off(decoding.no_speech_check)),
         ("derived_dir", derived_dir),
         ("max_seconds", flags.max_seconds),
         ("min_seconds", flags.min_seconds),

@@ -3,25 +3,43 @@
 use super::DONE;
 use super::flags::Setup;
 use super::print::to_stdout;
-use crate::error::Result;
-use crate::models::{Models, cache_folder, runtime_path};
+use crate::error::{ErrorKind, Result};
+use crate::models::{Models, cache_folder};
+use crate::workers::Pool;
 
 pub fn run(flags: &Setup) -> Result<u8> {
-    let (precision, models) = (flags.arithmetic.settings()?.precision, Models::default());
-    let whispers = flags
-        .model
-        .iter()
-        .map(|name| models.whisper(name, precision, &[]))
-        .collect::<Result<Vec<_>>>()?;
+    let (precision, pool) = (flags.arithmetic.settings()?.precision, Pool::new(1)?);
+    // A cluster's login node has the network but no GPU, so here a missing one is no error.
+    let (models, missing) = match Models::new(flags.arithmetic.device()?, pool.workers().clone(), 0)
+    {
+        Err(why) if why.kind() == ErrorKind::Model => {
+            tracing::warn!("{why}; fetching what a machine with a GPU needs all the same");
+            (Models::for_absent_card(pool.workers().clone())?, Some(why))
+        }
+        models => (models?, None),
+    };
+    let whispers = flags.model.iter().map(|name| models.whisper(name, precision, &[]));
+    let whispers = whispers.collect::<Result<Vec<_>>>()?;
+
     let show =
         |name: &str, value: &dyn std::fmt::Display| to_stdout(&format!("{name:<20}{value}\n"));
     show("earrow cache", &cache_folder()?.display())?;
     show("Hugging Face cache", &hf_hub::resolve_cache_dir().display())?;
-    show("ONNX Runtime", &runtime_path()?.display())?;
-    show("device", &"cpu")?;
+    let runtime = models.runtime()?;
+    show("ONNX Runtime", &runtime.path().display())?;
+    if runtime.load_cuda_provider()? {
+        show("CUDA provider", &"loaded")?;
+    }
+    match &missing {
+        None => show("device", &models.device()?)?,
+        Some(_) => show("device", &"none")?,
+    }
     show("VAD", &models.silero()?)?;
     for whisper in whispers {
-        whisper.load()?;
+        whisper.build()?;
+        if missing.is_none() {
+            whisper.load()?;
+        }
         show("model", whisper.id())?;
     }
     Ok(DONE)

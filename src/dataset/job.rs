@@ -168,9 +168,6 @@ impl Job {
                     "this recipe combines recordings ({how}), so it runs as one part, and again whole if the input changes"
                 );
             }
-            shape.models.iter().for_each(|model| {
-                tracing::info!("using {model} on {} CPU threads", engine.workers().threads())
-            });
             let shape = Arc::new(shape);
             let committer = Committer::new(
                 &log,

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::MemTable;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{self, Expr, LogicalPlan};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use itertools::Itertools;
@@ -56,7 +56,22 @@ impl Query {
         )?;
         let statement = Statement::Statement(Box::new(self.recipe.bind(&self.values, shards)?));
         let plan = context.state().statement_to_plan(statement).await?;
-        Ok((context, plan))
+        Ok((context, self.without_null_columns(plan)?))
+    }
+
+    /// `plan` without those of the recipe's optional columns that are NULL in every row.
+    fn without_null_columns(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let LogicalPlan::Projection(select) = &plan else { return Ok(plan) };
+        let is_kept = |expr: &&Expr| {
+            !self.recipe.optional.contains(&expr.qualified_name().1)
+                || query::constant(&Expr::clone(expr).unalias())
+                    .is_none_or(|value| !value.is_null())
+        };
+        let kept = select.expr.iter().filter(is_kept).cloned().collect();
+        Ok(LogicalPlan::Projection(logical_expr::Projection::try_new(
+            kept,
+            Arc::clone(&select.input),
+        )?))
     }
 
     /// Starts the query over `records`.

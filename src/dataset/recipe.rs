@@ -4,12 +4,15 @@
 //! -- The first line says what it does.
 //! -- $model = 'base'   -- a parameter, its default, and its help
 //! -- partition by: language
+//! -- optional: words
 //! ```
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{self, Expr, Statement, visit_expressions_mut};
+use datafusion::sql::sqlparser::ast::{
+    self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Statement, visit_expressions_mut,
+};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
@@ -48,6 +51,8 @@ pub struct Recipe {
     pub summary: String,
     pub parameters: Vec<Parameter>,
     pub partition_by: Vec<String>,
+    /// Columns that are left out where the parameters make them NULL.
+    pub optional: Vec<String>,
     query: Statement,
 }
 
@@ -93,10 +98,10 @@ impl Recipe {
                 bad(&format_args!("cannot read `{line}`; write `$name = default -- help`"))
             })
         };
-        let partition_by = header
-            .iter()
-            .filter_map(|line| line.strip_prefix("partition by:"))
-            .flat_map(|names| names.split(','));
+        let columns = |label| {
+            let lists = header.iter().filter_map(|line| line.strip_prefix(label));
+            lists.flat_map(|names| names.split(',')).map(|name| name.trim().into()).collect()
+        };
         Ok(Self {
             name: name.into(),
             is_built_in,
@@ -108,7 +113,8 @@ impl Recipe {
                 .unwrap_or_default()
                 .into(),
             parameters: header.iter().filter(is_declaration).map(declare).try_collect()?,
-            partition_by: partition_by.map(|name| name.trim().into()).collect(),
+            partition_by: columns("partition by:"),
+            optional: columns("optional:"),
             query,
         })
     }
@@ -148,6 +154,9 @@ impl Recipe {
     pub fn bind(&self, values: &Values, shards: &[&str]) -> Result<Statement> {
         let mut query = self.query.clone();
         let unknown = visit_expressions_mut(&mut query, |expr| {
+            if let Some(column) = named_column(expr) {
+                *expr = column;
+            }
             let Expr::Value(ast::ValueWithSpan {
                 value: ast::Value::Placeholder(placeholder), ..
             }) = expr
@@ -172,6 +181,23 @@ impl Recipe {
             ))),
         }
     }
+}
+
+/// What `column('name')` stands for: that column, or NULL if the name is empty.
+fn named_column(expr: &Expr) -> Option<Expr> {
+    let Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) = expr
+    else {
+        return None;
+    };
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(value)))] = &list.args[..] else {
+        return None;
+    };
+    let column =
+        value.clone().into_string().filter(|_| name.to_string().eq_ignore_ascii_case("column"))?;
+    Some(match column.is_empty() {
+        true => literal(&Value::Null),
+        false => Expr::Identifier(ast::Ident::with_quote('"', column)),
+    })
 }
 
 fn literal(value: &Value) -> Expr {

@@ -13,6 +13,16 @@ use super::hub;
 use super::weights::Weights;
 use crate::error::{About, Error, Result};
 
+/// The files beside the weights that decide what a model gives.
+const SETTINGS: [&str; 6] = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "vocab.json",
+    "merges.txt",
+    "added_tokens.json",
+];
+
 pub struct Checkpoint {
     name: String,
     revision: String,
@@ -27,7 +37,7 @@ impl Checkpoint {
             Self { name: name.into(), revision: revision.unwrap_or("main").into(), folder };
         let config = checkpoint.file("config.json")?;
         checkpoint.revision = match checkpoint.folder {
-            Some(_) => checkpoint.hash_files(config)?,
+            Some(_) => checkpoint.hash_files()?,
             // The cache keeps a file under its commit, which holds the other files to the same one.
             None => config
                 .parent()
@@ -52,7 +62,7 @@ impl Checkpoint {
             .ok_or_else(|| Error::invalid(format!("the model {} has no {file}", self.name)))
     }
 
-    fn find(&self, file: &str) -> Result<Option<PathBuf>> {
+    pub fn find(&self, file: &str) -> Result<Option<PathBuf>> {
         match &self.folder {
             Some(folder) => Ok(Some(folder.join(file)).filter(|path| path.is_file())),
             None => hub::fetch(&self.name, &self.revision, file),
@@ -89,16 +99,18 @@ impl Checkpoint {
             Some(index) => {
                 index.weight_map.values().unique().map(|shard| self.file(shard)).collect()
             }
-            None => {
-                Err(Error::invalid(format!("the model {} has no model.safetensors", self.name)))
-            }
+            None => Err(Error::invalid(format!(
+                "the model {} has no model.safetensors; transformers' save_pretrained writes one from other weights",
+                self.name
+            ))),
         }
     }
 
-    fn hash_files(&self, config: PathBuf) -> Result<String> {
+    fn hash_files(&self) -> Result<String> {
+        let settings: Vec<_> = SETTINGS.iter().map(|file| self.find(file)).try_collect()?;
         let mut hasher = twox_hash::XxHash3_64::new();
         let mut buffer = vec![0; 1 << 20];
-        for path in std::iter::once(config).chain(self.weight_files()?) {
+        for path in settings.into_iter().flatten().chain(self.weight_files()?) {
             let mut file = File::open(&path).about(path.display())?;
             while let len @ 1.. = file.read(&mut buffer).about(path.display())? {
                 hasher.write(&buffer[..len]);

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use sha2::{Digest, Sha256};
 
-use super::runtime::{Session, floats, input};
+use super::runtime::{Output, Place, Runtime, Session, Tensor};
 use super::{home, wheel};
 use crate::error::{About, Error, Result};
 
@@ -26,7 +26,7 @@ impl Silero {
     pub const RATE: u32 = 16_000;
     pub const FRAME: usize = 512;
 
-    pub(super) fn load() -> Result<Self> {
+    pub(super) fn load(runtime: &Runtime) -> Result<Self> {
         let folder = home::entry(&format!("models/silero-vad-{VERSION}"), |folder| {
             wheel::extract(&format!("silero-vad=={VERSION}"), folder, |name| name == FILE)?;
             let digest = Sha256::digest(std::fs::read(folder.join(FILE)).about(FILE)?);
@@ -41,7 +41,24 @@ impl Silero {
                 ))),
             }
         })?;
-        Ok(Self { session: Session::load(&folder.join(FILE))? })
+        Ok(Self { session: runtime.session(&folder.join(FILE), Place::Cpu)? })
+    }
+
+    /// Whether any of `samples` is speech, however quiet. It stops at the first that is.
+    pub fn hears_speech(&self, samples: &[f32]) -> Result<bool> {
+        const FRAMES: usize = 32;
+        let peak = samples.iter().fold(0.0_f32, |peak, sample| peak.max(sample.abs()));
+        // The model misses speech that peaks under about −50 dB.
+        let gain = (0.5 / peak).clamp(1.0, 1e4);
+        let mut listener = self.listen();
+        for block in samples.chunks(FRAMES * Self::FRAME) {
+            listener.waiting.extend(block.iter().map(|sample| sample * gain));
+            listener.flush()?;
+            if listener.heard.probabilities.drain(..).any(|probability| probability >= 0.5) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Starts on a recording.
@@ -88,25 +105,33 @@ impl Listener<'_> {
     }
 
     pub fn finish(mut self) -> Result<Heard> {
+        self.flush().map(|()| self.heard)
+    }
+
+    /// Runs all that is waiting, with zeros to fill its last frame.
+    fn flush(&mut self) -> Result<()> {
         let frames = (self.waiting.len() - CONTEXT).div_ceil(Silero::FRAME);
         if frames > 0 {
             self.waiting.resize(CONTEXT + frames * Silero::FRAME, 0.0);
             self.run(frames)?;
         }
-        Ok(self.heard)
+        Ok(())
     }
 
     fn run(&mut self, frames: usize) -> Result<()> {
         let width = CONTEXT + Silero::FRAME;
         let rows: Vec<&[f32]> =
             self.waiting.windows(width).step_by(Silero::FRAME).take(frames).collect();
-        let outputs = self.session.run(&[
-            input(&[frames, width], &rows.concat())?,
-            input(&[1, 1, STATE], &self.state[0])?,
-            input(&[1, 1, STATE], &self.state[1])?,
-        ])?;
-        self.heard.probabilities.extend_from_slice(floats(&outputs[0])?);
-        self.state = [floats(&outputs[1])?.to_vec(), floats(&outputs[2])?.to_vec()];
+        let rows = rows.concat();
+        let inputs = [
+            Tensor::lend(&[frames, width], &rows)?,
+            Tensor::lend(&[1, 1, STATE], &self.state[0])?,
+            Tensor::lend(&[1, 1, STATE], &self.state[1])?,
+        ];
+        let outputs = self.session.run(&inputs, [Output::Host; 3])?;
+        drop(inputs);
+        self.heard.probabilities.extend_from_slice(outputs[0].values()?);
+        self.state = [outputs[1].values()?.to_vec(), outputs[2].values()?.to_vec()];
         self.waiting.drain(..frames * Silero::FRAME);
         Ok(())
     }

@@ -57,6 +57,17 @@ impl Weights {
         self.tensors.contains_key(name)
     }
 
+    /// Refuses a tensor `name` that is there with another `shape`.
+    pub fn check(&self, name: &str, shape: &[usize]) -> Result<()> {
+        match self.tensors.get(name).filter(|stored| stored.shape != shape) {
+            None => Ok(()),
+            Some(stored) => Err(Error::invalid(format!(
+                "{name} has the shape {:?}, where config.json makes it {shape:?}",
+                stored.shape
+            ))),
+        }
+    }
+
     /// The tensor `name`, which must have `rank` dimensions, as f32.
     pub fn get(&self, name: &str, rank: usize) -> Result<Tensor> {
         let stored = self.tensors.get(name).filter(|stored| stored.shape.len() == rank);

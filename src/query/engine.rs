@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 
 use crate::error::Result;
-use crate::models::Models;
+use crate::models::{Device, Models};
 use crate::sources::Resolver;
 use crate::sources::layouts::{Corpus, Layout};
 use crate::workers::{Pool, Workers};
 
 /// How much of the machine a session may use.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Resources {
     /// Threads for decoding and models. The default is one per core.
@@ -21,6 +21,8 @@ pub struct Resources {
     /// Bytes for audio caches, model batches and queries, beside the models' weights. The default
     /// is 4 GiB, or 1 GiB per thread if that is more.
     pub memory: Option<usize>,
+    /// Where models run.
+    pub device: Device,
 }
 
 /// Counts of the expensive things that a session has done.
@@ -50,11 +52,12 @@ impl Engine {
             .or_else(|| std::thread::available_parallelism().ok())
             .map_or(1, NonZeroUsize::get);
         let memory = resources.memory.unwrap_or(threads.max(4) << 30);
+        let (pool, batch_memory) = (Pool::new(threads)?, memory * 7 / 16 / threads);
         Ok(Arc::new(Self {
-            pool: Pool::new(threads)?,
             // Audio that does not fit is read back from the page cache, which costs little.
             resolver: Arc::new(Resolver::new(memory / 16)),
-            models: Models::default(),
+            models: Models::new(resources.device, pool.workers().clone(), batch_memory)?,
+            pool,
             runtime: RuntimeEnvBuilder::new().with_memory_limit(memory / 2, 1.0).build_arc()?,
             layouts,
             memory,
@@ -64,11 +67,6 @@ impl Engine {
 
     pub fn workers(&self) -> &Workers {
         self.pool.workers()
-    }
-
-    /// What one thread's model batch may hold.
-    pub fn batch_memory(&self) -> usize {
-        self.memory * 7 / 16 / self.workers().threads()
     }
 
     /// The shards of `inputs`, in the layout called `layout` or else in whichever they have.

@@ -16,7 +16,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 pub use self::engine::{Engine, Resources, Usage};
 pub use self::functions::probe;
 pub use self::inference::models_in;
-pub use self::options::Arguments;
+pub use self::options::{Arguments, constant};
 pub use self::settings::{Event, Observer, Settings};
 pub use self::tables::TableFunction;
 use crate::error::Result;

@@ -1,15 +1,33 @@
 //! The constant arguments of functions and table functions, and their trailing struct of options.
 
-use std::ops::RangeBounds;
+use std::ops::{RangeBounds, RangeInclusive};
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{Case, Expr};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use itertools::Itertools;
 
 use crate::audio::RATES;
 use crate::error::{Error, Result};
+
+/// The value of `expr`, if it is the same for every row.
+pub fn constant(expr: &Expr) -> Option<ScalarValue> {
+    let simplifier = ExprSimplifier::new(SimplifyContext::builder().build());
+    let simplify = |expr: &Expr| simplifier.simplify(expr.clone()).ok()?.as_literal().cloned();
+    // The simplifier wants the types of columns, even of those in a branch that is never taken.
+    if let Expr::Case(Case { expr: None, when_then_expr, else_expr }) = expr {
+        for (when, then) in when_then_expr {
+            if constant(when)? == ScalarValue::Boolean(Some(true)) {
+                return constant(then);
+            }
+        }
+        return else_expr.as_deref().map_or(Some(ScalarValue::Null), constant);
+    }
+    simplify(expr).filter(|_| !expr.any_column_refs())
+}
 
 /// `{name: value, …}`. A NULL value means the default.
 pub struct Options {
@@ -47,6 +65,20 @@ impl Options {
             }
         }
         Ok(Self { function, values })
+    }
+
+    /// The options of one row, whose names have been checked with the call's.
+    pub fn of_row(function: &'static str, given: Option<&ScalarValue>) -> Result<Self> {
+        let names = match given {
+            Some(ScalarValue::Struct(given)) => given.column_names(),
+            _ => Vec::new(),
+        };
+        Self::new(function, &names, given)
+    }
+
+    pub fn without(mut self, names: &[&str]) -> Self {
+        self.values.retain(|(name, _)| !names.contains(&name.as_str()));
+        self
     }
 
     /// These, and `more`.
@@ -87,6 +119,15 @@ impl Options {
             _ => Err(self.refuse(name, expected, value)),
         };
         self.get(name).map(number).transpose()
+    }
+
+    pub fn count(&self, name: &str, range: RangeInclusive<usize>) -> Result<Option<usize>> {
+        let expected = format!("a whole number from {} to {}", range.start(), range.end());
+        let count = |value: &ScalarValue| {
+            let count = value.to_string().parse().ok().filter(|count| range.contains(count));
+            count.ok_or_else(|| self.refuse(name, &expected, value))
+        };
+        self.get(name).map(count).transpose()
     }
 
     pub fn seconds(&self, name: &str) -> Result<Option<f64>> {

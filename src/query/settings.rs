@@ -134,12 +134,12 @@ impl ExtensionOptions for Settings {
             (
                 "precision",
                 or_auto(self.precision.map(|precision| precision.to_string())),
-                "auto, int8 or f32",
+                "auto, int8, f16 or f32",
             ),
             (
                 "batch_size",
                 or_auto(self.batch_size.map(|size| size.to_string())),
-                "Clips that each thread decodes together",
+                "Clips that each thread or card decodes together",
             ),
             (
                 "on_error",

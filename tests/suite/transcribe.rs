@@ -49,7 +49,7 @@ fn the_main_job_writes_what_was_said() {
             .iter()
             .map(|row| row.split('|').next().unwrap())
             .join(" "),
-        "key src_key shard i imax tstart tend total_seconds audio text language language_prob avg_logprob no_speech_prob compression_ratio truncated"
+        "key src_key shard i imax tstart tend total_seconds audio text language language_prob avg_logprob no_speech_prob compression_ratio truncated temperature suspect"
     );
     let text = scratch
         .rows("SELECT text FROM read_dataset('~/out') WHERE src_key = 'lighthouse' ORDER BY i")
@@ -163,7 +163,11 @@ fn a_wrong_request_is_refused_before_the_folder_is_made() {
             "cannot partition by 'speaker'; the columns are key,",
         ),
         ("--precision int4", "unknown precision 'int4'"),
-        ("--device cuda", "this release runs on the CPU only"),
+        ("--device gpu", "unknown device 'gpu'; give auto, cpu, cuda,"),
+        ("--device cuda:0,0", "unknown device 'cuda:0,0'"),
+        ("--device cuda:4096", "cannot use CUDA: "),
+        ("--model tiny --beam-size 17", "beam_size must be a whole number from 1 to 16, not 17"),
+        ("--model tiny --language-column locale", "No field named locale"),
     ] {
         scratch.earrow(&format!("transcribe {SAMPLE} -o out {flags}")).refuses(message);
     }

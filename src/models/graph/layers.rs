@@ -1,7 +1,7 @@
 //! Layers whose weights come from a PyTorch-style checkpoint, and the ways to multiply by them.
 
 use super::Attribute::{Float, Int, Ints};
-use super::{Graph, Value};
+use super::{Graph, Type, Value};
 use crate::error::Result;
 use crate::models::weights::{Tensor, Weights};
 
@@ -13,6 +13,8 @@ const BLOCK: usize = 64;
 #[derive(Clone, Copy, PartialEq)]
 pub enum MatMul {
     F32,
+    /// Everything else in the layers is f16 too.
+    F16,
     /// One scale per row of activations and per column of weights. The fastest for many rows.
     Int8Rows,
     /// One scale per block of both. The fastest for a few rows, where reading weights is the cost.
@@ -41,13 +43,23 @@ impl<'g> Layers<'g> {
         self.graph
     }
 
+    /// The type of the values that the layers take and give.
+    pub fn float(&self) -> Type {
+        if self.matmul == MatMul::F16 { Type::F16 } else { Type::F32 }
+    }
+
     pub fn has_weight(&self) -> bool {
         self.weights.has(&format!("{}weight", self.prefix))
     }
 
-    /// The table of an embedding.
-    pub fn table(&self) -> Result<Value<'g>> {
-        self.parameter("weight", 2)
+    /// The table of an embedding, which must have this `shape`.
+    pub fn table(&self, shape: [usize; 2]) -> Result<Value<'g>> {
+        self.expect(&shape)?.parameter("weight", 2)
+    }
+
+    /// This layer, if its weight has the `shape` that the checkpoint's configuration gives it.
+    pub fn expect(&self, shape: &[usize]) -> Result<&Self> {
+        self.weights.check(&format!("{}weight", self.prefix), shape).map(|()| self)
     }
 
     pub fn layer_norm(&self, x: Value<'g>) -> Result<Value<'g>> {
@@ -70,11 +82,10 @@ impl<'g> Layers<'g> {
     pub fn linear(&self, x: Value<'g>) -> Result<Value<'g>> {
         let weight = self.tensor("weight", 2)?;
         let product = match self.matmul {
-            MatMul::F32 => {
+            MatMul::F32 | MatMul::F16 => {
                 let [outputs, inputs] = [weight.shape[0], weight.shape[1]];
-                x.matmul(
-                    self.graph.constant(&[inputs, outputs], &transpose(&weight.values, inputs)),
-                )
+                let columns = transpose(&weight.values, inputs);
+                x.matmul(self.graph.floats(self.float(), &[inputs, outputs], &columns))
             }
             MatMul::Int8Rows => self.int8_rows(x, &weight),
             MatMul::Int8Blocks => self.int8_blocks(x, &weight),
@@ -94,13 +105,12 @@ impl<'g> Layers<'g> {
         let (levels, scales) = quantise(weight.values.chunks(inputs), 63.0);
         let levels = g.constant(&[inputs, outputs], &transpose(&levels, inputs));
 
-        let reduce = |operator| g.op(operator, &[x, g.ints(&[-1])], &[]);
-        let lowest = g.op("Neg", &[reduce("ReduceMin")], &[]);
-        let largest = g.op("Max", &[reduce("ReduceMax"), lowest, g.scalar(1e-12_f32)], &[]);
+        let (highest, lowest) = (x.reduce("ReduceMax", -1), x.reduce("ReduceMin", -1));
+        let largest = g.op("Max", &[highest, lowest.apply("Neg"), g.scalar(1e-12_f32)], &[]);
         let row_scales = largest / g.scalar(127_f32);
         let flat_scales = row_scales.reshape(&[-1]);
         let zero = g.scalar(128_u8);
-        let zeros = g.op("Expand", &[zero, g.op("Shape", &[flat_scales], &[])], &[]);
+        let zeros = zero.with("Expand", flat_scales.apply("Shape"));
         let x = g.op("QuantizeLinear", &[x, flat_scales, zeros], &[("axis", Int(1))]);
 
         let inputs = [x, levels, g.scalar(1_f32), g.constant(&[outputs], &scales), zero];
@@ -144,7 +154,7 @@ impl<'g> Layers<'g> {
 
     fn parameter(&self, name: &str, rank: usize) -> Result<Value<'g>> {
         let tensor = self.tensor(name, rank)?;
-        Ok(self.graph.constant(&tensor.shape, &tensor.values))
+        Ok(self.graph.floats(self.float(), &tensor.shape, &tensor.values))
     }
 }
 

@@ -2,16 +2,19 @@
 
 mod layers;
 mod proto;
+mod value;
 
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
-use std::ops::{Add, Div, Mul};
 use std::path::{Path, PathBuf};
 
+use half::f16;
+use half::vec::HalfFloatVecExt;
 use prost::Message;
 
 pub use self::layers::{Layers, MatMul};
+pub use self::value::Value;
 use crate::error::{About, Result};
 
 const OPSET: i64 = 20;
@@ -20,27 +23,41 @@ const IR_VERSION: i64 = 9;
 const INLINE_BYTES: usize = 1024;
 const PAGE_BYTES: u64 = 4096;
 
-/// A type of tensor element.
+/// A type of tensor element, with its number in `TensorProto.DataType`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Type {
+    F32 = 1,
+    U8 = 2,
+    I8 = 3,
+    I64 = 7,
+    F16 = 10,
+}
+
+impl Type {
+    pub fn size(self) -> usize {
+        match self {
+            Self::U8 | Self::I8 => 1,
+            Self::F16 => 2,
+            Self::F32 => 4,
+            Self::I64 => 8,
+        }
+    }
+}
+
+/// The Rust type of a [`Type`].
 pub trait Element: bytemuck::Pod {
-    /// Its number in `TensorProto.DataType`.
-    const CODE: i32;
+    const TYPE: Type;
 }
 
-impl Element for f32 {
-    const CODE: i32 = 1;
+macro_rules! elements {
+    ($($rust:ty: $element:ident),*) => {$(
+        impl Element for $rust {
+            const TYPE: Type = Type::$element;
+        }
+    )*};
 }
 
-impl Element for u8 {
-    const CODE: i32 = 2;
-}
-
-impl Element for i8 {
-    const CODE: i32 = 3;
-}
-
-impl Element for i64 {
-    const CODE: i32 = 7;
-}
+elements!(f32: F32, u8: U8, i8: I8, i64: I64);
 
 /// The length of an axis of an input.
 #[derive(Clone, Copy)]
@@ -54,6 +71,7 @@ pub enum Attribute<'a> {
     Int(usize),
     Float(f32),
     Ints(&'a [i64]),
+    Text(&'a str),
 }
 
 /// A graph under construction. Its weights go to disk as they are added.
@@ -63,14 +81,6 @@ pub struct Graph {
     values: Cell<usize>,
     /// The file of weights, or the first error in writing it, which [`Graph::save`] reports.
     weights: RefCell<io::Result<File>>,
-}
-
-/// A tensor in a [`Graph`].
-#[derive(Clone, Copy)]
-pub struct Value<'g> {
-    graph: &'g Graph,
-    /// 0 is an optional input that is left out.
-    id: usize,
 }
 
 impl Graph {
@@ -86,29 +96,46 @@ impl Graph {
     }
 
     /// Adds the next input.
-    pub fn input<T: Element>(&self, shape: &[Dim]) -> Value<'_> {
+    pub fn input(&self, element: Type, shape: &[Dim]) -> Value<'_> {
         let dim = shape.iter().map(|dim| match *dim {
             Dim::Fixed(len) => proto::Dimension { dim_value: Some(len as i64), dim_param: None },
             Dim::Named(name) => proto::Dimension { dim_value: None, dim_param: Some(name.into()) },
         });
         let value = self.new_value();
-        let info = value.info::<T>(Some(proto::Shape { dim: dim.collect() }));
+        let info = value.info(element, Some(proto::Shape { dim: dim.collect() }));
         self.proto.borrow_mut().input.push(info);
         value
     }
 
     /// Adds the next output.
-    pub fn output<T: Element>(&self, value: Value<'_>) {
-        self.proto.borrow_mut().output.push(value.info::<T>(None));
+    pub fn output(&self, element: Type, value: Value<'_>) {
+        self.proto.borrow_mut().output.push(value.info(element, None));
     }
 
     pub fn constant<T: Element>(&self, shape: &[usize], values: &[T]) -> Value<'_> {
         debug_assert_eq!(shape.iter().product::<usize>(), values.len());
+        self.initializer(T::TYPE, shape, bytemuck::cast_slice(values))
+    }
+
+    /// A constant of the floating-point type `element`.
+    pub fn floats(&self, element: Type, shape: &[usize], values: &[f32]) -> Value<'_> {
+        if element != Type::F16 {
+            return self.constant(shape, values);
+        }
+        let halves = Vec::<f16>::from_f32_slice(values).reinterpret_into();
+        self.initializer(element, shape, bytemuck::cast_slice(&halves))
+    }
+
+    fn initializer(&self, element: Type, shape: &[usize], bytes: &[u8]) -> Value<'_> {
         let value = self.new_value();
         let dims = shape.iter().map(|&len| len as i64).collect();
-        let mut tensor =
-            proto::Tensor { name: value.name(), dims, data_type: T::CODE, ..Default::default() };
-        match bytemuck::cast_slice(values) {
+        let mut tensor = proto::Tensor {
+            name: value.name(),
+            dims,
+            data_type: element as i32,
+            ..Default::default()
+        };
+        match bytes {
             bytes if bytes.len() <= INLINE_BYTES => tensor.raw_data = bytes.into(),
             bytes => (tensor.data_location, tensor.external_data) = (1, self.write_weights(bytes)),
         }
@@ -210,58 +237,9 @@ impl Attribute<'_> {
             Self::Ints(ints) => {
                 proto::Attribute { r#type: proto::Attribute::INTS, ints: ints.into(), ..named }
             }
-        }
-    }
-}
-
-impl<'g> Value<'g> {
-    /// In `shape`, 0 keeps an axis's length and -1 takes what is left.
-    pub fn reshape(self, shape: &[i64]) -> Self {
-        self.graph.op("Reshape", &[self, self.graph.ints(shape)], &[])
-    }
-
-    pub fn transpose(self, order: &[i64]) -> Self {
-        self.graph.op("Transpose", &[self], &[("perm", Attribute::Ints(order))])
-    }
-
-    pub fn matmul(self, other: Value<'g>) -> Self {
-        self.graph.op("MatMul", &[self, other], &[])
-    }
-
-    /// The slices along `axis` that `indices` name.
-    pub fn gather(self, axis: usize, indices: Value<'g>) -> Self {
-        self.graph.op("Gather", &[self, indices], &[("axis", Attribute::Int(axis))])
-    }
-
-    /// Over the last axis.
-    pub fn softmax(self) -> Self {
-        self.graph.op("Softmax", &[self], &[])
-    }
-
-    pub fn gelu(self) -> Self {
-        self.graph.op("com.microsoft.Gelu", &[self], &[])
-    }
-
-    fn name(&self) -> String {
-        if self.id == 0 { String::new() } else { format!("v{}", self.id) }
-    }
-
-    fn info<T: Element>(&self, shape: Option<proto::Shape>) -> proto::ValueInfo {
-        let tensor_type = Some(proto::TensorType { elem_type: T::CODE, shape });
-        proto::ValueInfo { name: self.name(), r#type: Some(proto::Type { tensor_type }) }
-    }
-}
-
-macro_rules! elementwise {
-    ($($operator:ident::$method:ident),*) => {$(
-        impl<'g> $operator for Value<'g> {
-            type Output = Self;
-
-            fn $method(self, other: Self) -> Self {
-                self.graph.op(stringify!($operator), &[self, other], &[])
+            Self::Text(text) => {
+                proto::Attribute { r#type: proto::Attribute::STRING, s: Some(text.into()), ..named }
             }
         }
-    )*};
+    }
 }
-
-elementwise!(Add::add, Mul::mul, Div::div);

@@ -3,112 +3,216 @@
 use std::collections::VecDeque;
 use std::future::Future;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::greedy::{self, Decoded, Row};
-use super::network::{Memory, Network};
-use super::vocabulary::{Language, Vocabulary};
-use crate::error::Result;
-use crate::workers::{Reply, Workers, reply_channel};
+use super::batch::{self, Request, Window};
+use super::decoded::Decoded;
+use super::memory::Memory;
+use super::network::Network;
+use super::options::Style;
+use super::sizing::Sizing;
+use crate::error::{ErrorKind, Result};
+use crate::models::device::Lane;
+use crate::workers::reply_channel;
 
-struct Request {
-    features: Vec<f32>,
-    language: Option<Language>,
-    reply: Option<Reply<Decoded>>,
-}
-
-impl Request {
-    fn answer(&mut self, result: Result<Decoded>) {
-        if let Some(reply) = self.reply.take() {
-            let _ = reply.send(result);
-        }
-    }
-}
-
-impl Row for Request {
-    fn language(&self) -> Option<&Language> {
-        self.language.as_ref()
-    }
-
-    fn is_cancelled(&self) -> bool {
-        self.reply.as_ref().is_none_or(Reply::is_canceled)
-    }
-
-    fn finish(&mut self, decoded: Decoded) {
-        self.answer(Ok(decoded));
-    }
-}
-
-pub struct Queue {
+/// A lane, with the model loaded on it.
+pub struct Station {
+    lane: Lane,
     network: Network,
-    vocabulary: Arc<Vocabulary>,
-    max_tokens: usize,
-    waiting: Mutex<VecDeque<Request>>,
+    sizing: Sizing,
+    /// Batches larger than this have run out of memory.
+    limit: AtomicUsize,
     spare: Mutex<Vec<Memory>>,
 }
 
+impl Station {
+    pub fn new(lane: Lane, network: Network, sizing: Sizing) -> Self {
+        Self { lane, network, sizing, limit: usize::MAX.into(), spare: Mutex::default() }
+    }
+}
+
+/// Where in the queue a window goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Turn {
+    First,
+    /// Its clip has had a turn, and holds up the results behind it.
+    Again,
+}
+
+pub struct Queue {
+    stations: Vec<Station>,
+    waiting: Mutex<VecDeque<Request>>,
+}
+
 impl Queue {
-    pub fn new(network: Network, vocabulary: Arc<Vocabulary>, max_tokens: usize) -> Self {
-        Self { network, vocabulary, max_tokens, waiting: Mutex::default(), spare: Mutex::default() }
+    pub fn new(stations: Vec<Station>) -> Self {
+        Self { stations, waiting: Mutex::default() }
     }
 
-    /// Queues one window's `features`, to be decoded with up to `batch_size - 1` others.
     pub fn submit(
         self: &Arc<Self>,
-        features: Vec<f32>,
-        language: Option<Language>,
-        workers: &Workers,
-        batch_size: usize,
+        window: Window,
+        turn: Turn,
     ) -> impl Future<Output = Result<Decoded>> + use<> {
         let (reply, result) = reply_channel();
-        self.waiting.lock().push_back(Request { features, language, reply: Some(reply) });
-        // One task per window, so none is left behind. Most find that theirs has been taken.
-        let (queue, handle) = (Arc::clone(self), workers.clone());
-        workers.run_batch(move || queue.run_batch(&handle, batch_size));
+        // A small batch takes a card nearly as long as a full one, so there second turns wait for company.
+        let is_urgent = turn == Turn::Again && self.stations[0].lane.card.is_none();
+        self.push(Request { window, reply }, is_urgent);
         result
     }
 
-    fn run_batch(&self, workers: &Workers, batch_size: usize) {
-        let mut memory = self.spare.lock().pop().unwrap_or_default();
-        let mut rows = Vec::new();
-        let done = self.fill(workers, batch_size, &mut memory, &mut rows).and_then(|()| match rows
-            .is_empty()
-        {
-            true => Ok(()),
-            false => greedy::decode(
-                &self.network,
-                &self.vocabulary,
-                self.max_tokens,
-                &mut memory,
-                &mut rows,
-            ),
-        });
-        if let Err(error) = done {
-            rows.iter_mut().for_each(|row| row.answer(Err(error.clone())));
+    fn push(self: &Arc<Self>, request: Request, is_urgent: bool) {
+        match is_urgent {
+            true => self.waiting.lock().push_front(request),
+            false => self.waiting.lock().push_back(request),
         }
-        memory.clear();
-        self.spare.lock().push(memory);
+        // One task per window and station, so none is left behind. Most find that theirs has been taken.
+        for (n, station) in self.stations.iter().enumerate() {
+            let queue = Arc::clone(self);
+            station.lane.workers.run_batch(move || queue.run_batch(&queue.stations[n]));
+        }
     }
 
-    /// Encodes waiting windows until the batch is full or none is left. Taking them one at a time
-    /// shares the last few evenly between the workers.
-    fn fill(
-        &self,
-        workers: &Workers,
-        batch_size: usize,
-        memory: &mut Memory,
-        rows: &mut Vec<Request>,
-    ) -> Result<()> {
-        while rows.len() < batch_size {
-            let Some(mut request) = self.waiting.lock().pop_front() else { break };
-            if !request.is_cancelled() {
-                let features = std::mem::take(&mut request.features);
-                rows.push(request);
-                self.network.encode(&features, memory, batch_size)?;
-                workers.feed();
+    fn run_batch(self: &Arc<Self>, station: &Station) {
+        let mut requests = self.take(None, 1);
+        let Some(style) = requests.first().map(|request| request.window.style.clone()) else {
+            return;
+        };
+        let size = station.sizing.batch_size(&style).min(station.limit.load(Ordering::Relaxed));
+        match self.decode(station, &style, size, &mut requests) {
+            Ok(()) => {}
+            Err(error) if error.kind() == ErrorKind::OutOfMemory && size > 1 => {
+                station.limit.fetch_min(size / 2, Ordering::Relaxed);
+                tracing::warn!(
+                    "{} ran out of memory; going on with batches of {}",
+                    station.lane,
+                    size / 2
+                );
+                requests.into_iter().for_each(|request| self.push(request, true));
+            }
+            // One window is at fault, and it is not known which.
+            Err(error) if error.kind() == ErrorKind::Data && requests.len() > 1 => {
+                for mut request in requests {
+                    request.window.style.batch_size = Some(1);
+                    self.push(request, true);
+                }
+            }
+            Err(mut error) => {
+                if error.kind() == ErrorKind::OutOfMemory {
+                    error =
+                        error.about(format_args!("{} has no room for even one clip", station.lane));
+                }
+                requests
+                    .into_iter()
+                    .for_each(|request| drop(request.reply.send(Err(error.clone()))));
             }
         }
+    }
+
+    /// Adds waiting windows to `requests` as it encodes them, until there are `size` or none is left,
+    /// and decodes them. Taking few at a time shares the last ones evenly between the workers.
+    fn decode(
+        &self,
+        station: &Station,
+        style: &Style,
+        size: usize,
+        requests: &mut Vec<Request>,
+    ) -> Result<()> {
+        let spare = station.spare.lock().pop().filter(|memory| memory.capacity() >= size);
+        let memory = spare.map_or_else(|| station.network.memory(size), Ok)?;
+        let mut encoded = 0;
+        loop {
+            let wanted = size.min(encoded + station.sizing.encoded_together);
+            requests.extend(self.take(Some(style), wanted - requests.len()));
+            if requests.len() == encoded {
+                break;
+            }
+            let features = requests[encoded..].iter().map(|request| &*request.window.features);
+            station
+                .network
+                .encode(&features.collect_vec(), &memory.view(encoded..requests.len())?)?;
+            encoded = requests.len();
+            station.lane.workers.feed();
+        }
+        batch::decode(&station.network, &memory, requests)?;
+        station.spare.lock().push(memory);
         Ok(())
+    }
+
+    /// Up to `count` of the windows that someone still waits for, of this `style` if one is given.
+    fn take(&self, style: Option<&Style>, count: usize) -> Vec<Request> {
+        let mut waiting = self.waiting.lock();
+        waiting.retain(|request| !request.reply.is_canceled());
+        let fits = |request: &Request| style.is_none_or(|style| *style == request.window.style);
+        let next = || waiting.iter().position(fits).and_then(|at| waiting.remove(at));
+        std::iter::from_fn(next).take(count).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use futures::executor::block_on;
+    use futures::future::join_all;
+
+    use super::*;
+    use crate::models::whisper::{Strategy, Task, Timestamps};
+    use crate::models::{Device, Models, Precision};
+    use crate::workers::Pool;
+
+    /// The sample shard's longest recording.
+    fn sample() -> Vec<f32> {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/sample-flac-000.tar");
+        let mut archive = tar::Archive::new(std::fs::File::open(path).unwrap());
+        let mut members = archive.entries().unwrap().map(Result::unwrap);
+        let mut bytes = Vec::new();
+        let member = members.find(|member| *member.path_bytes() == *b"lighthouse.flac");
+        member.unwrap().read_to_end(&mut bytes).unwrap();
+        let resolver = crate::sources::Resolver::new(1 << 26);
+        resolver.samples(&resolver.refer_to_blob(&bytes).unwrap(), 16_000).unwrap()
+    }
+
+    /// Six stretches of the sample's long recording, in the graphs and the grouping that a card gets.
+    #[test]
+    fn running_out_of_memory_shrinks_the_batch_and_loses_no_window() {
+        let pool = Pool::new(1).unwrap();
+        let models = Models::new(Device::Cpu, pool.workers().clone(), 1 << 30).unwrap();
+        let whisper = models.whisper("tiny", Some(Precision::F16), &[]).unwrap();
+        let queue = whisper.queue().unwrap();
+        let station = &queue.stations[0];
+        let samples = sample();
+        let style = Style {
+            strategy: Strategy::Beams(1),
+            timestamps: Timestamps::None,
+            task: Task::Transcribe,
+            prompt: Arc::default(),
+            seed: 0,
+            batch_size: Some(8),
+        };
+        let run = || {
+            // The worker is held until all are queued, so that they make one batch.
+            let (open, gate) = std::sync::mpsc::channel::<()>();
+            pool.workers().run_batch(move || gate.recv().unwrap_or_default());
+            let windows = [1, 9, 2, 10, 11, 12].map(|seconds| {
+                let window = whisper.window(&samples[..seconds * 16_000], None, &style);
+                queue.submit(window, Turn::First)
+            });
+            drop(open);
+            block_on(join_all(windows)).into_iter().map(|result| result.map(|decoded| decoded.text))
+        };
+
+        let undisturbed: Vec<String> = run().try_collect().unwrap();
+        assert!(undisturbed.iter().all_unique() && undisturbed[5].contains("lighthouse"));
+        station.network.rows_that_fit.store(2, Ordering::Relaxed);
+        assert_eq!(run().collect::<Result<Vec<_>>>().unwrap(), undisturbed);
+        assert_eq!(station.limit.load(Ordering::Relaxed), 2);
+
+        station.network.rows_that_fit.store(0, Ordering::Relaxed);
+        let error = run().next_back().unwrap().unwrap_err().to_string();
+        assert!(error.starts_with("1 CPU thread has no room for even one clip"), "{error}");
     }
 }

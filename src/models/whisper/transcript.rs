@@ -1,16 +1,27 @@
 //! From the decoded windows of a clip to its transcript.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 
-use super::greedy::Decoded;
-use super::vocabulary::Vocabulary;
+use super::decoded::{Decoded, Verdict};
+use super::options::Task;
+use super::vocabulary::TICKS_PER_SECOND;
 use crate::error::{Error, Result};
-use crate::text::compression_ratio;
 
-/// Languages that are written without spaces between words.
-const UNSPACED: [&str; 7] = ["zh", "yue", "ja", "th", "lo", "my", "km"];
+/// A window of a clip.
+pub struct Heard {
+    pub decoded: Decoded,
+    pub is_speech: bool,
+    /// Where in the clip it starts, in seconds.
+    pub offset: f64,
+}
 
-#[derive(Clone, Debug)]
+pub struct Timed {
+    pub seconds: Range<f64>,
+    pub text: String,
+}
+
 pub struct Transcript {
     pub text: String,
     pub language: String,
@@ -20,38 +31,74 @@ pub struct Transcript {
     pub compression_ratio: f64,
     /// Whether decoding hit the limit on tokens before the end of the text.
     pub truncated: bool,
+    /// The highest at which any of the text was sampled, or 0.
+    pub temperature: f64,
+    /// Whether any of the text is still repetitive, unsure or truncated.
+    pub suspect: bool,
+    pub segments: Vec<Timed>,
+    /// Each with its probability.
+    pub words: Vec<(Timed, f64)>,
 }
 
 impl Transcript {
-    /// The language is that of the window with the most text. The measures are those of the whole,
-    /// except that a loop in any window shows in `compression_ratio`.
-    pub(super) fn join(
-        windows: &[Decoded],
-        is_blank: bool,
-        vocabulary: &Vocabulary,
-    ) -> Result<Self> {
-        let main = windows.iter().rev().max_by_key(|window| window.tokens.len());
-        let main = main.ok_or_else(|| Error::internal("a clip has no window"))?;
-        let texts: Vec<String> = windows
-            .iter()
-            .filter(|window| !is_blank && !is_silence(window))
-            .map(|window| vocabulary.text(&window.tokens))
-            .try_collect()?;
-        let space = if UNSPACED.contains(&main.language.code.as_str()) { "" } else { " " };
-        let steps: usize = windows.iter().map(|window| window.tokens.len() + 1).sum();
+    /// The language is that of the window with the most text. The measures are those of all the
+    /// speech, except that a loop in any window shows in `compression_ratio`. Times count from `start`.
+    pub(super) fn join(heard: Vec<Heard>, task: Task, start: f64) -> Result<Self> {
+        let speech = heard.iter().filter(|window| window.is_speech).collect_vec();
+        let spoken = speech.iter().map(|window| &window.decoded).collect_vec();
+        let measured = match spoken.is_empty() {
+            true => heard.iter().map(|window| &window.decoded).collect(),
+            false => spoken.clone(),
+        };
+        let main = measured.iter().rev().max_by_key(|decoded| decoded.steps);
+        let main = &main.ok_or_else(|| Error::internal("a clip has no window"))?.opening;
+        let space = if main.language.is_spaced(task) { " " } else { "" };
+        let steps: usize = measured.iter().map(|decoded| decoded.steps).sum();
+        let highest =
+            |measure: fn(&Decoded) -> f64| spoken.iter().copied().map(measure).fold(0.0, f64::max);
+
+        let (mut segments, mut words) = (Vec::new(), Vec::new());
+        for Heard { decoded, offset, .. } in &speech {
+            // Rounded to nanoseconds, a sum prints as the decimal that it is.
+            let time = |ticks: usize| {
+                ((start + offset + ticks as f64 / TICKS_PER_SECOND as f64) * 1e9).round() / 1e9
+            };
+            let timed = |from, to, text: &str| Timed {
+                seconds: time(from)..time(to),
+                text: text.trim().into(),
+            };
+            for segment in decoded.segments.iter().filter(|segment| !segment.text.trim().is_empty())
+            {
+                segments.push(timed(segment.start, segment.end, &segment.text));
+                words.extend(
+                    segment
+                        .words
+                        .iter()
+                        .map(|word| (timed(word.start, word.end, &word.text), word.probability)),
+                );
+            }
+        }
         Ok(Self {
-            text: texts.iter().filter(|text| !text.is_empty()).join(space),
+            text: spoken
+                .iter()
+                .map(|decoded| &decoded.text)
+                .filter(|text| !text.is_empty())
+                .join(space),
             language: main.language.code.clone(),
             language_prob: main.language_prob,
-            avg_logprob: windows.iter().map(|window| window.logprob).sum::<f64>() / steps as f64,
-            no_speech_prob: windows.iter().map(|window| window.no_speech_prob).fold(1.0, f64::min),
-            compression_ratio: texts.iter().map(|text| compression_ratio(text)).fold(0.0, f64::max),
-            truncated: windows.iter().any(|window| window.truncated),
+            avg_logprob: measured.iter().map(|decoded| decoded.logprob).sum::<f64>() / steps as f64,
+            no_speech_prob: measured
+                .iter()
+                .map(|decoded| decoded.opening.no_speech_prob)
+                .fold(1.0, f64::min),
+            compression_ratio: highest(|decoded| decoded.compression_ratio),
+            truncated: spoken.iter().any(|decoded| decoded.truncated),
+            temperature: highest(|decoded| decoded.temperature),
+            suspect: spoken
+                .iter()
+                .any(|decoded| decoded.truncated || decoded.verdict != Verdict::Sound),
+            segments,
+            words,
         })
     }
-}
-
-/// Whisper's own test: it expected no speech, and is unsure of the words it then gave.
-fn is_silence(window: &Decoded) -> bool {
-    window.no_speech_prob > 0.6 && window.avg_logprob() < -1.0
 }

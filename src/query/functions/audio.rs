@@ -4,6 +4,7 @@ use futures::future::BoxFuture;
 
 use super::{Argument, AudioCall, Body, Function};
 use crate::error::Result;
+use crate::query::options::Options;
 use crate::sources::reference::AudioRef;
 
 pub const AUDIO: Function = Function {
@@ -22,7 +23,7 @@ pub const AUDIO: Function = Function {
 struct Audio;
 
 impl AudioCall for Audio {
-    fn evaluate(&self, audio: AudioRef) -> BoxFuture<'static, Result<ArrayRef>> {
+    fn evaluate(&self, audio: AudioRef, _: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
         std::future::ready(Ok(AudioRef::to_array([Some(&audio)]))).boxed()
     }
 }

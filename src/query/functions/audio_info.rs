@@ -8,6 +8,7 @@ use super::values::structure;
 use super::{Argument, AudioCall, Body, Function};
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
+use crate::query::options::Options;
 use crate::sources::Info;
 use crate::sources::reference::{AudioRef, Stretch};
 
@@ -26,7 +27,7 @@ pub const AUDIO_INFO: Function = Function {
 struct AudioInfo(Arc<Engine>);
 
 impl AudioCall for AudioInfo {
-    fn evaluate(&self, audio: AudioRef) -> BoxFuture<'static, Result<ArrayRef>> {
+    fn evaluate(&self, audio: AudioRef, _: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
         probe(&self.0, &audio).map_ok(move |info| row(Some((&info, audio.stretch)), None)).boxed()
     }
 

@@ -10,6 +10,7 @@ use super::values::floats;
 use super::{Argument, AudioCall, Body, Function};
 use crate::error::Result;
 use crate::query::engine::Engine;
+use crate::query::options::Options;
 use crate::sources::reference::AudioRef;
 
 pub const DURATION: Function = Function {
@@ -27,7 +28,7 @@ pub const DURATION: Function = Function {
 struct Duration(Arc<Engine>);
 
 impl AudioCall for Duration {
-    fn evaluate(&self, audio: AudioRef) -> BoxFuture<'static, Result<ArrayRef>> {
+    fn evaluate(&self, audio: AudioRef, _: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
         probe(&self.0, &audio)
             .map_ok(move |info| floats([audio.stretch.seconds(info.seconds())]))
             .boxed()

@@ -43,7 +43,7 @@ fn bind(options: &Options, engine: &Arc<Engine>, _: &Settings) -> Result<Box<dyn
 }
 
 impl AudioCall for EncodeAudio {
-    fn evaluate(&self, audio: AudioRef) -> BoxFuture<'static, Result<ArrayRef>> {
+    fn evaluate(&self, audio: AudioRef, _: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
         let (resolver, encoding) = (Arc::clone(&self.engine.resolver), self.encoding);
         let encode = move || {
             let clip = resolver.clip(&audio, &encoding)?;

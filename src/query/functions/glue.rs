@@ -11,17 +11,20 @@ use datafusion::logical_expr::{
     ColumnarValue, DocSection, Documentation, Expr, ScalarFunctionArgs, ScalarUDFImpl, Signature,
     Volatility, lit,
 };
+use itertools::Itertools;
 
 use super::values::AudioArg;
 use super::{Argument, Body, Function};
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
-use crate::query::inference::Call;
+use crate::query::inference::{Call, Row};
 use crate::query::options::Options;
 use crate::query::settings::Settings;
 
 /// The option that seeds a row's randomness.
 const KEY: &str = "key";
+/// The options that may come from columns, in any function that has them.
+pub const PER_ROW: [&str; 3] = [KEY, "language", "tstart"];
 
 const SECTION: DocSection =
     DocSection { include: true, label: "Audio Functions", description: None };
@@ -69,11 +72,14 @@ impl Udf {
 
     /// Checks `constants`, and for a function that reads audio gives the call that they make.
     pub fn bind(&self, constants: &[ScalarValue], settings: &Settings) -> Result<Option<Call>> {
-        let options = self.options(constants)?;
+        self.bind_options(&self.options(constants)?, settings)
+    }
+
+    fn bind_options(&self, options: &Options, settings: &Settings) -> Result<Option<Call>> {
         match self.function.body {
-            Body::Pure(bind) => bind(&options, &self.engine).map(|_| None),
+            Body::Pure(bind) => bind(options, &self.engine).map(|_| None),
             Body::Audio(bind) => {
-                let bound = bind(&options, &self.engine, settings)?;
+                let bound = bind(options, &self.engine, settings)?;
                 Ok(Some(Call::new(
                     self.function.name,
                     (self.function.returns)(),
@@ -86,34 +92,46 @@ impl Udf {
     }
 
     pub fn not_constant(&self) -> Error {
-        Error::invalid(format!("{}: options must be constants", self.function.name))
+        let per_row =
+            self.function.options.iter().filter(|name| PER_ROW.contains(name)).join(" and ");
+        let except = if per_row.is_empty() { per_row } else { format!(", except {per_row}") };
+        Error::invalid(format!("{}: options must be constants{except}", self.function.name))
     }
 
-    fn takes_key(&self) -> bool {
-        self.function.options.contains(&KEY)
+    fn takes(&self, option: &str) -> bool {
+        self.function.options.contains(&option)
     }
 
-    /// `options` without the one that may come from a column.
-    pub fn without_key(&self, mut options: Expr) -> Expr {
-        if let Expr::ScalarFunction(structure) = &mut options
-            && self.takes_key()
+    /// Takes from `options` those that may differ from row to row and for which `varies`, and leaves
+    /// NULL in their place. Gives their names and values in turn.
+    pub fn take_per_row(
+        &self,
+        options: &mut Expr,
+        varies: impl Fn(&mut Expr) -> bool,
+    ) -> Vec<Expr> {
+        let mut taken = Vec::new();
+        if let Expr::ScalarFunction(structure) = options
             && structure.name() == "named_struct"
         {
-            for pair in structure.args.chunks_exact_mut(2).filter(|pair| pair[0] == lit(KEY)) {
-                pair[1] = lit(ScalarValue::Null);
+            for [name, value] in structure.args.as_chunks_mut().0 {
+                if PER_ROW.iter().any(|&known| *name == lit(known) && self.takes(known))
+                    && varies(value)
+                {
+                    taken.extend([name.clone(), std::mem::replace(value, lit(ScalarValue::Null))]);
+                }
             }
         }
-        options
+        taken
     }
 
     fn invoke(&self, arguments: &ScalarFunctionArgs) -> Result<ArrayRef> {
         if arguments.number_rows == 0 {
             return Ok(new_null_array(arguments.return_type(), 0));
         }
-        // The analyzer has seen to it that only the key differs from row to row.
+        // The analyzer has seen to it that only the per-row options differ from row to row.
         let constant = |value: &ColumnarValue| match value {
             ColumnarValue::Scalar(value) => Ok(value.clone()),
-            ColumnarValue::Array(options) if self.takes_key() => {
+            ColumnarValue::Array(options) if PER_ROW.iter().any(|name| self.takes(name)) => {
                 Ok(ScalarValue::try_from_array(options, 0)?)
             }
             ColumnarValue::Array(_) => Err(self.not_constant()),
@@ -124,25 +142,27 @@ impl Udf {
             .iter()
             .map(|value| value.to_array(arguments.number_rows));
         let mut columns = columns.collect::<DataFusionResult<Vec<_>>>()?;
-        if self.takes_key() {
-            let options = self
-                .constants_in(&arguments.args)
-                .last()
-                .map(|options| options.to_array(arguments.number_rows))
-                .transpose()?;
-            let key =
-                options.and_then(|options| options.as_struct_opt()?.column_by_name(KEY).cloned());
-            columns.push(
-                key.unwrap_or_else(|| new_null_array(&DataType::Utf8, arguments.number_rows)),
-            );
-        }
+        let given = self.constants_in(&arguments.args).last();
+        let options = self.options(&constants)?;
         if let Body::Pure(bind) = self.function.body {
-            return bind(&self.options(&constants)?, &self.engine)?(&columns);
+            if self.takes(KEY) {
+                let given = given.map(|given| given.to_array(arguments.number_rows)).transpose()?;
+                let key =
+                    given.and_then(|given| given.as_struct_opt()?.column_by_name(KEY).cloned());
+                columns.push(
+                    key.unwrap_or_else(|| new_null_array(&DataType::Utf8, arguments.number_rows)),
+                );
+            }
+            return bind(&options, &self.engine)?(&columns);
         }
         // Only where a call cannot have an operator of its own, as in VALUES.
-        let call = self.bind(&constants, &Settings::of(&arguments.config_options))?;
+        let (options, per_row) = match given {
+            Some(ColumnarValue::Array(given)) => (options.without(&PER_ROW), Some(given.as_ref())),
+            _ => (options, None),
+        };
+        let call = self.bind_options(&options, &Settings::of(&arguments.config_options))?;
         call.ok_or_else(|| Error::internal("an audio function made no call"))?
-            .evaluate_now(&columns[0])
+            .evaluate_now(Row::from_arrays(&columns[0], per_row)?)
     }
 
     fn misuse(&self, problem: &str) -> Error {

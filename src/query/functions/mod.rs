@@ -65,8 +65,8 @@ pub struct Function {
     arguments: &'static [Argument],
     /// Optional arguments after those, which must be constants. They are read as options of these names.
     constants: &'static [&'static str],
-    /// If there are any, the function takes a struct of them last. All are constants, except
-    /// `key`, which a kernel is given as one more column.
+    /// If there are any, the function takes a struct of them last. All are constants, except those
+    /// in [`glue::PER_ROW`]. A kernel is given `key` as one more column.
     options: &'static [&'static str],
     returns: fn() -> DataType,
     body: Body,
@@ -106,7 +106,8 @@ pub enum Cost {
 /// A function of audio, with its options bound.
 pub trait AudioCall: Send + Sync {
     /// The result for `audio`, as an array of one row. The work is done on the engine's workers.
-    fn evaluate(&self, audio: AudioRef) -> BoxFuture<'static, Result<ArrayRef>>;
+    /// `row` has the options that come from columns.
+    fn evaluate(&self, audio: AudioRef, row: &Options) -> BoxFuture<'static, Result<ArrayRef>>;
 
     fn cost(&self) -> Cost {
         Cost::Headers

@@ -34,7 +34,7 @@ fn bind(options: &Options, engine: &Arc<Engine>, _: &Settings) -> Result<Box<dyn
 }
 
 impl AudioCall for Samples {
-    fn evaluate(&self, audio: AudioRef) -> BoxFuture<'static, Result<ArrayRef>> {
+    fn evaluate(&self, audio: AudioRef, _: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
         let (resolver, rate) = (Arc::clone(&self.engine.resolver), self.rate);
         let read = move || {
             resolver.samples(&audio, rate.map_or_else(|| resolver.rate(&audio), Ok)?).map(row)

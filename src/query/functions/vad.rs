@@ -49,7 +49,7 @@ fn bind(
 }
 
 impl AudioCall for Vad {
-    fn evaluate(&self, audio: AudioRef) -> BoxFuture<'static, Result<ArrayRef>> {
+    fn evaluate(&self, audio: AudioRef, _: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
         let (silero, resolver) = (self.engine.models.silero(), Arc::clone(&self.engine.resolver));
         let (rules, observer) = (self.rules, self.observer.clone());
         let listen = move || {

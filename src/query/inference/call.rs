@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow::array::{Array, ArrayRef, new_empty_array, new_null_array};
+use arrow::array::{ArrayRef, new_empty_array, new_null_array};
 use arrow::datatypes::DataType;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use super::row::Row;
 use crate::error::{Error, ErrorKind, Result};
 use crate::models::ModelId;
 use crate::query::engine::Engine;
 use crate::query::functions::{AudioArg, AudioCall, Cost};
+use crate::query::options::Options;
 use crate::query::settings::{Event, Settings};
 use crate::sources::reference::AudioRef;
 
@@ -73,13 +75,14 @@ impl Call {
     }
 
     /// The result for one row.
-    pub fn evaluate(&self, argument: Option<AudioArg>) -> BoxFuture<'static, Result<ArrayRef>> {
+    pub fn evaluate(&self, row: Option<Row>) -> BoxFuture<'static, Result<ArrayRef>> {
         let (call, runs_model) = (Arc::clone(&self.0), self.runs_model());
         async move {
-            let resolved = match argument {
-                None => return Ok(new_null_array(&call.data_type, 1)),
-                Some(AudioArg::Reference(audio)) => Ok(audio),
-                Some(other) => {
+            let Some(row) = row else { return Ok(new_null_array(&call.data_type, 1)) };
+            let options = Options::of_row(call.name, row.options.as_ref())?;
+            let resolved = match row.audio {
+                AudioArg::Reference(audio) => Ok(audio),
+                other => {
                     let resolver = Arc::clone(&call.engine.resolver);
                     call.engine.workers().run(move || other.resolve(&resolver)).await
                 }
@@ -92,7 +95,7 @@ impl Call {
                 call.engine.model_calls.fetch_add(1, Ordering::Relaxed);
             }
             call.function
-                .evaluate(audio.clone())
+                .evaluate(audio.clone(), &options)
                 .await
                 .or_else(|error| call.recover(Some(&audio), error))
         }
@@ -100,10 +103,9 @@ impl Call {
     }
 
     /// The results for a column, blocking until they are there.
-    pub fn evaluate_now(&self, arguments: &dyn Array) -> Result<ArrayRef> {
+    pub fn evaluate_now(&self, rows: Vec<Option<Row>>) -> Result<ArrayRef> {
         self.load()?;
-        let rows =
-            AudioArg::from_array(arguments)?.into_iter().map(|argument| self.evaluate(argument));
+        let rows = rows.into_iter().map(|row| self.evaluate(row));
         self.concat(&futures::executor::block_on(futures::future::try_join_all(rows))?)
     }
 

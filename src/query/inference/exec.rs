@@ -24,6 +24,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::call::Call;
+use super::row::Row;
 use crate::error::{Error, Result};
 use crate::query::functions::AudioArg;
 
@@ -146,7 +147,7 @@ impl ExecutionPlan for InferenceExec {
         };
         let batches = self.input.execute(partition, context)?.map(move |batch| {
             let batch = Arc::new(batch?);
-            Ok::<_, Error>((AudioArg::from_array(batch.column(audio))?, batch))
+            Ok::<_, Error>((Row::from_column(batch.column(audio))?, batch))
         });
 
         let output = match call.window() {
@@ -190,18 +191,19 @@ type Pending = BoxFuture<'static, Result<ArrayRef>>;
 struct Evaluator {
     call: Call,
     calls: Count,
-    results: HashMap<AudioArg, Shared<Pending>>,
-    order: VecDeque<AudioArg>,
+    results: HashMap<Row, Shared<Pending>>,
+    order: VecDeque<Row>,
 }
 
 impl Evaluator {
-    fn evaluate(&self, argument: Option<AudioArg>) -> Pending {
+    fn evaluate(&self, argument: Option<Row>) -> Pending {
         self.calls.add(argument.is_some().into());
         self.call.evaluate(argument)
     }
 
-    fn remembered(&mut self, argument: Option<AudioArg>) -> Pending {
-        let Some(key @ (AudioArg::Reference(_) | AudioArg::Path(_))) = &argument else {
+    fn remembered(&mut self, argument: Option<Row>) -> Pending {
+        let Some(key @ Row { audio: AudioArg::Reference(_) | AudioArg::Path(_), .. }) = &argument
+        else {
             return self.evaluate(argument);
         };
         if !self.call.runs_model() {

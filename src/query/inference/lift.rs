@@ -8,21 +8,21 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, JoinType, ScalarValue, internal_datafusion_err};
+use datafusion::common::{Column, DFSchema, JoinType, internal_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::utils::{conjunction, disjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Distinct, Expr, Filter, Join, LogicalPlan, Projection, when};
+use datafusion::logical_expr::{Distinct, Expr, Filter, Join, LogicalPlan, Projection, lit, when};
 use datafusion::optimizer::AnalyzerRule;
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use itertools::Itertools;
 
 use super::call::Call;
 use super::guards::{Occurrence, has_call, occurrences};
 use super::node::Inference;
+use super::row::Row;
 use crate::query::functions::Udf;
+use crate::query::options::constant;
 use crate::query::settings::Settings;
 
 #[derive(Debug)]
@@ -55,6 +55,12 @@ struct Lifted {
     plan: LogicalPlan,
     /// Calls, in terms of this plan's columns, and the columns that already hold their results.
     known: Vec<(Expr, Column)>,
+}
+
+/// A call with its constant options, and the names and values of those that come from columns.
+struct Bound {
+    call: Call,
+    per_row: Vec<Expr>,
 }
 
 struct Lifter {
@@ -155,7 +161,7 @@ impl Lifter {
         input: &mut Lifted,
     ) -> Result<Vec<Expr>> {
         exprs = replace(owner, exprs, &input.known)?;
-        while let Some((Occurrence { call: expr, guard }, call)) =
+        while let Some((Occurrence { call: expr, guard }, Bound { call, per_row })) =
             self.next_call(owner, &exprs, input.plan.schema())?
         {
             let Expr::ScalarFunction(function) = &expr else {
@@ -170,7 +176,7 @@ impl Lifter {
                 Some(guard) => when(guard, function.args[0].clone()).end()?,
                 None => function.args[0].clone(),
             };
-            let (below, audio) = match audio {
+            let (below, audio) = match Row::expr(audio, per_row) {
                 Expr::Column(column) => (input.plan.clone(), column),
                 computed => {
                     let passed = input.plan.schema().columns().into_iter().map(Expr::Column);
@@ -197,7 +203,7 @@ impl Lifter {
         owner: &LogicalPlan,
         exprs: &[Expr],
         schema: &DFSchema,
-    ) -> Result<Option<(Occurrence, Call)>> {
+    ) -> Result<Option<(Occurrence, Bound)>> {
         let is_available = |expr: &Expr| {
             !expr.contains_outer()
                 && expr.column_refs().iter().all(|column| schema.has_column(column))
@@ -214,39 +220,34 @@ impl Lifter {
             let guard = guards.and_then(|guards| disjunction(guards.into_iter().unique()));
             let guard = guard.filter(|guard| is_available(guard) && !guard.is_volatile());
             let must_wait = guard.as_ref().is_some_and(has_call);
-            let call = self
+            let bound = self
                 .bind(expr)?
                 .ok_or_else(|| internal_datafusion_err!("{expr} reads no audio"))?;
             // Under a filter, cheap calls go first, to spare the models rows. Elsewhere the models
             // do, because what they decode answers the cheap ones.
-            let goes_late = call.runs_model() == matches!(owner, LogicalPlan::Filter(_));
+            let goes_late = bound.call.runs_model() == matches!(owner, LogicalPlan::Filter(_));
             candidates.push((
                 (must_wait, goes_late),
                 Occurrence { call: expr.clone(), guard: guard.filter(|_| !must_wait) },
-                call,
+                bound,
             ));
         }
         Ok(candidates
             .into_iter()
             .min_by_key(|(rank, ..)| *rank)
-            .map(|(_, occurrence, call)| (occurrence, call)))
+            .map(|(_, occurrence, bound)| (occurrence, bound)))
     }
 
-    fn bind(&self, expr: &Expr) -> Result<Option<Call>> {
+    fn bind(&self, expr: &Expr) -> Result<Option<Bound>> {
         let Some((function, arguments)) = Udf::in_expr(expr) else { return Ok(None) };
-        let constant = |options: &Expr| -> Result<ScalarValue> {
-            let options = function.without_key(options.clone());
-            if options.any_column_refs() {
-                return Err(function.not_constant().into());
-            }
-            match ExprSimplifier::new(SimplifyContext::builder().build()).simplify(options)? {
-                Expr::Literal(value, _) => Ok(value),
-                _ => Err(function.not_constant().into()),
-            }
-        };
-        let constants: Vec<_> =
-            function.constants_in(arguments).iter().map(constant).try_collect()?;
-        Ok(function.bind(&constants, &self.settings)?)
+        let (mut constants, mut per_row) = (Vec::new(), Vec::new());
+        for mut options in function.constants_in(arguments).iter().cloned() {
+            let varies =
+                |value: &mut Expr| constant(value).map(|fixed| *value = lit(fixed)).is_none();
+            per_row.extend(function.take_per_row(&mut options, varies));
+            constants.push(constant(&options).ok_or_else(|| function.not_constant())?);
+        }
+        Ok(function.bind(&constants, &self.settings)?.map(|call| Bound { call, per_row }))
     }
 }
 

@@ -11,6 +11,7 @@ mod guards;
 mod lift;
 mod node;
 mod prune;
+mod row;
 
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ use self::exec::InferenceExec;
 pub use self::lift::LiftCalls;
 use self::node::Inference;
 pub use self::prune::DropUnusedCalls;
+pub use self::row::Row;
 use crate::models::ModelId;
 
 /// The checkpoints that an analysed `plan` runs.

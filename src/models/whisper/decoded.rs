@@ -1,0 +1,130 @@
+//! What Whisper made of one window, and whether that can be trusted.
+
+use itertools::Itertools;
+
+use super::batch::Window;
+use super::options::Timestamps;
+use super::search::Hypothesis;
+use super::segments::{self, Segment};
+use super::vocabulary::{Language, Token, Vocabulary};
+use crate::error::Result;
+use crate::text::compression_ratio;
+
+// OpenAI's thresholds.
+const MAX_COMPRESSION_RATIO: f64 = 2.4;
+const MIN_AVG_LOGPROB: f64 = -1.0;
+const MAX_NO_SPEECH_PROB: f64 = 0.6;
+
+/// What the model says of a window at the start token, before any prompt or mask.
+#[derive(Clone)]
+pub struct Opening {
+    pub language: Language,
+    pub language_prob: f64,
+    pub no_speech_prob: f64,
+}
+
+impl Opening {
+    /// `logprobs` are those of no speech and then of each of `languages`.
+    pub fn new(languages: &[Language], given: Option<&Language>, logprobs: &[f32]) -> Self {
+        let scores = &logprobs[1..];
+        let likeliest = scores.iter().position_min_by(|a, b| b.total_cmp(a)).unwrap_or(0);
+        let chosen =
+            languages.iter().position(|language| Some(language) == given).unwrap_or(likeliest);
+        let weight = |score: &f32| f64::from(score - scores[likeliest]).exp();
+        Self {
+            language: languages[chosen].clone(),
+            language_prob: weight(&scores[chosen]) / scores.iter().map(weight).sum::<f64>(),
+            no_speech_prob: f64::from(logprobs[0]).exp(),
+        }
+    }
+}
+
+/// From the best to the worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Sound,
+    Unsure,
+    Repetitive,
+}
+
+pub struct Decoded {
+    pub opening: Opening,
+    pub text: String,
+    /// Only with timestamps.
+    pub segments: Vec<Segment>,
+    /// The tick after which the model left the audio for another window.
+    pub stopped_at: Option<usize>,
+    /// The sum of this many `steps`: the tokens, and the end of text.
+    pub logprob: f64,
+    pub steps: usize,
+    pub compression_ratio: f64,
+    pub temperature: f64,
+    pub verdict: Verdict,
+    /// Whether the limit on tokens cut the text short.
+    pub truncated: bool,
+    /// Whether the tokens go round in a circle. The compression ratio cannot tell this in scripts
+    /// that take three bytes a letter, where sound text scores high too.
+    pub loops: bool,
+}
+
+impl Decoded {
+    pub fn new(
+        opening: &Opening,
+        hypothesis: Hypothesis,
+        window: &Window,
+        vocabulary: &Vocabulary,
+    ) -> Result<Self> {
+        let Hypothesis { tokens, logprob, temperature, is_ended } = hypothesis;
+        let mut text = vocabulary.text(&tokens)?;
+        let (compression_ratio, steps) = (compression_ratio(text.trim()), tokens.len() + 1);
+        let verdict = if compression_ratio > MAX_COMPRESSION_RATIO {
+            Verdict::Repetitive
+        } else if logprob / (steps as f64) < MIN_AVG_LOGPROB {
+            Verdict::Unsure
+        } else {
+            Verdict::Sound
+        };
+
+        let (mut segments, mut stopped_at) = (Vec::new(), None);
+        if window.style.timestamps != Timestamps::None {
+            let kept = tokens.iter().copied();
+            let kept = kept
+                .filter(|&token| vocabulary.is_text(token) || vocabulary.ticks(token).is_some());
+            (segments, stopped_at) =
+                segments::split(kept, window.ticks, |token| vocabulary.ticks(token));
+            for segment in &mut segments {
+                segment.text = vocabulary.text(&segment.tokens)?;
+            }
+            text = vocabulary.text(
+                &segments.iter().flat_map(|segment| &segment.tokens).copied().collect_vec(),
+            )?;
+        }
+        Ok(Self {
+            opening: opening.clone(),
+            text: text.trim().into(),
+            truncated: !is_ended && stopped_at.is_none(),
+            loops: loops(
+                &tokens.into_iter().filter(|&token| vocabulary.is_text(token)).collect_vec(),
+            ),
+            segments,
+            stopped_at,
+            logprob,
+            steps,
+            compression_ratio,
+            temperature,
+            verdict,
+        })
+    }
+
+    /// Whisper's own test: it expected no speech, and is unsure of the words that it then gave.
+    pub fn is_silence(&self) -> bool {
+        self.opening.no_speech_prob > MAX_NO_SPEECH_PROB
+            && self.logprob / (self.steps as f64) < MIN_AVG_LOGPROB
+    }
+}
+
+/// Whether more than a third of the runs of eight tokens have come before.
+fn loops(tokens: &[Token]) -> bool {
+    let runs = tokens.windows(8);
+    3 * runs.clone().unique().count() < 2 * runs.len()
+}

@@ -1,0 +1,88 @@
+//! From logits to the few numbers per row that decoding needs.
+
+use itertools::Itertools;
+
+use super::Blueprint;
+use crate::error::Result;
+use crate::models::graph::Attribute::Int;
+use crate::models::graph::Dim::{Fixed, Named};
+use crate::models::graph::{Graph, Type};
+use crate::models::whisper::vocabulary::Token;
+
+/// Added to a logit, it rules the token out. Infinity would give NaN where all are.
+const NEVER: f32 = -1e30;
+
+/// The tokens that may not come next, beside those that the checkpoint always suppresses.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ban {
+    Nothing,
+    /// What the checkpoint suppresses at the start: a space, and the end of text.
+    Blank,
+    /// The token that turns timestamps off.
+    NoTimestamps,
+    /// That one, and text.
+    Text,
+    AllButTimestamps,
+}
+
+impl Blueprint {
+    /// From the logits after the start token to the log probabilities of no speech and of each language.
+    pub(super) fn opening(&self, g: &Graph) -> Result<()> {
+        let vocabulary = &self.vocabulary;
+        let languages = vocabulary.languages.iter().map(|language| language.token.unwrap_or(0));
+        let tokens = [vocabulary.no_speech].into_iter().chain(languages).map(i64::from);
+        let logprobs = self.logits_input(g).apply("LogSoftmax");
+        g.output(Type::F32, logprobs.gather(1, g.ints(&tokens.collect_vec())));
+        Ok(())
+    }
+
+    /// The best next tokens of each row that are allowed, as their log probabilities and their ids.
+    ///
+    /// Its inputs are the logits; for each row a [`Ban`], and the earliest and latest timestamp in
+    /// ticks; the lead over the best other token at which timestamps are forced; and how many to give.
+    pub(super) fn choice(&self, g: &Graph) -> Result<()> {
+        let (size, first) = (self.sizes.vocab_size, self.vocabulary.timestamps.start as usize);
+        let logits = self.logits_input(g);
+        let ban = g.input(Type::I64, &[Named("rows")]);
+        let [earliest, latest] = [(); 2].map(|()| g.input(Type::F32, &[Named("rows"), Fixed(1)]));
+        let lead = g.input(Type::F32, &[Fixed(1)]);
+        let count = g.input(Type::I64, &[Fixed(1)]);
+
+        let masks = self.masks();
+        let logits = logits + g.constant(&[masks.len(), size], &masks.concat()).gather(0, ban);
+        let sizes = g.ints(&[first as i64, (size - first) as i64]);
+        let [text, times] = g.ops("Split", &[logits, sizes], &[("axis", Int(1))]);
+
+        let never_if =
+            |condition| g.op("Where", &[condition, g.scalar(NEVER), g.scalar(0_f32)], &[]);
+        let ticks = (0..size - first).map(|tick| tick as f32).collect_vec();
+        let ticks = g.constant(&[1, ticks.len()], &ticks);
+        let times = times
+            + never_if(ticks.with("Less", earliest).with("Or", ticks.with("Greater", latest)));
+        let ahead = times.reduce("ReduceLogSumExp", 1) - text.reduce("ReduceMax", 1);
+        let text = text + never_if(ahead.with("Greater", lead));
+
+        let logprobs = g.op("Concat", &[text, times], &[("axis", Int(1))]).apply("LogSoftmax");
+        let [logprobs, tokens] = g.ops("TopK", &[logprobs, count], &[]);
+        g.output(Type::F32, logprobs);
+        g.output(Type::I64, tokens);
+        Ok(())
+    }
+
+    /// What each [`Ban`] adds to the logits, in the order in which they are declared.
+    fn masks(&self) -> [Vec<f32>; 5] {
+        let vocabulary = &self.vocabulary;
+        let banned: [Vec<Token>; 5] = [
+            Vec::new(),
+            vocabulary.suppressed_first.clone(),
+            vec![vocabulary.no_timestamps],
+            (0..vocabulary.end).chain([vocabulary.no_timestamps]).collect(),
+            (0..vocabulary.timestamps.start).collect(),
+        ];
+        banned.map(|banned| {
+            let mut mask = vec![0.0; self.sizes.vocab_size];
+            banned.iter().chain(&vocabulary.suppressed).for_each(|&id| mask[id as usize] = NEVER);
+            mask
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! The encoder, which runs once per window, and one step of the decoder.
+
+use itertools::Itertools;
+
+use super::Blueprint;
+use crate::error::{Error, Result};
+use crate::models::Precision;
+use crate::models::graph::Attribute::Int;
+use crate::models::graph::Dim::{Fixed, Named};
+use crate::models::graph::{Layers, Type, Value};
+
+const ATTENTION: &str = "com.microsoft.MultiHeadAttention";
+
+impl Blueprint {
+    /// From `[windows, bands, frames]` features to each decoder layer's keys and values of the audio.
+    pub(super) fn encoder(&self, root: &Layers<'_>) -> Result<()> {
+        let (g, sizes, encoder) = (root.graph(), &self.sizes, model(root).at("encoder"));
+        let windows = if self.precision == Precision::Int8 { Fixed(1) } else { Named("windows") };
+        let features =
+            g.input(Type::F32, &[windows, Fixed(sizes.num_mel_bins), Fixed(sizes.frames())]);
+
+        let mut x = features.cast(self.float());
+        x = encoder.at("conv1").expect(&[sizes.d_model, sizes.num_mel_bins, 3])?.conv1d(x, 1, 1)?;
+        x = encoder.at("conv2").conv1d(x.gelu(), 2, 1)?.gelu().transpose(&[0, 2, 1]);
+        x = x + encoder.at("embed_positions").table([sizes.max_source_positions, sizes.d_model])?;
+        for layer in layers(&encoder, sizes.encoder_layers)? {
+            let attention = layer.at("self_attn");
+            let qkv = project(&attention, layer.at("self_attn_layer_norm").layer_norm(x)?)?;
+            let attended =
+                g.op(ATTENTION, &qkv, &[("num_heads", Int(sizes.encoder_attention_heads))]);
+            x = x + attention.at("out_proj").linear(attended)?;
+            x = x + feed_forward(&layer, x)?;
+        }
+        x = encoder.at("layer_norm").layer_norm(x)?;
+
+        let key_order = if self.is_fused() { [0, 2, 1, 3] } else { [0, 2, 3, 1] };
+        for layer in layers(&model(root).at("decoder"), sizes.decoder_layers)? {
+            for (name, order) in [("k_proj", key_order), ("v_proj", [0, 2, 1, 3])] {
+                let projected = layer.at("encoder_attn").at(name).linear(x)?;
+                g.output(self.float(), self.split_heads(projected).transpose(&order));
+            }
+        }
+        Ok(())
+    }
+
+    /// A batch's rows are those of its first window, then of its second, and so on, equally many for each.
+    ///
+    /// | Inputs | Outputs |
+    /// |---|---|
+    /// | Each row's new tokens; their positions | Each layer's keys and values of the text, with the new tokens |
+    /// | The row of the step before that each row continues | The cross-attention queries of each aligned layer |
+    /// | Which of the new tokens are scored | The logits after each scored token of each row |
+    /// | Each layer's keys and values of the audio; then of the text | |
+    pub(super) fn decoder(&self, root: &Layers<'_>) -> Result<()> {
+        let (g, sizes, decoder) = (root.graph(), &self.sizes, model(root).at("decoder"));
+        let heads = sizes.decoder_attention_heads;
+        let tokens = g.input(Type::I64, &[Named("rows"), Named("new")]);
+        let positions = g.input(Type::I64, &[Named("new")]);
+        let parents = g.input(Type::I64, &[Named("rows")]);
+        let scored = g.input(Type::I64, &[Named("scored")]);
+        let audio = self.audio_shapes().map(|shape| self.audio_input(g, shape)).collect_vec();
+        let past = || {
+            let shape = [Named("parents"), Fixed(heads), Named("past"), Fixed(sizes.head_width())];
+            g.input(self.float(), &shape).gather(0, parents)
+        };
+
+        let embedding = decoder.at("embed_tokens");
+        let places =
+            decoder.at("embed_positions").table([sizes.max_target_positions, sizes.d_model])?;
+        let mut x = embedding.table([sizes.vocab_size, sizes.d_model])?.gather(0, tokens)
+            + places.gather(0, positions);
+        // A window's rows attend to its audio together, so that beams share one copy and one reading of it.
+        let windows = g.op("Shape", &[audio[0]], &[("end", Int(1))]);
+        let by_window =
+            g.op("Concat", &[windows, g.ints(&[-1, sizes.d_model as i64])], &[("axis", Int(0))]);
+        let by_row = x.apply("Shape");
+
+        let mut queries = Vec::new();
+        for (layer, audio) in layers(&decoder, sizes.decoder_layers)?.iter().zip(audio.chunks(2)) {
+            let attention = layer.at("self_attn");
+            let [q, k, v] = project(&attention, layer.at("self_attn_layer_norm").layer_norm(x)?)?;
+            let [attended, keys, values] = g.ops(
+                ATTENTION,
+                &[q, k, v, g.absent(), g.absent(), g.absent(), past(), past()],
+                &[("num_heads", Int(heads)), ("unidirectional", Int(1))],
+            );
+            g.output(self.float(), keys);
+            g.output(self.float(), values);
+            x = x + attention.at("out_proj").linear(attended)?;
+
+            let attention = layer.at("encoder_attn");
+            let query = attention
+                .at("q_proj")
+                .linear(layer.at("encoder_attn_layer_norm").layer_norm(x)?)?;
+            let attended = self.attend(query.with("Reshape", by_window), audio[0], audio[1]);
+            x = x + attention.at("out_proj").linear(attended.with("Reshape", by_row))?;
+            queries.push(query);
+
+            x = x + feed_forward(layer, x)?;
+        }
+        self.aligned.iter().for_each(|aligned| g.output(self.float(), queries[aligned.layer]));
+
+        x = x.gather(1, scored).reshape(&[-1, sizes.d_model as i64]);
+        let head = Some(root.at("proj_out")).filter(Layers::has_weight).unwrap_or(embedding);
+        let logits = head.linear(decoder.at("layer_norm").layer_norm(x)?)?;
+        g.output(Type::F32, logits.cast(Type::F32));
+        Ok(())
+    }
+
+    fn attend<'g>(&self, query: Value<'g>, keys: Value<'g>, values: Value<'g>) -> Value<'g> {
+        let g = query.graph();
+        if self.is_fused() {
+            let heads = [("num_heads", Int(self.sizes.decoder_attention_heads))];
+            return g.op(ATTENTION, &[query, keys, values], &heads);
+        }
+        let query = self.split_heads(query * g.scalar(self.attention_scale()));
+        query
+            .transpose(&[0, 2, 1, 3])
+            .matmul(keys)
+            .softmax()
+            .matmul(values)
+            .transpose(&[0, 2, 1, 3])
+    }
+}
+
+/// A checkpoint that was saved without its head has no prefix.
+fn model<'g>(root: &Layers<'g>) -> Layers<'g> {
+    if root.at("encoder.conv1").has_weight() { root.clone() } else { root.at("model") }
+}
+
+/// Layers beyond those that the configuration counts would be left out without a word.
+fn layers<'g>(stack: &Layers<'g>, count: usize) -> Result<Vec<Layers<'g>>> {
+    let layer = |n: usize| stack.at("layers").at(n);
+    match layer(count).at("fc1").has_weight() {
+        false => Ok((0..count).map(layer).collect()),
+        true => Err(Error::invalid(format!(
+            "the weights have more than the {count} layers that config.json gives"
+        ))),
+    }
+}
+
+fn project<'g>(attention: &Layers<'g>, x: Value<'g>) -> Result<[Value<'g>; 3]> {
+    let [q, k, v] = ["q_proj", "k_proj", "v_proj"].map(|name| attention.at(name).linear(x));
+    Ok([q?, k?, v?])
+}
+
+fn feed_forward<'g>(layer: &Layers<'g>, x: Value<'g>) -> Result<Value<'g>> {
+    let x = layer.at("final_layer_norm").layer_norm(x)?;
+    layer.at("fc2").linear(layer.at("fc1").linear(x)?.gelu())
+}
