@@ -1,6 +1,6 @@
 """The peer: faster-whisper's batched pipeline over a tar of recordings. Prints their texts as JSON.
 
-Usage: peer_faster_whisper.py SHARD MODEL_FOLDER THREADS
+Usage: peer_faster_whisper.py SHARD MODEL_FOLDER THREADS BEAMS
 """
 
 import io
@@ -11,7 +11,7 @@ import tarfile
 from faster_whisper import BatchedInferencePipeline, WhisperModel
 
 
-def main(shard: str, folder: str, threads: str) -> None:
+def main(shard: str, folder: str, threads: str, beams: str) -> None:
     model = WhisperModel(folder, device="cpu", compute_type="int8", cpu_threads=int(threads))
     pipeline = BatchedInferencePipeline(model)
     texts = {}
@@ -19,7 +19,7 @@ def main(shard: str, folder: str, threads: str) -> None:
         for member in tar:
             if audio := tar.extractfile(member):
                 segments, _ = pipeline.transcribe(
-                    io.BytesIO(audio.read()), language="en", beam_size=1, batch_size=8
+                    io.BytesIO(audio.read()), language="en", beam_size=int(beams), batch_size=8
                 )
                 texts[member.name.split(".")[0]] = " ".join(segment.text for segment in segments)
     json.dump(texts, sys.stdout)

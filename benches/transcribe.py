@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument("earrow", type=Path)
     parser.add_argument("librispeech", type=Path)
     parser.add_argument("--model", default="base")
+    parser.add_argument("--beam-size", default="1")
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     threads = str(len(os.sched_getaffinity(0)))
@@ -31,18 +32,21 @@ def main() -> None:
             f"openai/whisper-{arguments.model}", copy_files=["tokenizer.json"]
         )
         converter.convert(str(converted), quantization="int8")
-        measure.run(arguments.earrow, "setup", "--model", arguments.model)
+        measure.run(arguments.earrow, "setup", "--device", "cpu", "--model", arguments.model)
 
         def ours() -> tuple[measure.Run, dict[str, str]]:
             shutil.rmtree(job, ignore_errors=True)
             flags = ["--model", arguments.model, "--language", "en", "--threads", threads]
+            flags += ["--device", "cpu", "--beam-size", arguments.beam_size]
             return measure.run(
                 arguments.earrow, "transcribe", shard, "-o", job, *flags
             ), corpora.texts_of_job(job)
 
         def peer() -> tuple[measure.Run, dict[str, str]]:
             script = Path(__file__).with_name("peer_faster_whisper.py")
-            run = measure.run(sys.executable, script, shard, converted, threads)
+            run = measure.run(
+                sys.executable, script, shard, converted, threads, arguments.beam_size
+            )
             return run, json.loads(run.output)
 
         # In turn, so that a change in the machine's load falls on both.

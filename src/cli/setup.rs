@@ -36,11 +36,12 @@ pub fn run(flags: &Setup) -> Result<u8> {
     }
     show("VAD", &models.silero()?)?;
     for whisper in whispers {
-        whisper.build()?;
+        let graphs = whisper.build()?;
         if missing.is_none() {
             whisper.load()?;
         }
         show("model", whisper.id())?;
+        show("graphs", &graphs.display())?;
     }
     Ok(DONE)
 }

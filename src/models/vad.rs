@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use sha2::{Digest, Sha256};
 
-use super::runtime::{Output, Place, Runtime, Session, Tensor};
+use super::graph::Type;
+use super::runtime::{Output, Place, Purpose, Runtime, Session, Tensor};
 use super::{home, wheel};
 use crate::error::{About, Error, Result};
 
@@ -41,7 +42,13 @@ impl Silero {
                 ))),
             }
         })?;
-        Ok(Self { session: runtime.session(&folder.join(FILE), Place::Cpu)? })
+        Ok(Self {
+            session: runtime.session(
+                &folder.join(FILE),
+                Place::Cpu,
+                Purpose::Compute(Type::F32),
+            )?,
+        })
     }
 
     /// Whether any of `samples` is speech, however quiet. It stops at the first that is.

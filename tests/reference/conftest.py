@@ -1,7 +1,7 @@
 """earrow against other programs, on real corpora.
 
-These need the debug binary (or EARROW), the corpora (EARROW_TEST_DATA), ffmpeg and SeaweedFS's
-`weed`. They fail, and are not skipped, where one is missing. `.ci/run` installs them.
+These need the debug binary (or EARROW), the corpora (EARROW_TEST_DATA), ffmpeg, SeaweedFS's `weed` and the
+Python packages in docs/development.md. They fail, and are not skipped, where one is missing. `.ci/run` installs them.
 """
 
 import os
@@ -39,6 +39,13 @@ def sql(query, env=None):
     """The rows of a query, as dictionaries."""
     output = earrow("sql", "--format", "arrow", query, env=env).stdout
     return pyarrow.ipc.open_stream(output).read_all().to_pylist()
+
+
+def graphs_of(model, precision, env=None):
+    """The folder of a model's graphs, which are built if need be."""
+    flags = ["--model", model, "--precision", precision, "--device", "cpu"]
+    lines = earrow("setup", *flags, env=env).stdout.decode().splitlines()
+    return Path(next(line for line in lines if line.startswith("graphs")).split(maxsplit=1)[1])
 
 
 def ffmpeg(*arguments):

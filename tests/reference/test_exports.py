@@ -261,7 +261,8 @@ def test_split_of_is_the_documented_hash():
         "SELECT value::TEXT AS v, split_of(value, {a: 1, b: 3}, {seed: 7}) AS split FROM range(200)"
     )
     assert all(
-        row["split"] == ("a" if xxhash.xxh3_64_intdigest(row["v"].encode(), seed=7) / 2**64 < 0.25 else "b")
+        row["split"]
+        == ("a" if xxhash.xxh3_64_intdigest(row["v"].encode(), seed=7) / 2**64 < 0.25 else "b")
         for row in rows
     )
 

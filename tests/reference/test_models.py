@@ -45,22 +45,15 @@ def test_f32_gives_the_text_and_numbers_of_transformers(chapters, job):
         )
 
 
-def test_int8_is_about_as_accurate_as_f32(chapters, job, tmp_path):
+@pytest.mark.parametrize(("precision", "margin"), [("int8", 3), ("f16", 0.3)])
+def test_each_precision_is_about_as_accurate_as_f32(chapters, job, tmp_path, precision, margin):
     shard, transcripts = chapters
-    earrow("transcribe", shard, "-o", tmp_path, "--model", "tiny")
-    int8, f32 = (
+    earrow("transcribe", shard, "-o", tmp_path, "--model", "tiny", "--precision", precision)
+    wer, f32 = (
         corpora.wer(transcripts, corpora.texts_of_job(folder)) for folder in (tmp_path, job)
     )
     # One word of these recordings is 0.35 points; `benches/run accuracy` has the close comparison.
-    assert int8 < f32 + 3 and f32 < 20
-
-
-def test_each_clip_of_a_batch_gets_its_own_language():
-    rows = sql(
-        f"SELECT key, transcribe(audio, {{model: 'tiny'}})['language'] AS language FROM read_audio('{DATA}/multilingual')"
-    )
-    assert len(rows) == 18
-    assert sum(row["language"] == row["key"].split("_")[2][:2] for row in rows) >= 16
+    assert wer < f32 + margin and f32 < 20
 
 
 def test_vad_finds_the_segments_that_silero_does():

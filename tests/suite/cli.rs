@@ -96,7 +96,7 @@ fn first_use_says_what_is_missing_when_it_cannot_fetch() {
         ("PIP_CONFIG_FILE", "/dev/null"),
     ];
     run(&vad, &no_index)
-        .refuses("pip cannot fetch silero-vad==6.3 (its package index cannot be reached)");
+        .refuses("pip cannot fetch onnxruntime==1.32.0 (its package index cannot be reached)");
     run(&job, &[("HF_HUB_OFFLINE", "1")])
         .refuses("is not in the Hugging Face cache, and HF_HUB_OFFLINE is set");
     run(&job, &[("HF_ENDPOINT", nowhere), ("HF_HUB_OFFLINE", "0")])

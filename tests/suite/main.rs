@@ -7,6 +7,7 @@ mod cli;
 mod codecs;
 mod commits;
 mod conformance;
+mod decoding;
 mod derived;
 mod exports;
 mod fields;

@@ -72,7 +72,7 @@ fn the_main_job_writes_what_was_said() {
 
 #[test]
 fn a_chunk_comes_out_the_same_at_any_batch_size_thread_count_and_company() {
-    for precision in ["int8", "f32"] {
+    for precision in ["int8", "f32", "int8 --beam-size 3 --timestamps words"] {
         let scratch = Scratch::new();
         scratch.write("lighthouse.flac", sample("lighthouse.flac"));
         let run = |folder: &str, input: &str, flags: &str| {
@@ -167,13 +167,14 @@ fn a_wrong_request_is_refused_before_the_folder_is_made() {
         ("--device cuda:0,0", "unknown device 'cuda:0,0'"),
         ("--device cuda:4096", "cannot use CUDA: "),
         ("--model tiny --beam-size 17", "beam_size must be a whole number from 1 to 16, not 17"),
-        ("--model tiny --language-column locale", "No field named locale"),
     ] {
         scratch.earrow(&format!("transcribe {SAMPLE} -o out {flags}")).refuses(message);
     }
     scratch
         .earrow("transcribe none-{0..1}.tar -o out")
         .refuses("none-0.tar: no such file or folder");
+    let no_column = format!("transcribe {SAMPLE} -o out --model tiny --language-column locale");
+    scratch.earrow(&no_column).exits(1).says("No field named locale");
     scratch.earrow("transcribe *.tar -o out").refuses("*.tar: no file matches");
     assert!(!scratch.path("out").exists());
 }

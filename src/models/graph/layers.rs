@@ -9,6 +9,9 @@ use crate::models::weights::{Tensor, Weights};
 /// adds in another order for the last of an odd number of rows, so text would depend on its batch.
 const BLOCK: usize = 64;
 
+/// cuBLAS has its fastest f16 kernels only for widths that are a multiple of this, as no vocabulary is.
+const ALIGNED: usize = 8;
+
 /// How a linear layer multiplies. In none of them does one row of the input affect another.
 #[derive(Clone, Copy, PartialEq)]
 pub enum MatMul {
@@ -82,6 +85,7 @@ impl<'g> Layers<'g> {
     pub fn linear(&self, x: Value<'g>) -> Result<Value<'g>> {
         let weight = self.tensor("weight", 2)?;
         let product = match self.matmul {
+            MatMul::F16 if !weight.shape[0].is_multiple_of(ALIGNED) => self.padded(x, weight),
             MatMul::F32 | MatMul::F16 => {
                 let [outputs, inputs] = [weight.shape[0], weight.shape[1]];
                 let columns = transpose(&weight.values, inputs);
@@ -94,6 +98,14 @@ impl<'g> Layers<'g> {
             true => Ok(product + self.parameter("bias", 1)?),
             false => Ok(product),
         }
+    }
+
+    fn padded(&self, x: Value<'g>, Tensor { shape, mut values }: Tensor) -> Value<'g> {
+        let [outputs, inputs] = [shape[0].next_multiple_of(ALIGNED), shape[1]];
+        values.resize(outputs * inputs, 0.0);
+        let columns =
+            self.graph.floats(self.float(), &[inputs, outputs], &transpose(&values, inputs));
+        x.matmul(columns).slice(-1, 0, shape[0] as i64)
     }
 
     /// One scale for the whole activation tensor is simpler, but a few outlying rows then cost

@@ -11,7 +11,7 @@ use ort::environment::Environment;
 use ort::logging::LogLevel;
 
 pub use self::library::Build;
-pub use self::session::{Output, Place, Session};
+pub use self::session::{Output, Place, Purpose, Session};
 pub use self::tensor::{Buffer, Tensor};
 use super::Lazy;
 use crate::error::{Error, ErrorKind, Result};

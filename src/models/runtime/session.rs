@@ -27,6 +27,15 @@ pub enum Place {
     Card(u32),
 }
 
+/// What a session is for, which matters on a card.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Arithmetic in this type.
+    Compute(Type),
+    /// Large [`Buffer`]s.
+    Storage,
+}
+
 /// Where an output goes.
 #[derive(Clone, Copy)]
 pub enum Output<'a> {
@@ -46,8 +55,8 @@ pub struct Session {
 }
 
 impl Runtime {
-    pub fn session(&self, path: &Path, place: Place) -> Result<Session> {
-        let session = self.builder(place)?.commit_from_file(path).about(path.display())?;
+    pub fn session(&self, path: &Path, place: Place, purpose: Purpose) -> Result<Session> {
+        let session = self.builder(place, purpose)?.commit_from_file(path).about(path.display())?;
         let names = |outlets: &[Outlet]| {
             let name = |outlet: &Outlet| CString::new(outlet.name()).map_err(Error::internal);
             outlets.iter().map(name).collect::<Result<_>>()
@@ -71,12 +80,12 @@ impl Runtime {
     /// Gives false if there is no driver, or if this is the CPU's build.
     pub fn load_cuda_provider(&self) -> Result<bool> {
         match self.build == Build::Cuda && cuda::has_driver() {
-            true => self.builder(Place::Card(0)).map(|_| true),
+            true => self.builder(Place::Card(0), Purpose::Storage).map(|_| true),
             false => Ok(false),
         }
     }
 
-    fn builder(&self, place: Place) -> Result<SessionBuilder> {
+    fn builder(&self, place: Place, purpose: Purpose) -> Result<SessionBuilder> {
         let builder = ort::session::Session::builder(&self.environment)?
             .with_intra_threads(1)?
             .with_inter_threads(1)?
@@ -88,12 +97,19 @@ impl Runtime {
             | AttentionBackend::MATH;
         let cuda = CUDA::default()
             .with_device_id(number as i32)
-            // Doubling, the default, would take memory that a batch has been sized to use.
-            .with_arena_extend_strategy(ArenaExtendStrategy::SameAsRequested)
+            // An arena never joins its blocks. Exact ones waste nothing on a few tensors, but pile up
+            // when shapes keep changing.
+            .with_arena_extend_strategy(match purpose {
+                Purpose::Compute(_) => ArenaExtendStrategy::NextPowerOfTwo,
+                Purpose::Storage => ArenaExtendStrategy::SameAsRequested,
+            })
             // cuDNN's attention and its exhaustive search both start anew for every shape.
             .with_attention_backend(attention)
             .with_conv_algorithm_search(ConvAlgorithmSearch::Heuristic)
-            .with_tf32(false);
+            // It would round f32 products to 10 bits, but without it an f16 convolution gets no tensor cores.
+            .with_tf32(purpose == Purpose::Compute(Type::F16));
+        // Weights stay out of the arena, which would round them up.
+        let builder = builder.with_device_allocated_initializers()?;
         // Without `error_on_failure`, a provider that cannot start leaves the graph to the CPU.
         let added = builder.with_execution_providers([cuda.build().error_on_failure()]);
         added.about("cannot start the CUDA provider")

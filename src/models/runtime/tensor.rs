@@ -110,6 +110,10 @@ impl Buffer {
         Ok(Self { start: start.cast(), len, element, _whole: whole, allocator })
     }
 
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     /// The elements from `offset` on, as a tensor of `shape`.
     pub fn view(&self, offset: usize, shape: &[usize]) -> Result<Tensor<'_>> {
         let left = self.len.checked_sub(offset);

@@ -49,7 +49,7 @@ struct Slot {
 pub fn decode(network: &Network, memory: &Memory, requests: &mut Vec<Request>) -> Result<()> {
     let (vocabulary, sizes) = (&network.blueprint.vocabulary, &network.blueprint.sizes);
     let style = requests[0].window.style.clone();
-    let mut audio = memory.view(0..requests.len())?;
+    let mut audio = memory.audio(0..requests.len())?;
     let slot = |(Request { window, .. }, logprobs): (&Request, Vec<f32>)| Slot {
         opening: Opening::new(&vocabulary.languages, window.language.as_ref(), &logprobs),
         search: Search::new(
@@ -69,8 +69,7 @@ pub fn decode(network: &Network, memory: &Memory, requests: &mut Vec<Request>) -
     let prefixes = slots.iter().flat_map(prefix).collect_vec();
     let prefix_len = prefixes.len() / slots.len();
     let max_tokens = sizes.max_tokens().min(sizes.max_target_positions - prefix_len);
-    let (mut text, mut step) =
-        network.begin(&audio, &prefixes, slots.len(), prefix_len - 1..prefix_len)?;
+    let (mut text, mut step) = network.prefill(memory, &audio, &prefixes, slots.len())?;
 
     for count in 1.. {
         let rule = |row: &Hypothesis| {
@@ -89,7 +88,7 @@ pub fn decode(network: &Network, memory: &Memory, requests: &mut Vec<Request>) -
             if slots[n].search.is_done() || count == max_tokens || requests[n].reply.is_canceled() {
                 let decoded = conclude(
                     network,
-                    &memory.view(n..n + 1)?,
+                    &memory.audio(n..n + 1)?,
                     &requests[n].window,
                     slots.swap_remove(n),
                 )?;
@@ -101,13 +100,13 @@ pub fn decode(network: &Network, memory: &Memory, requests: &mut Vec<Request>) -
         if slots.is_empty() {
             break;
         } else if audio.is_empty() {
-            audio = memory.view(0..slots.len())?;
+            audio = memory.audio(0..slots.len())?;
         }
 
         let rows = slots.iter().flat_map(|slot| slot.search.rows());
         let tokens = rows.map(|row| *row.tokens.last().unwrap_or(&vocabulary.end)).collect_vec();
         let parents = slots.iter().flat_map(|slot| &slot.parents).copied().collect_vec();
-        step = network.step(&audio, &mut text, &tokens, &parents)?;
+        step = network.step(memory, &audio, &mut text, &tokens, &parents)?;
     }
     Ok(())
 }

@@ -1,50 +1,99 @@
-//! The keys and values of a batch's audio, which stay on their device from the encoder to the last token.
+//! A batch's keys and values, which stay on their device from the encoder to the last token.
+//!
+//! The text's grow with every token. Left to ONNX Runtime's arena, each would be a little too large
+//! for any block that had been freed. So they have room here too, twice: a graph reads one side and
+//! writes the other.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::graphs::Blueprint;
+use super::options::Style;
 use crate::error::Result;
-use crate::models::graph::Type;
 use crate::models::runtime::{Buffer, Output, Session, Tensor};
 
-/// Its buffers are large, so it is kept from batch to batch.
+/// The elements of one layer's keys, or of its values.
+#[derive(Clone, Copy)]
+pub struct Capacity {
+    audio: usize,
+    text: usize,
+    tensors: usize,
+}
+
+impl Capacity {
+    pub fn new(blueprint: &Blueprint, style: &Style, windows: usize) -> Self {
+        const TASK_TOKENS: usize = 4;
+        let sizes = &blueprint.sizes;
+        let tokens = style.prompt.len() + TASK_TOKENS + sizes.max_tokens();
+        Self {
+            audio: windows * sizes.max_source_positions * sizes.d_model,
+            text: windows * style.strategy.width() * tokens * sizes.d_model,
+            tensors: 2 * sizes.decoder_layers,
+        }
+    }
+
+    pub fn elements(&self) -> usize {
+        self.tensors * (self.audio + 2 * self.text)
+    }
+}
+
+/// Which of the two places of the text.
+#[derive(Clone, Copy)]
+pub enum Side {
+    Left,
+    Right,
+}
+
+impl Side {
+    pub fn other(self) -> Self {
+        match self {
+            Self::Left => Self::Right,
+            Self::Right => Self::Left,
+        }
+    }
+}
+
+/// It is large, so it is kept from batch to batch.
 pub struct Memory {
-    /// Each with the shape of one window's share of it.
-    buffers: Vec<(Buffer, [usize; 3])>,
-    capacity: usize,
-    /// The buffers come from this session's arena, so dropping a `Memory` frees them for all others.
+    blueprint: Arc<Blueprint>,
+    capacity: Capacity,
+    buffer: Buffer,
+    /// The buffer comes from this session's arena, so dropping a `Memory` frees it for all others.
     copier: Session,
 }
 
 impl Memory {
-    /// Room for `capacity` windows.
-    pub fn new(
-        copier: Session,
-        float: Type,
-        shapes: impl Iterator<Item = [usize; 3]>,
-        capacity: usize,
-    ) -> Result<Self> {
-        let buffer = |shape: [usize; 3]| {
-            Ok((copier.buffer(float, capacity * shape.iter().product::<usize>())?, shape))
+    pub fn new(blueprint: Arc<Blueprint>, copier: Session, capacity: Capacity) -> Result<Self> {
+        let buffer = copier.buffer(blueprint.float(), capacity.elements())?;
+        Ok(Self { blueprint, capacity, buffer, copier })
+    }
+
+    /// The same room for another batch, if it is enough.
+    pub fn reuse(self, capacity: Capacity) -> Option<Self> {
+        (capacity.elements() <= self.buffer.len()).then_some(Self { capacity, ..self })
+    }
+
+    /// Each layer's keys and then values of the audio of these `windows`, for a graph to read or write.
+    pub fn audio(&self, windows: Range<usize>) -> Result<Vec<Tensor<'_>>> {
+        let view = |(n, [a, b, c]): (usize, [usize; 3])| {
+            let offset = n * self.capacity.audio + windows.start * a * b * c;
+            self.buffer.view(offset, &[windows.len(), a, b, c])
         };
-        Ok(Self { buffers: shapes.map(buffer).collect::<Result<_>>()?, capacity, copier })
+        self.blueprint.audio_shapes().enumerate().map(view).collect()
     }
 
-    pub fn capacity(&self) -> usize {
-        self.capacity
+    /// The same of a text of `tokens` tokens in each of `rows`.
+    pub fn text(&self, side: Side, rows: usize, tokens: usize) -> Result<Vec<Tensor<'_>>> {
+        let Capacity { audio, text, tensors } = self.capacity;
+        let (start, shape) =
+            (tensors * (audio + side as usize * text), self.blueprint.text_shape(rows, tokens));
+        (0..tensors).map(|n| self.buffer.view(start + n * text, &shape)).collect()
     }
 
-    /// Each layer's keys and then values of these `windows`, for a graph to read or write.
-    pub fn view(&self, windows: Range<usize>) -> Result<Vec<Tensor<'_>>> {
-        let views = self.buffers.iter().map(|&(ref buffer, [a, b, c])| {
-            buffer.view(windows.start * a * b * c, &[windows.len(), a, b, c])
-        });
-        views.collect()
-    }
-
-    /// Writes the window `from` over the window `to`.
+    /// Writes the audio of the window `from` over that of the window `to`.
     pub fn copy(&self, from: usize, to: usize) -> Result<()> {
         if from != to {
-            let (from, to) = (self.view(from..from + 1)?, self.view(to..to + 1)?);
+            let (from, to) = (self.audio(from..from + 1)?, self.audio(to..to + 1)?);
             self.copier.run(&from, to.iter().map(Output::Into))?;
         }
         Ok(())

@@ -40,7 +40,7 @@ use super::checkpoint::Checkpoint;
 use super::runtime::Runtime;
 use super::{Lazy, ModelId, Placement, Precision, home};
 use crate::audio::WhisperMel;
-use crate::error::{About, Error, Result};
+use crate::error::{About, Error, ErrorKind, Result};
 
 pub struct Whisper {
     id: ModelId,
@@ -114,7 +114,8 @@ impl Whisper {
         let lanes = self.placement.lanes.iter().map(|lane| {
             let room = if lane.card.is_some() { usize::MAX } else { self.placement.batch_memory };
             lane.workers.threads()
-                * Sizing::new(&self.blueprint, lane, room).batch_size(&options.style)
+                * Sizing::new(&self.blueprint, lane, room)
+                    .batch_size(&self.blueprint, &options.style)
         });
         3 * lanes.sum::<usize>()
     }
@@ -141,8 +142,10 @@ impl Whisper {
             let (folder, runtime) = (self.build()?, Runtime::get(self.placement.build)?);
             let stations = self.placement.lanes.iter().map(|lane| {
                 let (blueprint, runtime) = (Arc::clone(&self.blueprint), Arc::clone(&runtime));
-                let network =
-                    Network::load(blueprint, runtime, &folder, lane.place()).about(lane)?;
+                let network = Network::load(blueprint, runtime, &folder, lane.place()).map_err(|error| match error.kind() {
+ ErrorKind::OutOfMemory => Error::new(error.kind(), format_args!("{} does not fit in the free memory of {lane}; take a smaller model", self.id)),
+ _ => error.about(lane),
+ })?;
                 let room = lane.card.as_ref().map(|card| card.free_memory()).transpose()?;
                 let sizing =
                     Sizing::new(&self.blueprint, lane, room.unwrap_or(self.placement.batch_memory));

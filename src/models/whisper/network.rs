@@ -1,6 +1,6 @@
 //! The graphs, loaded on one device. The CPU and a card are driven by the same calls.
 
-use std::iter::repeat;
+use std::iter::{repeat, repeat_n};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,14 +8,15 @@ use std::sync::Arc;
 use itertools::{Itertools, chain};
 
 use super::graphs::{self, Blueprint};
-use super::memory::Memory;
+use super::memory::{Capacity, Memory, Side};
 use super::options::{Style, Timestamps};
 use super::rules::Rule;
 use super::search::Candidate;
 use super::vocabulary::Token;
 use crate::error::{Error, Result};
 use crate::models::Lazy;
-use crate::models::runtime::{Output, Place, Runtime, Session, Tensor};
+use crate::models::graph::Type;
+use crate::models::runtime::{Output, Place, Purpose, Runtime, Session, Tensor};
 
 pub struct Network {
     pub blueprint: Arc<Blueprint>,
@@ -24,6 +25,7 @@ pub struct Network {
     place: Place,
     encoder: Session,
     decoder: Session,
+    reorder: Session,
     opening: Session,
     choice: Session,
     alignment: Lazy<Session>,
@@ -32,10 +34,10 @@ pub struct Network {
     pub rows_that_fit: std::sync::atomic::AtomicUsize,
 }
 
-/// Each layer's keys and values of the text so far.
-#[derive(Default)]
+/// Where in a [`Memory`] the text so far is.
 pub struct Text {
-    tensors: Vec<Tensor<'static>>,
+    side: Side,
+    rows: usize,
     len: usize,
 }
 
@@ -60,10 +62,12 @@ impl Network {
         folder: &Path,
         place: Place,
     ) -> Result<Self> {
-        let session = |name| runtime.session(&folder.join(name), place);
+        let session =
+            |name| runtime.session(&folder.join(name), place, Purpose::Compute(blueprint.float()));
         Ok(Self {
             encoder: session(graphs::ENCODER)?,
             decoder: session(graphs::DECODER)?,
+            reorder: session(graphs::REORDER)?,
             opening: session(graphs::OPENING)?,
             choice: session(graphs::CHOICE)?,
             alignment: Lazy::new(),
@@ -76,9 +80,16 @@ impl Network {
         })
     }
 
-    pub fn memory(&self, capacity: usize) -> Result<Memory> {
-        let copier = self.runtime.session(&self.folder.join(graphs::COPY), self.place)?;
-        Memory::new(copier, self.blueprint.float(), self.blueprint.audio_shapes(), capacity)
+    fn session(&self, name: &str, purpose: Purpose) -> Result<Session> {
+        self.runtime.session(&self.folder.join(name), self.place, purpose)
+    }
+
+    pub fn memory(&self, capacity: Capacity) -> Result<Memory> {
+        Memory::new(
+            Arc::clone(&self.blueprint),
+            self.session(graphs::COPY, Purpose::Storage)?,
+            capacity,
+        )
     }
 
     /// Writes the keys and values of these windows' `features` into `audio`.
@@ -88,70 +99,99 @@ impl Network {
         self.encoder.run([&input], audio.iter().map(Output::Into)).map(drop)
     }
 
-    /// Starts `rows` rows that have no text yet, and scores what follows `scored` of their `tokens`.
-    pub fn begin(
+    /// Starts the text of each of `rows` with its share of `tokens`, and scores what follows.
+    pub fn prefill(
         &self,
+        memory: &Memory,
         audio: &[Tensor<'_>],
         tokens: &[Token],
         rows: usize,
-        scored: Range<usize>,
     ) -> Result<(Text, Step)> {
-        let sizes = &self.blueprint.sizes;
-        let shape = [1, sizes.decoder_attention_heads, 0, sizes.head_width()];
-        let nothing = audio.iter().map(|_| Tensor::empty(self.blueprint.float(), &shape));
-        let mut text = Text { tensors: nothing.try_collect()?, len: 0 };
-        let step = self.decode(audio, &mut text, tokens, &vec![0; rows], scored)?;
+        let text = Text { side: Side::Left, rows, len: tokens.len() / rows };
+        let present = memory.text(text.side, rows, text.len)?;
+        let step = self.begin(audio, tokens, rows, text.len - 1..text.len, Some(&present))?;
         Ok((text, step))
     }
 
     /// Gives each row one more token, after the text of its parent among the rows of the last step.
     pub fn step(
         &self,
+        memory: &Memory,
         audio: &[Tensor<'_>],
         text: &mut Text,
         tokens: &[Token],
         parents: &[usize],
     ) -> Result<Step> {
+        let rows = parents.len();
         #[cfg(test)]
-        if text.len > 16
-            && tokens.len() > self.rows_that_fit.load(std::sync::atomic::Ordering::Relaxed)
-        {
-            self.memory(1 << 36)?;
+        if text.len > 16 && rows > self.rows_that_fit.load(std::sync::atomic::Ordering::Relaxed) {
+            self.decoder.buffer(Type::U8, 1 << 60)?;
         }
-        self.decode(audio, text, tokens, parents, 0..1)
+        if !parents.iter().copied().eq(0..rows) {
+            let (old, parents) =
+                (memory.text(text.side, text.rows, text.len)?, integers(parents.iter().copied()));
+            text.side = text.side.other();
+            let (parents, new) =
+                (Tensor::lend(&[rows], &parents)?, memory.text(text.side, rows, text.len)?);
+            self.reorder.run(chain!([&parents], &old), new.iter().map(Output::Into))?;
+        }
+        let (past, position) = (memory.text(text.side, rows, text.len)?, text.len);
+        *text = Text { side: text.side.other(), rows, len: position + 1 };
+        let present = memory.text(text.side, rows, text.len)?;
+        self.decode(
+            &chain!(audio, &past).collect_vec(),
+            tokens,
+            position..position + 1,
+            0..1,
+            Some(&present),
+        )
     }
 
-    /// Several tokens at once only ever follow an empty text, so no kernel has to offset a causal mask.
-    fn decode(
+    /// Decodes the first tokens of `rows` rows. Several tokens never follow a past, which keeps to
+    /// the two cases that every attention kernel is made for.
+    fn begin(
         &self,
         audio: &[Tensor<'_>],
-        text: &mut Text,
         tokens: &[Token],
-        parents: &[usize],
+        rows: usize,
         scored: Range<usize>,
+        present: Option<&[Tensor<'_>]>,
     ) -> Result<Step> {
-        let (rows, new) = (parents.len(), tokens.len() / parents.len());
+        let nothing = Tensor::empty(self.blueprint.float(), &self.blueprint.text_shape(rows, 0))?;
+        let caches = chain!(audio, repeat_n(&nothing, audio.len())).collect_vec();
+        self.decode(&caches, tokens, 0..tokens.len() / rows, scored, present)
+    }
+
+    /// Without a place for the `present` keys and values of the text, they are dropped.
+    fn decode(
+        &self,
+        caches: &[&Tensor<'_>],
+        tokens: &[Token],
+        positions: Range<usize>,
+        scored: Range<usize>,
+        present: Option<&[Tensor<'_>]>,
+    ) -> Result<Step> {
         let tokens = tokens.iter().map(|&token| i64::from(token)).collect_vec();
-        let positions = integers(text.len..text.len + new);
-        let (parents, scored) = (integers(parents.iter().copied()), integers(scored));
+        let (positions, scored) = (integers(positions), integers(scored));
         let inputs = [
-            Tensor::lend(&[rows, new], &tokens)?,
-            Tensor::lend(&[new], &positions)?,
-            Tensor::lend(&[rows], &parents)?,
+            Tensor::lend(&[tokens.len() / positions.len(), positions.len()], &tokens)?,
+            Tensor::lend(&[positions.len()], &positions)?,
             Tensor::lend(&[scored.len()], &scored)?,
         ];
-        let mut outputs =
-            self.decoder.run(chain!(&inputs, audio, &text.tensors), repeat(Output::Device))?;
+        let places =
+            chain!(present.unwrap_or_default().iter().map(Output::Into), repeat(Output::Device));
+        let mut outputs = self.decoder.run(chain!(&inputs, caches.iter().copied()), places)?;
         let logits = outputs.remove(outputs.len() - 1);
-        let queries = outputs.split_off(text.tensors.len());
-        *text = Text { tensors: outputs, len: text.len + new };
-        Ok(Step { queries, logits })
+        Ok(Step {
+            queries: outputs.split_off(outputs.len() - self.blueprint.aligned.len()),
+            logits,
+        })
     }
 
     /// For each of `windows`, the log probabilities of no speech and then of each language.
     pub fn open(&self, audio: &[Tensor<'_>], windows: usize) -> Result<Vec<Vec<f32>>> {
         let tokens = vec![self.blueprint.vocabulary.start; windows];
-        let (_, step) = self.begin(audio, &tokens, windows, 0..1)?;
+        let step = self.begin(audio, &tokens, windows, 0..1, None)?;
         let outputs = self.opening.run([&step.logits], [Output::Host])?;
         let logprobs = numbers(&outputs[0])?;
         Ok(logprobs.chunks(logprobs.len() / windows).map(Vec::from).collect())
@@ -190,7 +230,7 @@ impl Network {
         // A token is scored, and attends to its sound, at the position before its own.
         let first = task.len() - 1;
         let all = [task, text, &[vocabulary.end]].concat();
-        let (_, step) = self.begin(audio, &all, 1, first..first + text.len())?;
+        let step = self.begin(audio, &all, 1, first..first + text.len(), None)?;
 
         let frames = frames.clamp(4, sizes.max_source_positions);
         let (tokens, limit) =
@@ -198,7 +238,7 @@ impl Network {
         let inputs = [Tensor::lend(&[text.len(), 1], &tokens)?, Tensor::lend(&[1], &limit)?];
         let layers = aligned.iter().zip(&step.queries);
         let layers = layers.flat_map(|(aligned, queries)| [queries, &audio[2 * aligned.layer]]);
-        let load = || self.runtime.session(&self.folder.join(graphs::ALIGNMENT), self.place);
+        let load = || self.session(graphs::ALIGNMENT, Purpose::Compute(Type::F32));
         let session = self.alignment.get_or_load(load)?;
         let outputs = session.run(chain!([&step.logits], &inputs, layers), [Output::Host; 2])?;
         let attention = numbers(&outputs[1])?.chunks(frames).skip(first).take(text.len() + 1);

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::batch::{self, Request, Window};
 use super::decoded::Decoded;
-use super::memory::Memory;
+use super::memory::{Capacity, Memory};
 use super::network::Network;
 use super::options::Style;
 use super::sizing::Sizing;
@@ -81,7 +81,10 @@ impl Queue {
         let Some(style) = requests.first().map(|request| request.window.style.clone()) else {
             return;
         };
-        let size = station.sizing.batch_size(&style).min(station.limit.load(Ordering::Relaxed));
+        let size = station
+            .sizing
+            .batch_size(&station.network.blueprint, &style)
+            .min(station.limit.load(Ordering::Relaxed));
         match self.decode(station, &style, size, &mut requests) {
             Ok(()) => {}
             Err(error) if error.kind() == ErrorKind::OutOfMemory && size > 1 => {
@@ -121,8 +124,9 @@ impl Queue {
         size: usize,
         requests: &mut Vec<Request>,
     ) -> Result<()> {
-        let spare = station.spare.lock().pop().filter(|memory| memory.capacity() >= size);
-        let memory = spare.map_or_else(|| station.network.memory(size), Ok)?;
+        let capacity = Capacity::new(&station.network.blueprint, style, size);
+        let spare = station.spare.lock().pop().and_then(|memory| memory.reuse(capacity));
+        let memory = spare.map_or_else(|| station.network.memory(capacity), Ok)?;
         let mut encoded = 0;
         loop {
             let wanted = size.min(encoded + station.sizing.encoded_together);
@@ -133,7 +137,7 @@ impl Queue {
             let features = requests[encoded..].iter().map(|request| &*request.window.features);
             station
                 .network
-                .encode(&features.collect_vec(), &memory.view(encoded..requests.len())?)?;
+                .encode(&features.collect_vec(), &memory.audio(encoded..requests.len())?)?;
             encoded = requests.len();
             station.lane.workers.feed();
         }

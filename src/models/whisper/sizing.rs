@@ -1,6 +1,7 @@
 //! How many windows make a batch.
 
 use super::graphs::Blueprint;
+use super::memory::Capacity;
 use super::options::Style;
 use crate::models::Precision;
 use crate::models::device::Lane;
@@ -9,7 +10,7 @@ use crate::models::device::Lane;
 const ENOUGH_FOR_A_THREAD: usize = 8;
 /// A card has to fill its steps' many short kernels, but each waiting window takes 3 MB of the host's.
 const ENOUGH_FOR_A_CARD: usize = 64;
-/// For cuBLAS, cuDNN and word alignment.
+/// For cuBLAS, cuDNN, long prompts and word alignment.
 const CARD_RESERVE: usize = 1 << 30;
 
 #[derive(Clone, Copy)]
@@ -18,31 +19,29 @@ pub struct Sizing {
     pub encoded_together: usize,
     enough: usize,
     room: usize,
-    audio_bytes: usize,
-    row_bytes: usize,
 }
 
 impl Sizing {
     /// `room` is the memory that one of the lane's threads may use.
     pub fn new(blueprint: &Blueprint, lane: &Lane, room: usize) -> Self {
-        let (sizes, is_card) = (&blueprint.sizes, lane.card.is_some());
-        let encoded_together = if is_card || blueprint.precision == Precision::F16 { 8 } else { 1 };
-        let vector = sizes.d_model * blueprint.float().size();
-        // The encoder holds about 16 vectors for each position, half of them around its widest layer.
-        let working = CARD_RESERVE + encoded_together * sizes.max_source_positions * 16 * vector;
-        let cached = 2 * sizes.decoder_layers * vector;
+        let encoded_together =
+            if lane.card.is_some() || blueprint.precision == Precision::F16 { 8 } else { 1 };
+        if lane.card.is_none() {
+            return Self { encoded_together, enough: ENOUGH_FOR_A_THREAD, room };
+        }
+        // The encoder holds about 12 vectors for each position, and its arena up to twice what it holds.
+        let (sizes, element) = (&blueprint.sizes, blueprint.float().size());
+        let encoder = encoded_together * sizes.max_source_positions * 24 * sizes.d_model * element;
         Self {
             encoded_together,
-            enough: if is_card { ENOUGH_FOR_A_CARD } else { ENOUGH_FOR_A_THREAD },
-            room: if is_card { room.saturating_sub(working) } else { room },
-            audio_bytes: cached * sizes.max_source_positions,
-            // A step has the text's cache twice, and about eight copies of the logits.
-            row_bytes: 2 * cached * sizes.max_tokens() + 8 * sizes.vocab_size * size_of::<f32>(),
+            enough: ENOUGH_FOR_A_CARD,
+            room: room.saturating_sub(CARD_RESERVE + encoder),
         }
     }
 
-    pub fn batch_size(&self, style: &Style) -> usize {
-        let window = self.audio_bytes + style.strategy.width() * self.row_bytes;
-        style.batch_size.unwrap_or((self.room / window).clamp(1, self.enough))
+    pub fn batch_size(&self, blueprint: &Blueprint, style: &Style) -> usize {
+        let caches = Capacity::new(blueprint, style, 1).elements() * blueprint.float().size();
+        let logits = style.strategy.width() * 12 * blueprint.sizes.vocab_size * size_of::<f32>();
+        style.batch_size.unwrap_or((self.room / (caches + logits)).clamp(1, self.enough))
     }
 }

@@ -25,6 +25,7 @@ pub const DECODER: &str = "decoder.onnx";
 pub const OPENING: &str = "opening.onnx";
 pub const CHOICE: &str = "choice.onnx";
 pub const ALIGNMENT: &str = "alignment.onnx";
+pub const REORDER: &str = "reorder.onnx";
 pub const COPY: &str = "copy.onnx";
 
 /// All that decides the graphs, but for the weights.
@@ -52,6 +53,7 @@ impl Blueprint {
         write(OPENING, &|g| self.opening(g))?;
         write(CHOICE, &|g| self.choice(g))?;
         write(ALIGNMENT, &|g| self.alignment(g))?;
+        write(REORDER, &|g| self.reorder(g))?;
         write(COPY, &|g| self.copy(g))
     }
 
@@ -79,6 +81,16 @@ impl Blueprint {
         g.input(self.float(), &[Named("windows"), Fixed(a), Fixed(b), Fixed(c)])
     }
 
+    /// The shape of each decoder layer's keys, and values, of the text.
+    pub fn text_shape(&self, rows: usize, tokens: usize) -> [usize; 4] {
+        [rows, self.sizes.decoder_attention_heads, tokens, self.sizes.head_width()]
+    }
+
+    fn text_input<'g>(&self, g: &'g Graph) -> Value<'g> {
+        let [_, heads, _, width] = self.text_shape(0, 0);
+        g.input(self.float(), &[Named("rows"), Fixed(heads), Named("past"), Fixed(width)])
+    }
+
     fn logits_input<'g>(&self, g: &'g Graph) -> Value<'g> {
         g.input(Type::F32, &[Named("rows"), Fixed(self.sizes.vocab_size)])
     }
@@ -91,6 +103,15 @@ impl Blueprint {
 
     fn attention_scale(&self) -> f32 {
         (self.sizes.head_width() as f32).powf(-0.5)
+    }
+
+    /// From the row that each new row continues, and the keys and values of the text, to those of the new rows.
+    fn reorder(&self, g: &Graph) -> Result<()> {
+        let parents = g.input(Type::I64, &[Named("parents")]);
+        for _ in self.audio_shapes() {
+            g.output(self.float(), self.text_input(g).gather(0, parents));
+        }
+        Ok(())
     }
 
     /// Copies keys and values of the audio, which is the one way to do so on any device.

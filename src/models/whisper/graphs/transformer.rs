@@ -48,21 +48,16 @@ impl Blueprint {
     /// | Inputs | Outputs |
     /// |---|---|
     /// | Each row's new tokens; their positions | Each layer's keys and values of the text, with the new tokens |
-    /// | The row of the step before that each row continues | The cross-attention queries of each aligned layer |
-    /// | Which of the new tokens are scored | The logits after each scored token of each row |
-    /// | Each layer's keys and values of the audio; then of the text | |
+    /// | Which of the new tokens are scored | The cross-attention queries of each aligned layer |
+    /// | Each layer's keys and values of the audio; then of the text | The logits after each scored token of each row |
     pub(super) fn decoder(&self, root: &Layers<'_>) -> Result<()> {
         let (g, sizes, decoder) = (root.graph(), &self.sizes, model(root).at("decoder"));
         let heads = sizes.decoder_attention_heads;
         let tokens = g.input(Type::I64, &[Named("rows"), Named("new")]);
         let positions = g.input(Type::I64, &[Named("new")]);
-        let parents = g.input(Type::I64, &[Named("rows")]);
         let scored = g.input(Type::I64, &[Named("scored")]);
         let audio = self.audio_shapes().map(|shape| self.audio_input(g, shape)).collect_vec();
-        let past = || {
-            let shape = [Named("parents"), Fixed(heads), Named("past"), Fixed(sizes.head_width())];
-            g.input(self.float(), &shape).gather(0, parents)
-        };
+        let past = || self.text_input(g);
 
         let embedding = decoder.at("embed_tokens");
         let places =
