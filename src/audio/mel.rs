@@ -1,95 +1,112 @@
-//! Log-mel spectrograms.
+//! The log-mel features of each model.
 
-use std::f64::consts::TAU;
-use std::sync::Arc;
+use super::filterbank::{Filterbank, Triangle, Window, slaney};
 
-use realfft::{RealFftPlanner, RealToComplex};
+const FLOOR: f64 = 1e-10;
 
-/// One triangular filter: its weights, from the first FFT bin that it touches.
-struct Filter {
-    first_bin: usize,
-    weights: Vec<f32>,
+/// `samples`, with `half` more at each end that mirror them, again and again if they are few.
+fn reflected(samples: &[f32], half: usize) -> Vec<f32> {
+    let period = (2 * samples.len()).saturating_sub(2).max(1);
+    let mirror = |n: usize| samples[(n % period).min(period - n % period)];
+    let (before, after) =
+        ((1..=half).rev().map(mirror), (samples.len()..samples.len() + half).map(mirror));
+    before.chain(samples.iter().copied()).chain(after).collect()
 }
 
-/// Area-normalised filters on Slaney's scale, which is linear below 1 kHz and logarithmic above.
-fn slaney_filters(bands: usize, fft_len: usize, rate: f64) -> Vec<Filter> {
-    let log_step = 6.4_f64.ln() / 27.0;
-    let to_hertz = |mel: f64| {
-        if mel < 15.0 { mel * 200.0 / 3.0 } else { 1000.0 * ((mel - 15.0) * log_step).exp() }
-    };
-    let top_mel = 15.0 + (rate / 2.0 / 1000.0).ln() / log_step;
-    let edge = |n: usize| to_hertz(top_mel * n as f64 / (bands + 1) as f64);
-    (0..bands)
-        .map(|band| {
-            let (low, centre, high) = (edge(band), edge(band + 1), edge(band + 2));
-            let bin_hertz = rate / fft_len as f64;
-            let first_bin = (low / bin_hertz).ceil() as usize;
-            let weights = (first_bin..=(high / bin_hertz) as usize)
-                .map(|bin| {
-                    let hertz = bin as f64 * bin_hertz;
-                    let height =
-                        ((hertz - low) / (centre - low)).min((high - hertz) / (high - centre));
-                    (height.max(0.0) * 2.0 / (high - low)) as f32
-                })
-                .collect();
-            Filter { first_bin, weights }
-        })
-        .collect()
-}
-
-/// Whisper's front end.
-pub struct WhisperMel {
-    fft: Arc<dyn RealToComplex<f32>>,
-    window: Vec<f32>,
-    filters: Vec<Filter>,
-}
+pub struct WhisperMel(Filterbank<f32>);
 
 impl WhisperMel {
     pub const RATE: u32 = 16_000;
     pub const HOP: usize = 160;
-    const FFT_LEN: usize = 400;
-    const LOG_FLOOR: f32 = -10.0;
+    const LEN: usize = 400;
 
     pub fn new(bands: usize) -> Self {
-        let hann = |n: usize| (0.5 - 0.5 * (TAU * n as f64 / Self::FFT_LEN as f64).cos()) as f32;
-        Self {
-            fft: RealFftPlanner::new().plan_fft_forward(Self::FFT_LEN),
-            window: (0..Self::FFT_LEN).map(hann).collect(),
-            filters: slaney_filters(bands, Self::FFT_LEN, f64::from(Self::RATE)),
-        }
+        Self(Filterbank::new(Self::LEN, Window::HANN, Self::RATE, slaney(bands, 0.0, 8000.0)))
     }
 
     /// The `[bands, frames]` features of `samples`, padded with zeros to `frames` hops.
     pub fn features(&self, samples: &[f32], frames: usize) -> Vec<f32> {
-        let half = Self::FFT_LEN / 2;
-        let len = frames * Self::HOP;
-        // Frames are centred, so the padded waveform is reflected at both ends.
-        let sample = |n: usize| samples.get(n).copied().unwrap_or(0.0);
-        let mut padded: Vec<f32> = (1..=half).rev().map(sample).collect();
-        padded.extend_from_slice(&samples[..samples.len().min(len)]);
-        padded.resize(half + len, 0.0);
-        padded.extend((2..half + 2).map(|back| sample(len - back)));
-
-        let mut features = vec![Self::LOG_FLOOR; self.filters.len() * frames];
-        let mut input = self.fft.make_input_vec();
-        let mut spectrum = self.fft.make_output_vec();
-        let mut scratch = self.fft.make_scratch_vec();
+        let (bands, lowest) = (self.0.bands(), FLOOR.log10() as f32);
+        let mut padded = samples.to_vec();
+        padded.resize(frames * Self::HOP, 0.0);
+        let padded = reflected(&padded, Self::LEN / 2);
         // Frames that see only padding keep the floor.
-        for frame in 0..frames.min((samples.len() + half).div_ceil(Self::HOP)) {
-            let windowed = padded[frame * Self::HOP..].iter().zip(&self.window);
-            input.iter_mut().zip(windowed).for_each(|(into, (x, w))| *into = x * w);
-            self.fft
-                .process_with_scratch(&mut input, &mut spectrum, &mut scratch)
-                .expect("the buffers were made by this transform");
-            for (band, filter) in self.filters.iter().enumerate() {
-                let bins = spectrum[filter.first_bin..].iter().zip(&filter.weights);
-                let power: f32 = bins.map(|(bin, weight)| bin.norm_sqr() * weight).sum();
-                features[band * frames + frame] = power.log10().max(Self::LOG_FLOOR);
+        let heard = frames.min((samples.len() + Self::LEN / 2).div_ceil(Self::HOP));
+        let powers =
+            self.0.apply(padded.windows(Self::LEN).step_by(Self::HOP).take(heard), |power| power);
+
+        let mut features = vec![lowest; bands * frames];
+        for (frame, powers) in powers.chunks(bands).enumerate() {
+            for (band, power) in powers.iter().enumerate() {
+                features[band * frames + frame] = power.log10().max(lowest);
             }
         }
-        let floor = features.iter().copied().fold(Self::LOG_FLOOR, f32::max) - 8.0;
+        let floor = features.iter().copied().fold(lowest, f32::max) - 8.0;
         features.iter_mut().for_each(|x| *x = (x.max(floor) + 4.0) / 4.0);
         features
+    }
+}
+
+/// What SpeechT5 learns to give.
+pub struct SpeechT5Mel(Filterbank<f64>);
+
+impl SpeechT5Mel {
+    pub const RATE: u32 = 16_000;
+    pub const BANDS: usize = 80;
+    const HOP: usize = 256;
+    const LEN: usize = 1024;
+
+    pub fn new() -> Self {
+        Self(Filterbank::new(
+            Self::LEN,
+            Window::HANN,
+            Self::RATE,
+            slaney(Self::BANDS, 80.0, 7600.0),
+        ))
+    }
+
+    /// The `[frames, bands]` features of at least one sample.
+    pub fn features(&self, samples: &[f32]) -> Vec<f32> {
+        let padded = reflected(samples, Self::LEN / 2);
+        let magnitudes = self.0.apply(padded.windows(Self::LEN).step_by(Self::HOP), f64::sqrt);
+        magnitudes.iter().map(|magnitude| magnitude.max(FLOOR).log10() as f32).collect()
+    }
+}
+
+/// SpeechBrain's filter bank, as its x-vector has it.
+pub struct XVectorMel(Filterbank<f64>);
+
+impl XVectorMel {
+    pub const RATE: u32 = 16_000;
+    pub const BANDS: usize = 24;
+    pub const HOP: usize = 160;
+    const LEN: usize = 400;
+
+    /// The centres are evenly spaced on HTK's scale, and each band is as wide above as below.
+    pub fn new() -> Self {
+        let point = |n: usize| {
+            700.0 * ((1.0 + 8000.0 / 700.0_f64).powf(n as f64 / (Self::BANDS + 1) as f64) - 1.0)
+        };
+        let band = |n: usize| {
+            let (low, centre) = (point(n), point(n + 1));
+            Triangle { low, centre, high: 2.0 * centre - low, peak: 1.0 }
+        };
+        Self(Filterbank::new(Self::LEN, Window::HAMMING, Self::RATE, (0..Self::BANDS).map(band)))
+    }
+
+    /// `[frames, bands]` decibels, each less the mean of its band.
+    pub fn features(&self, samples: &[f32]) -> Vec<f32> {
+        let silence = [0.0; Self::LEN / 2];
+        let padded = [&silence, samples, &silence].concat();
+        let mut levels = self.0.apply(padded.windows(Self::LEN).step_by(Self::HOP), |power| power);
+        let floor = (levels.iter().copied().fold(0.0, f64::max) * 1e-8).max(FLOOR);
+        levels.iter_mut().for_each(|level| *level = 10.0 * level.max(floor).log10());
+
+        let frames = (levels.len() / Self::BANDS) as f64;
+        let means: [f64; Self::BANDS] = std::array::from_fn(|band| {
+            levels[band..].iter().step_by(Self::BANDS).sum::<f64>() / frames
+        });
+        levels.iter().zip(means.iter().cycle()).map(|(level, mean)| (level - mean) as f32).collect()
     }
 }
 

@@ -2,13 +2,16 @@
 
 mod decode;
 mod encode;
+mod filterbank;
+mod level;
 mod mel;
 mod mono;
 mod resample;
 
 pub use decode::{Decoder, Format, RATES};
 pub use encode::{Container, encode};
-pub use mel::WhisperMel;
+pub use level::{energies, is_steady, standardize};
+pub use mel::{SpeechT5Mel, WhisperMel, XVectorMel};
 pub use mono::decode_mono;
 pub use resample::Resampler;
 

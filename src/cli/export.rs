@@ -86,6 +86,8 @@ enum Format {
     Nemo,
     /// A manifest of cuts for each split
     Lhotse,
+    /// Raw float32 batches of --batch-size rows, with their keys and texts
+    Tensors,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -132,6 +134,13 @@ pub async fn run(flags: Flags, console: &Console) -> Result<u8> {
     }
 
     let Audio { sample_rate, audio_format, bits, keep_channels } = flags.audio;
+    if flags.format == Format::Tensors
+        && (sample_rate.is_some() || audio_format.is_some() || bits.is_some() || keep_channels)
+    {
+        return Err(Error::invalid(
+            "--format tensors writes a column as it is, so it takes no flags for audio",
+        ));
+    }
     let container = audio_format.map(|format| match format {
         AudioFormat::Flac => Container::Flac,
         AudioFormat::Wav => Container::Wav,
@@ -151,6 +160,11 @@ pub async fn run(flags: Flags, console: &Console) -> Result<u8> {
             Format::Webdataset => export::Format::WebDataset { gzip: flags.gzip },
             Format::Nemo => export::Format::Nemo,
             Format::Lhotse => export::Format::Lhotse,
+            Format::Tensors => export::Format::Tensors {
+                batch_size: settings
+                    .batch_size
+                    .ok_or_else(|| Error::invalid("--format tensors needs --batch-size"))?,
+            },
         },
         encoding: Encoding {
             container,
@@ -173,10 +187,12 @@ pub async fn run(flags: Flags, console: &Console) -> Result<u8> {
         console.say(format_args!("decoded {} recordings", HumanCount(decodes)));
     }
     for split in splits {
-        let (rows, hours, bytes) =
-            (HumanCount(split.rows), split.seconds / 3600.0, HumanBytes(split.bytes));
+        let (rows, bytes) = (HumanCount(split.rows), HumanBytes(split.bytes));
+        let audio =
+            (split.seconds > 0.0).then(|| format!("{:.2} h of audio, ", split.seconds / 3600.0));
+        let audio = audio.unwrap_or_default();
         console.say(format_args!(
-            "{}: {} has {rows} rows, {hours:.2} h of audio, {bytes} in {} files",
+            "{}: {} has {rows} rows, {audio}{bytes} in {} files",
             flags.output, split.name, split.files
         ));
     }

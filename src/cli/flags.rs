@@ -50,7 +50,7 @@ pub struct Transcribe {
     /// The job's folder
     #[arg(short, long, value_name = "DIR")]
     pub output: String,
-    /// A Whisper size, a Hugging Face repository or a folder [default: base]
+    /// A Whisper size, or the repository or folder of a Whisper or wav2vec2 model [default: base]
     #[arg(long)]
     pub model: Option<String>,
     /// Where the speech segments come from
@@ -188,7 +188,7 @@ pub enum Format {
 
 #[derive(Args)]
 pub struct Setup {
-    /// A Whisper size, a Hugging Face repository or a folder
+    /// A Whisper size, or the repository or folder of any model; it may be repeated
     #[arg(long, default_value = "base")]
     pub model: Vec<String>,
     #[command(flatten)]

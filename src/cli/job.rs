@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use datafusion::prelude::SQLOptions;
 use indicatif::{HumanCount, HumanDuration};
 
 use super::console::Console;
-use super::flags::{self, Machine, Run, Transcribe, Vad};
-use super::print::to_stdout;
+use super::flags::{self, Format, Machine, Run, Transcribe, Vad};
+use super::print::{print, to_stdout};
 use super::{DONE, SOME_FAILED};
-use crate::dataset::{Job, Parameter, Progress, Recipe, Summary, Tally};
-use crate::error::{Error, Result};
+use crate::dataset::{self, Job, Parameter, Progress, Recipe, Summary, Tally};
+use crate::error::{About, Error, Result};
+use crate::session::Session;
 use crate::sources::store::Location;
 
 const REDRAW_EVERY: Duration = Duration::from_millis(250);
@@ -115,7 +117,7 @@ fn job(
 
 fn describe(recipe: &Recipe) -> String {
     let mut text = format!("{}: {}\n", recipe.name, recipe.summary);
-    for Parameter { name, default, help } in &recipe.parameters {
+    for Parameter { name, default, help, .. } in &recipe.parameters {
         let assignment = format!(
             "{name}={}",
             default.as_str().map_or_else(|| default.to_string(), String::from)
@@ -127,6 +129,7 @@ fn describe(recipe: &Recipe) -> String {
 
 async fn execute(job: Job, machine: &Machine, console: &Console) -> Result<u8> {
     let (session, progress, output) = (machine.session()?, Arc::default(), job.output.clone());
+    let closing = job.recipe.closing.clone();
     let summary = tokio::select! {
         summary = job.run(session.engine(), &progress) => summary?,
         never = watch(&progress, console) => match never {},
@@ -140,6 +143,11 @@ async fn execute(job: Job, machine: &Machine, console: &Console) -> Result<u8> {
     console.say(format_args!(
         "{output} has {rows} rows; recordings: {ok} ok, {empty} empty, {failures} failed"
     ));
+    if let Some(query) = closing {
+        show_closing(&session, &output, &query)
+            .await
+            .about("the job is done, but its recipe's `then:` query failed")?;
+    }
     if failed == 0 {
         return Ok(DONE);
     }
@@ -148,6 +156,14 @@ async fn execute(job: Job, machine: &Machine, console: &Console) -> Result<u8> {
         "for the reasons: SELECT key, error FROM read_status('{folder}') WHERE status = 'failed'"
     ));
     Ok(SOME_FAILED)
+}
+
+async fn show_closing(session: &Session, folder: &str, query: &str) -> Result<()> {
+    session.context().register_table("output", dataset::dataset(folder, session.engine())?)?;
+    session.context().register_table("status", dataset::status(folder, session.engine())?)?;
+    let only_queries = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
+    let rows = session.context().sql_with_options(query, only_queries).await?;
+    print(rows.execute_stream().await?, Format::Table).await
 }
 
 async fn watch(progress: &Progress, console: &Console) -> std::convert::Infallible {

@@ -18,8 +18,8 @@ pub fn run(flags: &Setup) -> Result<u8> {
         }
         models => (models?, None),
     };
-    let whispers = flags.model.iter().map(|name| models.whisper(name, precision, &[]));
-    let whispers = whispers.collect::<Result<Vec<_>>>()?;
+    let opened = flags.model.iter().map(|name| Ok((name, models.any(name, precision)?)));
+    let opened = opened.collect::<Result<Vec<_>>>()?;
 
     let show =
         |name: &str, value: &dyn std::fmt::Display| to_stdout(&format!("{name:<20}{value}\n"));
@@ -35,13 +35,19 @@ pub fn run(flags: &Setup) -> Result<u8> {
         Some(_) => show("device", &"none")?,
     }
     show("VAD", &models.silero()?)?;
-    for whisper in whispers {
-        let graphs = whisper.build()?;
+    for (name, model) in opened {
+        let Some(model) = model else {
+            show("tokenizer", name)?;
+            continue;
+        };
+        let graphs = model.build()?;
         if missing.is_none() {
-            whisper.load()?;
+            model.load()?;
         }
-        show("model", whisper.id())?;
+        show("model", model.id())?;
         show("graphs", &graphs.display())?;
     }
+    // It is small, and `normalize_text` would otherwise be the one thing that needs a network.
+    let _ = models.english();
     Ok(DONE)
 }

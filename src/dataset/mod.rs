@@ -30,4 +30,4 @@ pub use plan::{SRC_KEY, storable};
 pub use progress::{Progress, Summary, Tally};
 pub use recipe::{Parameter, Recipe};
 pub use status::Status;
-pub use tables::{dataset, register};
+pub use tables::{dataset, register, status};

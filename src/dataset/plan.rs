@@ -54,7 +54,11 @@ impl Query {
             RECORDINGS,
             Arc::new(MemTable::try_new(Arc::clone(&self.input_schema), vec![batches])?),
         )?;
-        let statement = Statement::Statement(Box::new(self.recipe.bind(&self.values, shards)?));
+        let statement = Statement::Statement(Box::new(self.recipe.bind(
+            &self.values,
+            shards,
+            &self.input_schema,
+        )?));
         let plan = context.state().statement_to_plan(statement).await?;
         Ok((context, self.without_null_columns(plan)?))
     }

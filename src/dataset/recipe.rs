@@ -5,11 +5,13 @@
 //! -- $model = 'base'   -- a parameter, its default, and its help
 //! -- partition by: language
 //! -- optional: words
+//! -- then: SELECT count(*) FROM output
 //! ```
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
+use arrow::datatypes::Schema;
 use datafusion::sql::sqlparser::ast::{
     self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Statement, visit_expressions_mut,
 };
@@ -28,8 +30,18 @@ macro_rules! built_in {
     };
 }
 
-const BUILT_IN: &[(&str, &str)] =
-    built_in!("transcribe", "transcribe_clips", "transcribe_shards", "vad", "chunks");
+const BUILT_IN: &[(&str, &str)] = built_in!(
+    "transcribe",
+    "transcribe_clips",
+    "transcribe_shards",
+    "vad",
+    "chunks",
+    "wav2vec2",
+    "evaluate",
+    "cloning",
+    "codec_tokens",
+    "token_accuracy"
+);
 /// The parameter that earrow fills in: the shards that a part reads.
 const INPUT: &str = "input";
 
@@ -39,6 +51,8 @@ pub type Values = BTreeMap<String, Value>;
 pub struct Parameter {
     pub name: String,
     pub default: Value,
+    /// If there are any, the only texts that it may be.
+    choices: Vec<String>,
     pub help: String,
 }
 
@@ -53,6 +67,8 @@ pub struct Recipe {
     pub partition_by: Vec<String>,
     /// Columns that are left out where the parameters make them NULL.
     pub optional: Vec<String>,
+    /// A query over the finished job's `output` and `status`, whose result is shown.
+    pub closing: Option<String>,
     query: Statement,
 }
 
@@ -98,9 +114,12 @@ impl Recipe {
                 bad(&format_args!("cannot read `{line}`; write `$name = default -- help`"))
             })
         };
+        let labelled = |label| header.iter().filter_map(move |line| line.strip_prefix(label));
         let columns = |label| {
-            let lists = header.iter().filter_map(|line| line.strip_prefix(label));
-            lists.flat_map(|names| names.split(',')).map(|name| name.trim().into()).collect()
+            labelled(label)
+                .flat_map(|names| names.split(','))
+                .map(|name| name.trim().into())
+                .collect()
         };
         Ok(Self {
             name: name.into(),
@@ -115,6 +134,7 @@ impl Recipe {
             parameters: header.iter().filter(is_declaration).map(declare).try_collect()?,
             partition_by: columns("partition by:"),
             optional: columns("optional:"),
+            closing: Some(labelled("then:").join("\n")).filter(|query| !query.is_empty()),
             query,
         })
     }
@@ -151,10 +171,10 @@ impl Recipe {
 
     /// The query with its parameters replaced by literals. That is done in the syntax tree, so a
     /// value is never read as SQL, and works in a table function's arguments.
-    pub fn bind(&self, values: &Values, shards: &[&str]) -> Result<Statement> {
+    pub fn bind(&self, values: &Values, shards: &[&str], input: &Schema) -> Result<Statement> {
         let mut query = self.query.clone();
         let unknown = visit_expressions_mut(&mut query, |expr| {
-            if let Some(column) = named_column(expr) {
+            if let Some(column) = named_column(expr, input) {
                 *expr = column;
             }
             let Expr::Value(ast::ValueWithSpan {
@@ -183,20 +203,27 @@ impl Recipe {
     }
 }
 
-/// What `column('name')` stands for: that column, or NULL if the name is empty.
-fn named_column(expr: &Expr) -> Option<Expr> {
+/// What `column('name', …)` stands for. If the first name is empty, the first of the others that
+/// `input` has is taken, or else the last. An empty name is NULL.
+fn named_column(expr: &Expr, input: &Schema) -> Option<Expr> {
     let Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) = expr
     else {
         return None;
     };
-    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(value)))] = &list.args[..] else {
-        return None;
+    let text = |argument: &FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(value))) => {
+            value.clone().into_string()
+        }
+        _ => None,
     };
-    let column =
-        value.clone().into_string().filter(|_| name.to_string().eq_ignore_ascii_case("column"))?;
-    Some(match column.is_empty() {
+    let names: Option<Vec<String>> = list.args.iter().map(text).collect();
+    let names = names.filter(|_| name.to_string().eq_ignore_ascii_case("column"))?;
+    let given = names.first().filter(|name| !name.is_empty());
+    let chosen =
+        given.or_else(|| names.iter().find_or_last(|name| input.index_of(name).is_ok()))?;
+    Some(match chosen.is_empty() {
         true => literal(&Value::Null),
-        false => Expr::Identifier(ast::Ident::with_quote('"', column)),
+        false => Expr::Identifier(ast::Ident::with_quote('"', chosen)),
     })
 }
 
@@ -222,15 +249,28 @@ impl Parameter {
                 token => words.push(token),
             }
         }
-        let default = match &words[..] {
-            [Token::SingleQuotedString(text)] => text.as_str().into(),
-            words => plain_value(&words.iter().join(""))?,
+        let text = |words: &[Token]| match words {
+            [Token::SingleQuotedString(text)] => Some(text.clone()),
+            _ => None,
         };
-        Some(Self { name: name.trim().into(), default, help })
+        let texts: Option<Vec<String>> =
+            words.split(|word| *word == Token::Pipe).map(text).collect();
+        let default = match &texts {
+            Some(texts) => texts[0].as_str().into(),
+            None => plain_value(&words.iter().join(""))?,
+        };
+        let choices = texts.filter(|texts| texts.len() > 1).unwrap_or_default();
+        Some(Self { name: name.trim().into(), default, choices, help })
     }
 
     /// `text` as a value of the default's type. A NULL default takes what `text` looks like.
     fn value(&self, text: &str) -> Result<Value> {
+        if !self.choices.is_empty() && !self.choices.iter().any(|choice| choice == text) {
+            let (name, choices) = (&self.name, self.choices.join(" or "));
+            return Err(Error::invalid(format!(
+                "the parameter {name} must be {choices}, not '{text}'"
+            )));
+        }
         match (&self.default, plain_value(text)) {
             (Value::String(_), _) | (Value::Null, None) => Ok(text.into()),
             (Value::Number(default), Some(Value::Number(number))) if default.is_f64() => {
@@ -275,7 +315,7 @@ mod tests {
     fn bound(given: &[(&str, &str)]) -> Result<String> {
         let recipe = Recipe::parse("r.sql", SQL, false)?;
         let given: Vec<_> = given.iter().map(|&(name, text)| (name.into(), text.into())).collect();
-        Ok(recipe.bind(&recipe.values(&given)?, &["x"])?.to_string())
+        Ok(recipe.bind(&recipe.values(&given)?, &["x"], &Schema::empty())?.to_string())
     }
 
     #[test]

@@ -32,10 +32,7 @@ const READ_DATASET: TableFunction = TableFunction {
 const READ_STATUS: TableFunction = TableFunction {
     usage: "read_status(folder)",
     arguments: 1,
-    open: |arguments, engine| {
-        let (log, _) = Log::open_job(arguments.text(0)?)?;
-        Committed::open(&log, Table::status(), log.parts.values().map(|part| &part.status), engine)
-    },
+    open: |arguments, engine| status(arguments.text(0)?, engine),
 };
 
 pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
@@ -53,6 +50,12 @@ pub fn dataset(folder: &str, engine: &Engine) -> Result<Arc<dyn TableProvider>> 
         log.parts.values().flat_map(|part| &part.data),
         engine,
     )
+}
+
+/// Its account of the recordings.
+pub fn status(folder: &str, engine: &Engine) -> Result<Arc<dyn TableProvider>> {
+    let (log, _) = Log::open_job(folder)?;
+    Committed::open(&log, Table::status(), log.parts.values().map(|part| &part.status), engine)
 }
 
 #[derive(Debug)]

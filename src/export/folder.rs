@@ -46,14 +46,14 @@ impl Staged {
 struct Record {
     digest: String,
     files: Vec<Staged>,
-    description: Option<String>,
+    descriptions: Vec<String>,
     clips: usize,
 }
 
 impl Record {
     fn paths(&self) -> impl Iterator<Item = &String> {
-        // The description goes first when an export is taken away, as it came last.
-        self.description.iter().chain(self.files.iter().map(|file| &file.path))
+        // The descriptions go first when an export is taken away, as they came last.
+        self.descriptions.iter().chain(self.files.iter().map(|file| &file.path))
     }
 }
 
@@ -138,7 +138,7 @@ impl Folder {
             .map(|file| (file.name, file.meta.size))
             .collect();
         Ok(record.files.iter().all(|file| sizes.get(&file.path) == Some(&file.bytes))
-            && record.description.iter().all(|name| sizes.contains_key(name))
+            && record.descriptions.iter().all(|name| sizes.contains_key(name))
             && self.count_clips()? >= record.clips)
     }
 
@@ -187,15 +187,15 @@ impl Folder {
         create(&note, &file).map(|_| file)
     }
 
-    /// Takes away any earlier export, and puts this one's `files` and then its `description` in place.
-    pub fn finish(&self, files: Vec<Staged>, description: Option<(&str, String)>) -> Result<()> {
+    /// Takes away any earlier export, and puts this one's `files` and then its `descriptions` in place.
+    pub fn finish(&self, files: Vec<Staged>, descriptions: Vec<(String, String)>) -> Result<()> {
         let listed = files.iter().map(|file| Staged { staged_as: String::new(), ..file.clone() });
         let listed = listed.sorted_by(|a, b| a.path.cmp(&b.path)).collect();
         let record = Record {
             digest: self.digest.clone(),
             files: listed,
             clips: self.count_clips()?,
-            description: description.as_ref().map(|(name, _)| name.to_string()),
+            descriptions: descriptions.iter().map(|(name, _)| name.clone()).collect(),
         };
         let ours: HashSet<&String> = self.earlier.iter().flat_map(Record::paths).collect();
         for path in record.paths().filter(|path| !ours.contains(path)) {
@@ -235,9 +235,9 @@ impl Folder {
                 )));
             }
         }
-        if let Some((name, text)) = description {
+        for (name, text) in descriptions {
             // If it is there it is this export's, and may have been added to by hand.
-            self.root.join(name)?.create(text.as_bytes())?;
+            self.root.join(&name)?.create(text.as_bytes())?;
         }
         create(&self.root.join(RECORD)?, &record)?;
         self.clean_up()

@@ -105,8 +105,8 @@ impl Layout for HuggingFace {
         Ok(Box::new(Shard { writer, schema: Arc::clone(&self.schema), audio: self.audio }))
     }
 
-    fn description(&self, splits: &[Split]) -> Option<(&'static str, String)> {
-        Some(("README.md", card::card(&self.features, splits, &self.provenance)))
+    fn descriptions(&self, splits: &[Split]) -> Vec<(String, String)> {
+        vec![("README.md".into(), card::card(&self.features, splits, &self.provenance))]
     }
 }
 

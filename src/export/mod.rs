@@ -15,6 +15,7 @@ mod provenance;
 mod rows;
 mod selection;
 mod shelf;
+mod tensors;
 mod webdataset;
 
 use std::fs::File;
@@ -41,6 +42,7 @@ pub enum Format {
     WebDataset { gzip: bool },
     Nemo,
     Lhotse,
+    Tensors { batch_size: usize },
 }
 
 #[derive(Debug)]
@@ -66,7 +68,7 @@ pub struct Split {
 
 /// One row, ready to be written.
 struct Sample {
-    /// Unique in the export, and safe as a file name or a WebDataset key.
+    /// Unique in the export, and safe where the format writes it, such as in a file's name.
     name: String,
     /// One row, of the columns other than the audio.
     fields: RecordBatch,
@@ -80,9 +82,9 @@ trait Layout {
 
     fn begin(&self, file: File) -> Result<Box<dyn Writer>>;
 
-    /// A file that describes the others. It is put in place after them.
-    fn description(&self, _splits: &[Split]) -> Option<(&'static str, String)> {
-        None
+    /// The paths and texts of files that describe the others. They are put in place last.
+    fn descriptions(&self, _splits: &[Split]) -> Vec<(String, String)> {
+        Vec::new()
     }
 }
 
@@ -107,8 +109,7 @@ impl Export {
         progress: impl Fn(u64, u64) + Send + 'static,
     ) -> Result<Vec<Split>> {
         let folder = Folder::open(&self.output)?;
-        let is_manifest = matches!(self.format, Format::Nemo | Format::Lhotse);
-        let selected = self.selection.plan(engine, settings, is_manifest).await?;
+        let selected = self.selection.plan(engine, settings, self.format).await?;
         let provenance = selected.provenance.clone();
         // Everything that the files depend on, beside the rows. Lhotse's have their own folder in them.
         let place = (self.format == Format::Lhotse).then(|| folder.clips().0.uri());
@@ -138,6 +139,7 @@ impl Export {
             tracing::info!("nothing new to do");
             return Ok(totals(&rows.splits, &files));
         }
+        let mut order = rows.order(self.shuffle.then_some(self.selection.seed));
         let layout: Box<dyn Layout> = match self.format {
             Format::HuggingFace => {
                 Box::new(hugging_face::HuggingFace::new(rows, self.encoding.rate, provenance)?)
@@ -145,11 +147,13 @@ impl Export {
             Format::WebDataset { gzip } => Box::new(webdataset::WebDataset { gzip }),
             Format::Nemo => Box::new(manifests::Nemo),
             Format::Lhotse => Box::new(manifests::Lhotse),
+            Format::Tensors { batch_size } => {
+                Box::new(tensors::Tensors::new(rows, &order, batch_size)?)
+            }
         };
 
         let mut files = folder.staged(&rows.splits)?;
         let mut to_skip = totals(&rows.splits, &files).iter().map(|split| split.rows).collect_vec();
-        let mut order = rows.order(self.shuffle.then_some(self.selection.seed));
         order.retain(|&row| {
             to_skip[rows.split(row)]
                 .checked_sub(1)
@@ -180,10 +184,11 @@ impl Export {
             }
             let (writer, file) = match &mut open[split] {
                 Some(current) => current,
-                none => none.insert((
-                    layout.begin(scratch_file()?)?,
-                    Staged::new(name, files.iter().filter(|file| file.split == *name).count()),
-                )),
+                none => {
+                    let last = files.iter().rfind(|file| file.split == *name);
+                    let file = Staged::new(name, last.map_or(0, |last| last.index + 1));
+                    none.insert((layout.begin(scratch_file()?)?, file))
+                }
             };
             file.rows += 1;
             file.seconds += sample.sound.as_ref().map_or(0.0, Sound::seconds);
@@ -199,7 +204,7 @@ impl Export {
         files
             .iter_mut()
             .for_each(|file| file.path = layout.path(&file.split, file.index, counts[&file.split]));
-        folder.finish(files, layout.description(&splits))?;
+        folder.finish(files, layout.descriptions(&splits))?;
         Ok(splits)
     }
 }

@@ -52,7 +52,7 @@ pub struct Row {
 impl Rows {
     /// Runs the query. `how` goes into the digest.
     pub async fn read(selected: Selected, roots: &Roots, how: &str) -> Result<Self> {
-        let Selected { rows, splits, audio, .. } = selected;
+        let Selected { rows, splits, audio, tidy, .. } = selected;
         let schema =
             Arc::new(Schema::new(rows.schema().fields()[3..].iter().map(storable).collect_vec()));
         let types = [DataType::Utf8, AudioRef::data_type()]
@@ -82,10 +82,10 @@ impl Rows {
             let keys = batch.column(1).as_string::<i32>().iter().zip(&sounds);
             let unique = keys
                 .map(|(key, sound)| {
+                    let key = key.map(String::from).or_else(|| sound.as_ref().map(AudioRef::name));
                     names.unique(
-                        &key.map(String::from)
-                            .or_else(|| sound.as_ref().map(AudioRef::name))
-                            .unwrap_or_default(),
+                        key.filter(|key| !key.is_empty())
+                            .map_or_else(|| safe_name(""), |key| tidy(&key)),
                     )
                 })
                 .collect_vec();
@@ -202,8 +202,7 @@ struct Names {
 }
 
 impl Names {
-    fn unique(&mut self, key: &str) -> String {
-        let plain = safe_name(key);
+    fn unique(&mut self, plain: String) -> String {
         let mut name = plain.clone();
         while !self.given.insert(XxHash3_128::oneshot(name.to_lowercase().as_bytes())) {
             name = format!(

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::{DataType, Fields};
 use datafusion::common::ScalarValue;
 use datafusion::execution::FunctionRegistry;
 use datafusion::functions::core::expr_fn::{coalesce, named_struct};
@@ -9,11 +10,14 @@ use datafusion::logical_expr::{Expr, cast, ident, lit};
 use datafusion::prelude::{DataFrame, SessionConfig};
 use itertools::Itertools;
 
+use super::Format;
+use super::paths::safe_name;
 use super::provenance::Provenance;
 use crate::dataset::{self, Log, SRC_KEY};
 use crate::error::{About, Error, Result};
 use crate::query::{self, Engine, Settings};
 use crate::sources::columns::{KEY, OTHER_FIELDS, SHARD};
+use crate::sources::layouts::TEXT;
 use crate::sources::record::{AUDIO, decode_text};
 use crate::sources::reference::AudioRef;
 use crate::sources::store::is_url;
@@ -35,6 +39,8 @@ pub struct Selected {
     /// The row's split, its key, its audio, and then the other columns.
     pub rows: DataFrame,
     pub splits: Vec<String>,
+    /// Makes a key fit for where the format writes it.
+    pub tidy: fn(&str) -> String,
     /// Unless it is left out: the audio column's name, and how many of the other columns come before it.
     pub audio: Option<(String, usize)>,
     /// How the rows were made, in Markdown, without local paths.
@@ -46,7 +52,7 @@ impl Selection {
         &self,
         engine: &Arc<Engine>,
         settings: Settings,
-        needs_audio: bool,
+        format: Format,
     ) -> Result<Selected> {
         // One partition makes the order of the rows, and so the files, the same every time.
         let config = SessionConfig::new().with_target_partitions(1).with_batch_size(256);
@@ -82,12 +88,16 @@ impl Selection {
             rows = if order.is_empty() { rows } else { rows.sort_by(order)? };
         }
 
+        let needs_audio = matches!(format, Format::Nemo | Format::Lhotse);
+        let is_tensors = matches!(format, Format::Tensors { .. });
+        let chosen =
+            if is_tensors { Some(self.tensor_columns(&fields)?) } else { self.columns.clone() };
         let references = fields
             .iter()
             .filter(|field| AudioRef::is_type(field.data_type()))
             .map(|field| field.name());
         let audio = references.sorted_by_key(|name| *name != AUDIO).find(|name| {
-            needs_audio || self.columns.as_ref().is_none_or(|columns| columns.contains(name))
+            needs_audio || chosen.as_ref().is_none_or(|columns| columns.contains(name))
         });
         if needs_audio && audio.is_none() {
             return Err(Error::invalid(
@@ -102,9 +112,7 @@ impl Selection {
         };
         let is_extra = |name: &String| name.ends_with(OTHER_FIELDS);
         let all = fields.iter().map(|field| field.name().clone()).collect_vec();
-        let (mut columns, references): (Vec<_>, Vec<_>) = self
-            .columns
-            .clone()
+        let (mut columns, references): (Vec<_>, Vec<_>) = chosen
             .unwrap_or_else(|| all.iter().filter(|name| !is_extra(name)).cloned().collect())
             .into_iter()
             .partition(|name| !all.contains(name) || is_exportable(name));
@@ -120,13 +128,13 @@ impl Selection {
                 "the column {name} is left out, because it holds more audio references; select encode_audio({name}) to keep its sound"
             );
         }
-        if audio.is_none() {
+        if audio.is_none() && !is_tensors {
             tracing::warn!("this export has no audio, because none of its columns is audio");
         }
         let audio_at = columns.iter().position(|name| Some(name) == audio).unwrap_or(0);
         columns.retain(|name| Some(name) != audio);
 
-        let text = |expr| cast(expr, arrow::datatypes::DataType::Utf8);
+        let text = |expr| cast(expr, DataType::Utf8);
         let null = || lit(ScalarValue::Utf8(None));
         let split = match self.split_by.as_deref().or([SRC_KEY, KEY].into_iter().find(has)) {
             _ if self.splits.is_empty() => lit("train"),
@@ -168,9 +176,43 @@ impl Selection {
                 leading.into_iter().chain(columns.iter().map(ident)).collect::<Vec<Expr>>(),
             )?,
             audio: audio.map(|name| (name.clone(), audio_at)),
+            tidy: if is_tensors { |key| key.replace(char::is_whitespace, "_") } else { safe_name },
             provenance: provenance.to_markdown(),
             splits,
         })
+    }
+
+    /// A list of numbers, and the text if there is any.
+    fn tensor_columns(&self, fields: &Fields) -> Result<Vec<String>> {
+        let find = |name: &str| fields.find(name).map(|(_, field)| field);
+        let usual = || {
+            ["samples", TEXT, "txt"]
+                .into_iter()
+                .filter_map(find)
+                .take(2)
+                .map(|field| field.name().clone())
+        };
+        let columns = self.columns.clone().unwrap_or_else(|| usual().collect());
+        let types =
+            columns.iter().map(|name| find(name).map(|field| field.data_type())).collect_vec();
+        match types[..] {
+            [
+                Some(
+                    DataType::List(item)
+                    | DataType::LargeList(item)
+                    | DataType::FixedSizeList(item, _),
+                ),
+                ref text @ ..,
+            ] if item.data_type().is_numeric()
+                && text.len() <= 1
+                && text.iter().all(|text| text.is_some_and(DataType::is_string)) =>
+            {
+                Ok(columns)
+            }
+            _ => Err(Error::invalid(
+                "tensors need a list of numbers called samples, as the recipe wav2vec2 gives, or --columns SAMPLES[,TEXT]",
+            )),
+        }
     }
 
     /// The query, unless the source is a folder.

@@ -10,43 +10,51 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::hub;
-use super::weights::Weights;
 use crate::error::{About, Error, Result};
 
-/// The files beside the weights that decide what a model gives.
-const SETTINGS: [&str; 6] = [
+/// Small files, of which every repository of a model has one.
+const ANCHORS: [&str; 3] = ["config.json", "tokenizer_config.json", "hyperparams.yaml"];
+/// What transformers calls its weights, in the order in which they are looked for.
+const WEIGHTS: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
+/// The other files that decide what a model gives.
+const SETTINGS: [&str; 10] = [
     "config.json",
     "generation_config.json",
+    "preprocessor_config.json",
+    "tokenizer_config.json",
     "tokenizer.json",
     "vocab.json",
     "merges.txt",
     "added_tokens.json",
+    "spm_char.model",
+    "embedding_model.ckpt",
 ];
 
 pub struct Checkpoint {
     name: String,
     revision: String,
-    folder: Option<PathBuf>,
+    /// A folder, or one `.onnx` file.
+    path: Option<PathBuf>,
 }
 
 impl Checkpoint {
-    /// `name` is the absolute path of a folder, or a repository, whose `revision` defaults to `main`.
+    /// `name` is an absolute path, or a repository, whose `revision` defaults to `main`.
     pub fn open(name: &str, revision: Option<&str>) -> Result<Self> {
-        let folder = Path::new(name).is_absolute().then(|| PathBuf::from(name));
+        let path = Path::new(name).is_absolute().then(|| PathBuf::from(name));
         let mut checkpoint =
-            Self { name: name.into(), revision: revision.unwrap_or("main").into(), folder };
-        let config = checkpoint.file("config.json")?;
-        checkpoint.revision = match checkpoint.folder {
+            Self { name: name.into(), revision: revision.unwrap_or("main").into(), path };
+        checkpoint.revision = match checkpoint.path {
             Some(_) => checkpoint.hash_files()?,
-            // The cache keeps a file under its commit, which holds the other files to the same one.
-            None => config
-                .parent()
-                .and_then(Path::file_name)
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into(),
+            None => checkpoint.commit()?,
         };
         Ok(checkpoint)
+    }
+
+    /// The cache keeps a file under its commit, which holds the other files to the same one.
+    fn commit(&self) -> Result<String> {
+        let anchor = ANCHORS.iter().find_map(|file| self.find(file).transpose());
+        let anchor = anchor.unwrap_or_else(|| Err(self.lacks(ANCHORS[0])))?;
+        Ok(anchor.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy().into())
     }
 
     pub fn name(&self) -> &str {
@@ -57,13 +65,30 @@ impl Checkpoint {
         &self.revision
     }
 
+    /// The file, if the model is a ready graph.
+    pub fn onnx(&self) -> Option<&Path> {
+        self.path.as_deref().filter(|path| path.is_file())
+    }
+
+    /// The `model_type` in `config.json`.
+    pub fn family(&self) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Config {
+            model_type: Option<String>,
+        }
+        Ok(self.json::<Config>("config.json")?.model_type.unwrap_or_else(|| "not given".into()))
+    }
+
     pub fn file(&self, file: &str) -> Result<PathBuf> {
-        self.find(file)?
-            .ok_or_else(|| Error::invalid(format!("the model {} has no {file}", self.name)))
+        self.find(file)?.ok_or_else(|| self.lacks(file))
+    }
+
+    fn lacks(&self, file: &str) -> Error {
+        Error::invalid(format!("the model {} has no {file}", self.name))
     }
 
     pub fn find(&self, file: &str) -> Result<Option<PathBuf>> {
-        match &self.folder {
+        match &self.path {
             Some(folder) => Ok(Some(folder.join(file)).filter(|path| path.is_file())),
             None => hub::fetch(&self.name, &self.revision, file),
         }
@@ -83,34 +108,40 @@ impl Checkpoint {
             .map_err(|error| Error::invalid(format!("{file} of {}: {error}", self.name)))
     }
 
-    pub fn weights(&self) -> Result<Weights> {
-        Weights::open(&self.weight_files()?).about(&self.name)
+    /// The weights that transformers saved, in one file or in shards.
+    pub fn weight_files(&self) -> Result<Vec<PathBuf>> {
+        self.find_weights()?.ok_or_else(|| self.lacks(&WEIGHTS.join(" or ")))
     }
 
-    fn weight_files(&self) -> Result<Vec<PathBuf>> {
+    fn find_weights(&self) -> Result<Option<Vec<PathBuf>>> {
         #[derive(Deserialize)]
         struct Index {
             weight_map: std::collections::BTreeMap<String, String>,
         }
-        if let Some(single) = self.find("model.safetensors")? {
-            return Ok(vec![single]);
-        }
-        match self.optional_json::<Index>("model.safetensors.index.json")? {
-            Some(index) => {
-                index.weight_map.values().unique().map(|shard| self.file(shard)).collect()
+        for name in WEIGHTS {
+            if let Some(single) = self.find(name)? {
+                return Ok(Some(vec![single]));
             }
-            None => Err(Error::invalid(format!(
-                "the model {} has no model.safetensors; transformers' save_pretrained writes one from other weights",
-                self.name
-            ))),
+            if let Some(index) = self.optional_json::<Index>(&format!("{name}.index.json"))? {
+                return index
+                    .weight_map
+                    .values()
+                    .unique()
+                    .map(|shard| self.file(shard).map(Some))
+                    .collect();
+            }
         }
+        Ok(None)
     }
 
     fn hash_files(&self) -> Result<String> {
-        let settings: Vec<_> = SETTINGS.iter().map(|file| self.find(file)).try_collect()?;
-        let mut hasher = twox_hash::XxHash3_64::new();
-        let mut buffer = vec![0; 1 << 20];
-        for path in settings.into_iter().flatten().chain(self.weight_files()?) {
+        let mut paths: Vec<_> =
+            SETTINGS.iter().filter_map(|file| self.find(file).transpose()).try_collect()?;
+        paths.extend(
+            self.find_weights()?.into_iter().flatten().chain(self.onnx().map(PathBuf::from)),
+        );
+        let (mut hasher, mut buffer) = (twox_hash::XxHash3_64::new(), vec![0; 1 << 20]);
+        for path in paths {
             let mut file = File::open(&path).about(path.display())?;
             while let len @ 1.. = file.read(&mut buffer).about(path.display())? {
                 hasher.write(&buffer[..len]);

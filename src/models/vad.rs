@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use super::graph::Type;
 use super::runtime::{Output, Place, Purpose, Runtime, Session, Tensor};
 use super::{home, wheel};
+use crate::audio::is_steady;
 use crate::error::{About, Error, Result};
 
 const VERSION: &str = "6.3";
@@ -54,6 +55,10 @@ impl Silero {
     /// Whether any of `samples` is speech, however quiet. It stops at the first that is.
     pub fn hears_speech(&self, samples: &[f32]) -> Result<bool> {
         const FRAMES: usize = 32;
+        // The model takes some tones for speech, but those are far steadier than any voice.
+        if is_steady(samples, Self::RATE) {
+            return Ok(false);
+        }
         let peak = samples.iter().fold(0.0_f32, |peak, sample| peak.max(sample.abs()));
         // The model misses speech that peaks under about −50 dB.
         let gain = (0.5 / peak).clamp(1.0, 1e4);

@@ -4,11 +4,13 @@ mod merge;
 mod random;
 mod speech;
 mod split;
+mod windows;
 
 pub use merge::{Chunk, MergeRules, merge};
 pub use random::Draws;
 pub use speech::{SpeechRules, find_speech};
 pub use split::split_at_quietest;
+pub use windows::fixed_windows;
 
 /// A stretch of audio, in seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,9 +1,16 @@
-//! Measures of text.
+//! Measuring, comparing and normalising text.
+
+mod distance;
+mod normalize;
+mod numbers;
 
 use std::io::Read;
 
 use flate2::Compression;
 use flate2::read::ZlibEncoder;
+
+pub use self::distance::{Errors, Unit};
+pub use self::normalize::{English, basic};
 
 /// UTF-8 length over zlib length. A transcript that loops scores far above ordinary speech.
 pub fn compression_ratio(text: &str) -> f64 {

@@ -42,10 +42,19 @@ def sql(query, env=None):
 
 
 def graphs_of(model, precision, env=None):
-    """The folder of a model's graphs, which are built if need be."""
+    """Where a model's graphs are, which are built if need be."""
     flags = ["--model", model, "--precision", precision, "--device", "cpu"]
     lines = earrow("setup", *flags, env=env).stdout.decode().splitlines()
     return Path(next(line for line in lines if line.startswith("graphs")).split(maxsplit=1)[1])
+
+
+@pytest.fixture(scope="session")
+def env(tmp_path_factory):
+    """A cache for the graphs of made-up models, which has the usual one's runtime."""
+    home = tmp_path_factory.mktemp("home")
+    for shared in ("runtime", "models"):
+        (home / shared).symlink_to(graphs_of("tiny", "f32").parents[1] / shared)
+    return {"EARROW_HOME": str(home)}
 
 
 def ffmpeg(*arguments):

@@ -66,15 +66,6 @@ def save(folder, family="multilingual", dtype=torch.float32, shard="1GB", **size
     return model.float().eval(), tokenizer
 
 
-@pytest.fixture(scope="module")
-def env(tmp_path_factory):
-    """A cache for these graphs alone, which has the usual one's runtime."""
-    home = tmp_path_factory.mktemp("home")
-    for shared in ("runtime", "models"):
-        (home / shared).symlink_to(graphs_of("tiny", "f32").parents[1] / shared)
-    return {"EARROW_HOME": str(home)}
-
-
 def logits_of(graphs, features, tokens):
     def run(name, inputs):
         session = onnxruntime.InferenceSession(graphs / name)
@@ -179,7 +170,10 @@ def test_a_fine_tune_may_lack_the_fast_tokenizer_the_generation_config_and_the_p
     ("damage", "message"),
     [
         (lambda f: (f / "config.json").unlink(), "has no config.json"),
-        (lambda f: (f / "model.safetensors").unlink(), "has no model.safetensors"),
+        (
+            lambda f: (f / "model.safetensors").unlink(),
+            "has no model.safetensors or pytorch_model.bin",
+        ),
         (
             lambda f: [(f / n).unlink() for n in ("tokenizer.json", "vocab.json")],
             "no tokenizer.json",

@@ -10,6 +10,7 @@ import onnx
 import pytest
 
 import fake_cuda
+import random_models
 from conftest import DATA, SAMPLE, earrow, graphs_of, sql
 
 CLIPS = DATA / "librispeech" / "test-clean" / "121"
@@ -87,6 +88,32 @@ def test_the_provider_accepts_every_way_of_decoding(transcribe, precision, capab
     flags = ["--timestamps", "words", "--beam-size", "3", "--prompt", "Once upon a time"]
     said, _ = transcribe(SAMPLE, "--precision", precision, *flags, capability=capability)
     assert f"({precision}) on cuda:0 (Fake)" in said and "3 ok, 0 empty, 0 failed" in said
+
+
+@pytest.mark.parametrize("model", ["wav2vec2", "xlsr", "x_vector", "encodec"])
+def test_the_provider_accepts_the_other_models(fake, env, tmp_path, model):
+    folder = "facebook/wav2vec2-base-960h" if model == "wav2vec2" else tmp_path
+    if model != "wav2vec2":
+        getattr(random_models, model)(folder)
+    function = {"x_vector": "speaker_embedding", "encodec": "codec_tokens"}.get(model, "transcribe")
+    query = f"SELECT {function}(audio, {{model: '{folder}'}}) IS NULL AS lost FROM read_audio('{SAMPLE}')"
+    done = earrow(
+        "sql",
+        "--format",
+        "csv",
+        "--device",
+        "cuda:0,1",
+        query,
+        env=fake | env | {"FAKE_CUDA_CARDS": "2"},
+    )
+    assert (
+        done.stdout.split() == [b"lost"] + [b"false"] * 3
+        and b"on cuda:0 (Fake), cuda:1" in done.stderr
+    )
+
+    graph = graphs_of(folder, "f16", env)
+    command = [sys.executable, "-c", LEFT_TO_THE_CPU, graph]
+    assert subprocess.check_output(command, env=os.environ | fake, text=True).split() == []
 
 
 def test_auto_takes_the_card_and_a_step_brings_back_a_few_numbers_per_row(transcribe):

@@ -10,6 +10,7 @@ mod conformance;
 mod decoding;
 mod derived;
 mod exports;
+mod features;
 mod fields;
 mod functions;
 mod inference;

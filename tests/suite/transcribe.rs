@@ -152,7 +152,7 @@ fn a_wrong_request_is_refused_before_the_folder_is_made() {
             "--model huge",
             "unknown model 'huge'; give a folder, a Hugging Face repository, or one of tiny,",
         ),
-        ("--model bert", "is not a Whisper checkpoint: its model_type is bert"),
+        ("--model bert", "is not a Whisper or wav2vec2 checkpoint: its model_type is bert"),
         (
             "--model tiny --language english",
             "unknown language 'english'; this model has auto af am",

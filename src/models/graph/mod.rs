@@ -1,6 +1,7 @@
 //! A small builder of ONNX graphs, on which a model reads like its paper.
 
 mod layers;
+mod matmul;
 mod proto;
 mod value;
 
@@ -13,10 +14,13 @@ use half::f16;
 use half::vec::HalfFloatVecExt;
 use prost::Message;
 
-pub use self::layers::{Layers, MatMul};
+pub use self::layers::{Conv, Layers};
+pub use self::matmul::MatMul;
 pub use self::value::Value;
 use crate::error::{About, Result};
 
+/// Part of a cached graph's name. Raise it with every change to what any graph holds.
+pub const VERSION: u32 = 3;
 const OPSET: i64 = 20;
 const IR_VERSION: i64 = 9;
 /// Larger constants go to a file of their own, which is mapped and has no 2 GB limit.
@@ -63,7 +67,9 @@ elements!(f32: F32, u8: U8, i8: I8, i64: I64);
 #[derive(Clone, Copy)]
 pub enum Dim {
     Fixed(usize),
+    /// Axes of one name are equally long.
     Named(&'static str),
+    Any,
 }
 
 #[derive(Clone, Copy)]
@@ -99,6 +105,7 @@ impl Graph {
     pub fn input(&self, element: Type, shape: &[Dim]) -> Value<'_> {
         let dim = shape.iter().map(|dim| match *dim {
             Dim::Fixed(len) => proto::Dimension { dim_value: Some(len as i64), dim_param: None },
+            Dim::Any => proto::Dimension::default(),
             Dim::Named(name) => proto::Dimension { dim_value: None, dim_param: Some(name.into()) },
         });
         let value = self.new_value();
@@ -149,6 +156,10 @@ impl Graph {
 
     pub fn scalar<T: Element>(&self, value: T) -> Value<'_> {
         self.constant(&[], &[value])
+    }
+
+    pub fn concat(&self, values: &[Value<'_>], axis: usize) -> Value<'_> {
+        self.op("Concat", values, &[("axis", Attribute::Int(axis))])
     }
 
     /// Stands in for an optional input.

@@ -41,6 +41,17 @@ impl<'g> Value<'g> {
         g.op("Slice", &[self, g.ints(&[start]), g.ints(&[end]), g.ints(&[axis])], &[])
     }
 
+    /// From `[batch, time, width]` to the windows of a convolution, each with its `kernel` rows side by side.
+    pub fn windows(self, kernel: usize, stride: usize) -> Self {
+        let g = self.graph;
+        let tap = |tap: i64| {
+            let end = Some(tap + 1 - kernel as i64).filter(|&end| end < 0).unwrap_or(i64::MAX);
+            let bounds = [tap, end, 1, stride as i64].map(|bound| g.ints(&[bound]));
+            g.op("Slice", &[&[self], &bounds[..]].concat(), &[])
+        };
+        g.concat(&(0..kernel as i64).map(tap).collect::<Vec<_>>(), 2)
+    }
+
     pub fn cast(self, element: Type) -> Self {
         self.graph.op("Cast", &[self], &[("to", Attribute::Int(element as usize))])
     }

@@ -117,6 +117,11 @@ impl Runtime {
 }
 
 impl Session {
+    pub fn input_ranks(&self) -> Vec<usize> {
+        let rank = |input: &Outlet| input.dtype().tensor_shape().map_or(0, |shape| shape.len());
+        self.session.inputs().iter().map(rank).collect()
+    }
+
     /// Room for `len` elements on this session's device, which goes back to the system when both
     /// the buffer and the session are dropped.
     pub fn buffer(&self, element: Type, len: usize) -> Result<Buffer> {

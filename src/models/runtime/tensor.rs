@@ -72,6 +72,17 @@ impl<'a> Tensor<'a> {
         Ok(self.value.try_extract_tensor()?.1)
     }
 
+    /// The same for f32, without NaN: work would go on after an overflow, and give what only looks like a result.
+    pub fn numbers(&self) -> Result<&[f32]> {
+        let values = self.values::<f32>()?;
+        match values.iter().any(|value| value.is_nan()) {
+            false => Ok(values),
+            true => Err(Error::data(
+                "the model gave NaN; if it overflows at this precision, use --precision f32",
+            )),
+        }
+    }
+
     pub(super) fn ptr(&self) -> *const sys::OrtValue {
         self.value.ptr()
     }

@@ -7,12 +7,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Whisper;
 use super::decoded::{Decoded, Verdict};
+use super::join::Heard;
 use super::options::{Options, Strategy};
 use super::queue::Turn;
-use super::transcript::{Heard, Transcript};
 use super::vocabulary::{Language, TICKS_PER_SECOND};
+use crate::audio::energies;
 use crate::error::Result;
-use crate::models::Silero;
+use crate::models::{Silero, Transcript};
 use crate::segments::split_at_quietest;
 
 const SECOND: usize = Whisper::RATE as usize;
@@ -25,7 +26,8 @@ const TOO_SHORT_TO_OVERFLOW: usize = 8 * SECOND;
 pub struct Clip {
     pub whisper: Arc<Whisper>,
     pub options: Options,
-    /// If it is there, a window in which it hears no speech has no text.
+    /// If it is there, a window in which it hears no speech has no text. Whisper has words for any
+    /// sound, and the larger models are sure of them.
     pub silero: Option<Arc<Silero>>,
     /// `None` to detect it in each window.
     pub language: Option<Language>,
@@ -74,10 +76,11 @@ impl Clip {
     ) -> Result<(Decoded, bool)> {
         let (clip, queue, whole) = (Arc::clone(self), self.whisper.queue()?, span.clone());
         // It is queued from the worker, where a batch that is filling up finds it at once.
-        let prepared = self.whisper.placement.workers.run(move || {
+        let prepared = self.whisper.model.placement.workers.run(move || {
             let samples = &clip.samples[whole];
             let window = clip.whisper.window(samples, language, &clip.options.style);
-            let is_voiced = clip.is_voiced(samples)?;
+            let is_voiced =
+                clip.silero.as_ref().map_or(Ok(true), |silero| silero.hears_speech(samples))?;
             Ok((queue.submit(window.clone(), turn), window, is_voiced))
         });
         let (first, mut window, is_voiced) = prepared.await?;
@@ -103,13 +106,6 @@ impl Clip {
             && span.len() > TOO_SHORT_TO_OVERFLOW
     }
 
-    /// Whisper has words for any sound, and the larger models are sure of them. Silero is not
-    /// misled by silence or noise, but is by some tones, which are far steadier than any voice.
-    fn is_voiced(&self, samples: &[f32]) -> Result<bool> {
-        let Some(silero) = &self.silero else { return Ok(true) };
-        Ok(!is_steady(samples) && silero.hears_speech(samples)?)
-    }
-
     /// Cuts `span` where it is quietest, into pieces of at most `longest`.
     fn cut(&self, span: Range<usize>, longest: usize) -> Vec<Range<usize>> {
         if span.len() <= longest {
@@ -119,16 +115,4 @@ impl Clip {
         let pieces = split_at_quietest(0..span.len(), longest, &level, TENTH);
         pieces.into_iter().map(|piece| span.start + piece.start..span.start + piece.end).collect()
     }
-}
-
-fn energies(samples: &[f32], frame: usize) -> Vec<f32> {
-    samples.chunks(frame).map(|frame| frame.iter().map(|x| x * x).sum()).collect()
-}
-
-/// Whether the sound keeps its level within 0.3 dB, apart from at its ends.
-fn is_steady(samples: &[f32]) -> bool {
-    let [_, inner @ .., _] = &energies(samples, TENTH)[..] else { return false };
-    let (low, high) =
-        inner.iter().fold((f32::MAX, 0.0_f32), |(low, high), &x| (low.min(x), high.max(x)));
-    inner.len() >= 3 && high <= low * 1.07
 }

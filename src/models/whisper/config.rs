@@ -41,18 +41,10 @@ impl Default for Sizes {
 impl Sizes {
     pub fn load(checkpoint: &Checkpoint) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Family {
-            model_type: Option<String>,
+        struct Activation {
             activation_function: Option<String>,
         }
-        let name = checkpoint.name();
-        let Family { model_type, activation_function } = checkpoint.json("config.json")?;
-        if model_type.as_deref() != Some("whisper") {
-            let family = model_type.as_deref().unwrap_or("not given");
-            return Err(Error::invalid(format!(
-                "{name} is not a Whisper checkpoint: its model_type is {family}"
-            )));
-        }
+        let Activation { activation_function } = checkpoint.json("config.json")?;
         let sizes: Self = checkpoint.json("config.json")?;
         let divides = |heads: usize| heads > 0 && sizes.d_model.is_multiple_of(heads);
         let problem = if activation_function.is_some_and(|function| function != "gelu") {
@@ -68,7 +60,7 @@ impl Sizes {
         } else {
             return Ok(sizes);
         };
-        Err(Error::invalid(format!("config.json of {name}: {problem}")))
+        Err(Error::invalid(format!("config.json of {}: {problem}", checkpoint.name())))
     }
 
     /// Mel frames in a window. The second convolution halves them.

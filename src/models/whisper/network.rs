@@ -13,7 +13,7 @@ use super::options::{Style, Timestamps};
 use super::rules::Rule;
 use super::search::Candidate;
 use super::vocabulary::Token;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::models::Lazy;
 use crate::models::graph::Type;
 use crate::models::runtime::{Output, Place, Purpose, Runtime, Session, Tensor};
@@ -193,7 +193,7 @@ impl Network {
         let tokens = vec![self.blueprint.vocabulary.start; windows];
         let step = self.begin(audio, &tokens, windows, 0..1, None)?;
         let outputs = self.opening.run([&step.logits], [Output::Host])?;
-        let logprobs = numbers(&outputs[0])?;
+        let logprobs = outputs[0].numbers()?;
         Ok(logprobs.chunks(logprobs.len() / windows).map(Vec::from).collect())
     }
 
@@ -212,7 +212,7 @@ impl Network {
             Tensor::lend(&[1], &count)?,
         ];
         let outputs = self.choice.run(chain!([&step.logits], &inputs), [Output::Host; 2])?;
-        let candidates = numbers(&outputs[0])?.iter().zip(outputs[1].values::<i64>()?);
+        let candidates = outputs[0].numbers()?.iter().zip(outputs[1].values::<i64>()?);
         Ok(candidates
             .map(|(&logprob, &token)| Candidate { token: token as Token, logprob })
             .collect())
@@ -241,9 +241,9 @@ impl Network {
         let load = || self.session(graphs::ALIGNMENT, Purpose::Compute(Type::F32));
         let session = self.alignment.get_or_load(load)?;
         let outputs = session.run(chain!([&step.logits], &inputs, layers), [Output::Host; 2])?;
-        let attention = numbers(&outputs[1])?.chunks(frames).skip(first).take(text.len() + 1);
+        let attention = outputs[1].numbers()?.chunks(frames).skip(first).take(text.len() + 1);
         Ok(Alignment {
-            probabilities: numbers(&outputs[0])?.into(),
+            probabilities: outputs[0].numbers()?.into(),
             attention: attention.map(Vec::from).collect(),
         })
     }
@@ -251,16 +251,4 @@ impl Network {
 
 fn integers(values: impl Iterator<Item = usize>) -> Vec<i64> {
     values.map(|value| value as i64).collect()
-}
-
-/// Decoding would go on after an overflow, and give text that only looks like a result.
-fn numbers<'a>(tensor: &'a Tensor<'_>) -> Result<&'a [f32]> {
-    let values = tensor.values::<f32>()?;
-    match values.iter().any(|value| value.is_nan()) {
-        false => Ok(values),
-        true => Err(Error::new(
-            crate::ErrorKind::Data,
-            "the model gave NaN; if it overflows at this precision, use --precision f32",
-        )),
-    }
 }

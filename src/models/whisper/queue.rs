@@ -165,7 +165,7 @@ mod tests {
 
     use super::*;
     use crate::models::whisper::{Strategy, Task, Timestamps};
-    use crate::models::{Device, Models, Precision};
+    use crate::models::{Device, Models, Precision, Recognizer};
     use crate::workers::Pool;
 
     /// The sample shard's longest recording.
@@ -185,7 +185,8 @@ mod tests {
     fn running_out_of_memory_shrinks_the_batch_and_loses_no_window() {
         let pool = Pool::new(1).unwrap();
         let models = Models::new(Device::Cpu, pool.workers().clone(), 1 << 30).unwrap();
-        let whisper = models.whisper("tiny", Some(Precision::F16), &[]).unwrap();
+        let recognizer = models.recognizer("tiny", Some(Precision::F16), &[]).unwrap();
+        let Recognizer::Whisper(whisper) = &*recognizer else { panic!("tiny is Whisper") };
         let queue = whisper.queue().unwrap();
         let station = &queue.stations[0];
         let samples = sample();

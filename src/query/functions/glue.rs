@@ -170,6 +170,13 @@ impl Udf {
     }
 }
 
+fn is_text(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Dictionary(_, values) => is_text(values),
+        other => other.is_string() || other.is_null(),
+    }
+}
+
 impl ScalarUDFImpl for Udf {
     fn name(&self) -> &str {
         self.function.name
@@ -204,6 +211,7 @@ impl ScalarUDFImpl for Udf {
                 DataType::Null => Ok(DataType::new_list(DataType::Null, true)),
                 _ => Err(self.misuse(&format!("argument {} is {given}, not a list", position + 1))),
             },
+            Some(Argument::Text) if is_text(given) => Ok(DataType::Utf8),
             Some(Argument::Any) => Ok(given.clone()),
             Some(_) => Err(self.misuse(&format!("argument {} cannot be {given}", position + 1))),
             None => Ok(given.clone()),

@@ -124,9 +124,9 @@ fn segments(list: &dyn Array) -> Result<Vec<Segment>> {
 }
 
 /// A recording's chunks, each with its speaker.
-type Chunks = Vec<(Option<String>, Chunk)>;
+pub type Chunks = Vec<(Option<String>, Chunk)>;
 
-fn column(rows: &[Option<Chunks>]) -> ArrayRef {
+pub fn column(rows: &[Option<Chunks>]) -> ArrayRef {
     let integers = |values: Vec<usize>| {
         Arc::new(Int64Array::from_iter_values(values.into_iter().map(|n| n as i64))) as ArrayRef
     };

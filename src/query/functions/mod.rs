@@ -3,15 +3,23 @@
 mod audio;
 mod audio_info;
 mod channel;
+mod codec_tokens;
 mod duration;
 mod encode_audio;
+mod error_rate;
+mod fixed_windows;
 mod glue;
+mod log_mel;
 mod merge_segments;
+mod normalize_text;
 mod pad_samples;
 mod padding;
 mod samples;
 mod slice;
+mod speaker_embedding;
 mod split_of;
+mod standardize;
+mod tokenize;
 mod transcribe;
 mod vad;
 mod values;
@@ -38,14 +46,23 @@ const ALL: &[&Function] = &[
     &audio::AUDIO,
     &audio_info::AUDIO_INFO,
     &channel::CHANNEL,
+    &codec_tokens::CODEC_TOKENS,
     &duration::DURATION,
     &encode_audio::ENCODE_AUDIO,
+    &error_rate::CER,
+    &error_rate::WER,
+    &fixed_windows::FIXED_WINDOWS,
+    &log_mel::LOG_MEL,
     &merge_segments::MERGE_SEGMENTS,
+    &normalize_text::NORMALIZE_TEXT,
     &pad_samples::PAD_SAMPLES,
     &padding::PADDING,
     &samples::SAMPLES,
     &slice::SLICE,
+    &speaker_embedding::SPEAKER_EMBEDDING,
     &split_of::SPLIT_OF,
+    &standardize::STANDARDIZE,
+    &tokenize::TOKENIZE,
     &transcribe::TRANSCRIBE,
     &vad::VAD,
 ];
@@ -54,6 +71,7 @@ pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
     for function in ALL {
         context.register_udf(ScalarUDF::new_from_impl(Udf::new(function, Arc::clone(engine))));
     }
+    error_rate::aggregates().into_iter().for_each(|aggregate| context.register_udaf(aggregate));
 }
 
 /// A SQL function, as much as is its own.
@@ -79,6 +97,7 @@ enum Argument {
     Float,
     Integer,
     List,
+    Text,
     Any,
 }
 
@@ -101,6 +120,14 @@ pub enum Cost {
     Samples,
     /// It runs a model, whose workers stay busy with this many rows under way.
     Model { window: usize },
+}
+
+impl Cost {
+    /// That of a model that takes one clip at a time. A long clip holds up the rows behind it, so
+    /// each worker has a few.
+    fn one_by_one(engine: &Engine) -> Self {
+        Self::Model { window: 4 * engine.workers().threads() }
+    }
 }
 
 /// A function of audio, with its options bound.

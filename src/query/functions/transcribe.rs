@@ -1,17 +1,15 @@
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, StringArray};
-use futures::FutureExt;
+use arrow::array::{ArrayRef, BooleanArray, Float64Array, StringArray};
 use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
 use itertools::Itertools;
 
 use super::values::{floats, lists, structure};
 use super::{Argument, AudioCall, Body, Cost, Function};
-use crate::error::{ErrorKind, Result};
-use crate::models::ModelId;
-use crate::models::whisper::{
-    self, Clip, Language, Strategy, Style, Task, Timed, Timestamps, Transcript, Whisper,
-};
+use crate::error::{About, Error, ErrorKind, Result};
+use crate::models::whisper::{self, Clip, Strategy, Style, Task, Timestamps, Whisper};
+use crate::models::{Ctc, Loadable, ModelId, Recognizer, Timed, Transcript};
 use crate::query::engine::Engine;
 use crate::query::options::Options;
 use crate::query::settings::{Event, Observer, Settings};
@@ -20,7 +18,7 @@ use crate::sources::reference::AudioRef;
 pub const TRANSCRIBE: Function = Function {
     name: "transcribe",
     syntax: "transcribe(audio [, options])",
-    description: "{text, language, language_prob, avg_logprob, no_speech_prob, compression_ratio, truncated, temperature, suspect, segments, words}, by Whisper.",
+    description: "{text, language, language_prob, avg_logprob, no_speech_prob, compression_ratio, truncated, temperature, suspect, segments, words}, by Whisper or a CTC model.",
     example: "SELECT transcribe(audio('talk.mp3'), {model: 'small', language: 'de'})['text']",
     arguments: &[Argument::Audio],
     constants: &[],
@@ -45,16 +43,28 @@ const TASKS: [(&str, Task); 2] = [("transcribe", Task::Transcribe), ("translate"
 const TIMESTAMPS: [(&str, Timestamps); 3] =
     [("none", Timestamps::None), ("segments", Timestamps::Segments), ("words", Timestamps::Words)];
 
+/// The language of a model that names none, unless one is given.
+const UNDETERMINED: &str = "und";
+
 struct Transcribe {
     engine: Arc<Engine>,
-    whisper: Arc<Whisper>,
-    options: whisper::Options,
+    model: Arc<dyn Loadable>,
+    decoder: Decoder,
+    timestamps: Timestamps,
     speech_check: bool,
     /// For a row that has none of its own, as is the next.
-    language: Option<Language>,
+    language: String,
     tstart: Option<f64>,
     observer: Option<Arc<dyn Observer>>,
 }
+
+enum Decoder {
+    Whisper(Arc<Whisper>, whisper::Options),
+    Ctc(Arc<Ctc>),
+}
+
+/// Transcribes the samples that it is given.
+type Listener = Box<dyn FnOnce(Vec<f32>) -> BoxFuture<'static, Result<Transcript>> + Send>;
 
 fn bind(
     options: &Options,
@@ -63,64 +73,95 @@ fn bind(
 ) -> Result<Box<dyn AudioCall>> {
     let precision =
         options.text("precision")?.filter(|&name| name != "auto").map(str::parse).transpose()?;
-    let model = options.text("model")?.unwrap_or(&settings.model);
-    let whisper =
-        engine.models.whisper(model, precision.or(settings.precision), &settings.pinned)?;
-    let style = Style {
-        strategy: Strategy::Beams(
-            options.count("beam_size", 1..=Strategy::MAX_BEAMS)?.unwrap_or(1),
-        ),
-        timestamps: options.choice("timestamps", &TIMESTAMPS)?.unwrap_or(Timestamps::None),
-        task: whisper.task(options.choice("task", &TASKS)?.unwrap_or(Task::Transcribe))?,
-        prompt: whisper.prompt(options.text("prompt")?.unwrap_or_default())?,
-        seed: options.seed()?,
-        batch_size: settings.batch_size,
+    let timestamps = options.choice("timestamps", &TIMESTAMPS)?.unwrap_or(Timestamps::None);
+    let beams = options.count("beam_size", 1..=Strategy::MAX_BEAMS)?.unwrap_or(1);
+    let task = options.choice("task", &TASKS)?.unwrap_or(Task::Transcribe);
+    let prompt = options.text("prompt")?.unwrap_or_default();
+    let (seed, fallback) = (options.seed()?, options.flag("fallback")?.unwrap_or(true));
+    let language = options.text("language")?.unwrap_or(&settings.language);
+
+    let name = options.text("model")?.unwrap_or(&settings.model);
+    let recognizer =
+        engine.models.recognizer(name, precision.or(settings.precision), &settings.pinned)?;
+    let decoder = match &*recognizer {
+        Recognizer::Whisper(whisper) => {
+            given(language).map(|tag| whisper.language(tag)).transpose()?;
+            let style = Style {
+                strategy: Strategy::Beams(beams),
+                timestamps,
+                task: whisper.task(task)?,
+                prompt: whisper.prompt(prompt)?,
+                seed,
+                batch_size: settings.batch_size,
+            };
+            Decoder::Whisper(Arc::clone(whisper), whisper::Options { style, fallback })
+        }
+        Recognizer::Ctc(ctc) if (beams, task, prompt) == (1, Task::Transcribe, "") => {
+            Decoder::Ctc(Arc::clone(ctc))
+        }
+        Recognizer::Ctc(_) => {
+            return Err(Error::invalid(format!(
+                "{name} is a CTC model, which has no beams, prompt or translation"
+            )));
+        }
     };
     Ok(Box::new(Transcribe {
         engine: Arc::clone(engine),
-        options: whisper::Options { style, fallback: options.flag("fallback")?.unwrap_or(true) },
+        model: recognizer.model(),
+        decoder,
+        timestamps,
         speech_check: options.flag("speech_check")?.unwrap_or(true),
-        language: language(&whisper, options.text("language")?.unwrap_or(&settings.language))?,
+        language: language.into(),
         tstart: options.seconds("tstart")?,
         observer: settings.observer.clone(),
-        whisper,
     }))
 }
 
-fn language(whisper: &Whisper, tag: &str) -> Result<Option<Language>> {
-    (!matches!(tag, "auto" | "")).then(|| whisper.language(tag)).transpose()
+fn given(language: &str) -> Option<&str> {
+    Some(language.trim()).filter(|tag| !matches!(*tag, "auto" | ""))
 }
 
 impl Transcribe {
-    /// The clip without its samples, and the time at which it starts.
-    fn clip(&self, audio: &AudioRef, row: &Options) -> Result<(Clip, f64)> {
-        let language = match row.text("language")?.map(|tag| language(&self.whisper, tag.trim())) {
-            None => self.language.clone(),
-            // It is the row that is wrong, not the query.
-            Some(language) => language
-                .map_err(|error| error.with_kind(ErrorKind::Data).about(&audio.source.place))?,
-        };
-        let clip = Clip {
-            whisper: Arc::clone(&self.whisper),
-            options: self.options.clone(),
-            silero: self.speech_check.then(|| self.engine.models.silero()).transpose()?,
-            language,
-            samples: Vec::new(),
-        };
-        Ok((clip, row.seconds("tstart")?.or(self.tstart).unwrap_or(audio.stretch.start)))
+    fn listener(&self, audio: &AudioRef, row: &Options) -> Result<Listener> {
+        let language = given(row.text("language")?.unwrap_or(&self.language));
+        let start = row.seconds("tstart")?.or(self.tstart).unwrap_or(audio.stretch.start);
+        let silero = self.speech_check.then(|| self.engine.models.silero()).transpose()?;
+        Ok(match &self.decoder {
+            Decoder::Whisper(whisper, options) => {
+                // The query's own language has been checked, so it is the row that is wrong.
+                let language = language.map(|tag| whisper.language(tag)).transpose();
+                let language = language.map_err(|error| error.with_kind(ErrorKind::Data))?;
+                let (whisper, options) = (Arc::clone(whisper), options.clone());
+                Box::new(move |samples| {
+                    Clip { whisper, options, silero, language, samples }.transcribe(start).boxed()
+                })
+            }
+            Decoder::Ctc(ctc) => {
+                let (ctc, language) = (Arc::clone(ctc), language.unwrap_or(UNDETERMINED).into());
+                Box::new(move |samples| {
+                    ctc.transcribe(samples, start, silero)
+                        .map_ok(|heard| Transcript { language, ..heard })
+                        .boxed()
+                })
+            }
+        })
     }
 }
 
 impl AudioCall for Transcribe {
     fn evaluate(&self, audio: AudioRef, row: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
-        let (clip, observer) = (self.clip(&audio, row), self.observer.clone());
+        let rate = match &self.decoder {
+            Decoder::Whisper(..) => Whisper::RATE,
+            Decoder::Ctc(ctc) => ctc.rate(),
+        };
+        let (listener, observer, timestamps) =
+            (self.listener(&audio, row), self.observer.clone(), self.timestamps);
         let (resolver, source) = (Arc::clone(&self.engine.resolver), audio.clone());
-        let samples = self.engine.workers().run(move || resolver.samples(&source, Whisper::RATE));
+        let samples = self.engine.workers().run(move || resolver.samples(&source, rate));
         async move {
-            let ((clip, start), samples) = (clip?, samples.await?);
-            let timestamps = clip.options.style.timestamps;
-            let seconds = samples.len() as f64 / f64::from(Whisper::RATE);
-            let transcript = Clip { samples, ..clip }.transcribe(start).await?;
+            let (listen, samples) = (listener.about(&audio.source.place)?, samples.await?);
+            let seconds = samples.len() as f64 / f64::from(rate);
+            let transcript = listen(samples).await.about(&audio.source.place)?;
             if let Some(observer) = observer {
                 observer.observe(&audio, Event::Heard { seconds });
             }
@@ -130,22 +171,29 @@ impl AudioCall for Transcribe {
     }
 
     fn cost(&self) -> Cost {
-        Cost::Model { window: self.whisper.clips_under_way(&self.options) }
+        match &self.decoder {
+            Decoder::Whisper(whisper, options) => {
+                Cost::Model { window: whisper.clips_under_way(options) }
+            }
+            Decoder::Ctc(_) => Cost::one_by_one(&self.engine),
+        }
     }
 
     fn model(&self) -> Option<&ModelId> {
-        Some(self.whisper.id())
+        Some(self.model.id())
     }
 
     fn load(&self) -> Result<()> {
         self.speech_check.then(|| self.engine.models.silero()).transpose()?;
-        self.whisper.load()
+        self.model.load()
     }
 }
 
 /// The lists that `timestamps` does not ask for are NULL.
 fn column(rows: &[Transcript], timestamps: Timestamps) -> ArrayRef {
-    let number = |field: fn(&Transcript) -> f64| floats(rows.iter().map(field));
+    let number = |field: fn(&Transcript) -> Option<f64>| -> ArrayRef {
+        Arc::new(rows.iter().map(field).collect::<Float64Array>())
+    };
     let flag = |field: fn(&Transcript) -> bool| -> ArrayRef {
         Arc::new(BooleanArray::from(rows.iter().map(field).collect_vec()))
     };
@@ -169,9 +217,9 @@ fn column(rows: &[Transcript], timestamps: Timestamps) -> ArrayRef {
         ("language_prob", number(|row| row.language_prob)),
         ("avg_logprob", number(|row| row.avg_logprob)),
         ("no_speech_prob", number(|row| row.no_speech_prob)),
-        ("compression_ratio", number(|row| row.compression_ratio)),
+        ("compression_ratio", number(|row| Some(row.compression_ratio))),
         ("truncated", flag(|row| row.truncated)),
-        ("temperature", number(|row| row.temperature)),
+        ("temperature", number(|row| Some(row.temperature))),
         ("suspect", flag(|row| row.suspect)),
         (
             "segments",

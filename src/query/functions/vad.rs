@@ -77,7 +77,7 @@ impl AudioCall for Vad {
     }
 
     fn cost(&self) -> Cost {
-        Cost::Model { window: 4 * self.engine.workers().threads() }
+        Cost::one_by_one(&self.engine)
     }
 
     fn load(&self) -> Result<()> {

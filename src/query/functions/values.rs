@@ -132,6 +132,12 @@ pub fn lists(items: ArrayRef, lengths: &[Option<usize>]) -> ArrayRef {
     ))
 }
 
+/// One row: `values` as a list of lists that are each `width` long.
+pub fn matrix(values: ArrayRef, width: usize) -> ArrayRef {
+    let rows = values.len() / width;
+    lists(lists(values, &vec![Some(width); rows]), &[Some(rows)])
+}
+
 pub fn floats(values: impl IntoIterator<Item = f64>) -> ArrayRef {
     Arc::new(arrow::array::Float64Array::from_iter_values(values))
 }

@@ -62,7 +62,7 @@ impl Blueprint {
         let ahead = times.reduce("ReduceLogSumExp", 1) - text.reduce("ReduceMax", 1);
         let text = text + never_if(ahead.with("Greater", lead));
 
-        let logprobs = g.op("Concat", &[text, times], &[("axis", Int(1))]).apply("LogSoftmax");
+        let logprobs = g.concat(&[text, times], 1).apply("LogSoftmax");
         let [logprobs, tokens] = g.ops("TopK", &[logprobs, count], &[]);
         g.output(Type::F32, logprobs);
         g.output(Type::I64, tokens);

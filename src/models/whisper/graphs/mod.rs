@@ -18,8 +18,6 @@ use crate::models::graph::Dim::{Fixed, Named};
 use crate::models::graph::{Graph, Layers, MatMul, Type, Value};
 use crate::models::weights::Weights;
 
-/// Part of a cached graph's name. Raise it with every change to what this folder or the builder writes.
-pub const VERSION: u32 = 2;
 pub const ENCODER: &str = "encoder.onnx";
 pub const DECODER: &str = "decoder.onnx";
 pub const OPENING: &str = "opening.onnx";

@@ -3,11 +3,11 @@
 use itertools::Itertools;
 
 use super::Blueprint;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::models::Precision;
 use crate::models::graph::Attribute::Int;
 use crate::models::graph::Dim::{Fixed, Named};
-use crate::models::graph::{Layers, Type, Value};
+use crate::models::graph::{Conv, Layers, Type, Value};
 
 const ATTENTION: &str = "com.microsoft.MultiHeadAttention";
 
@@ -19,13 +19,18 @@ impl Blueprint {
         let features =
             g.input(Type::F32, &[windows, Fixed(sizes.num_mel_bins), Fixed(sizes.frames())]);
 
-        let mut x = features.cast(self.float());
-        x = encoder.at("conv1").expect(&[sizes.d_model, sizes.num_mel_bins, 3])?.conv1d(x, 1, 1)?;
-        x = encoder.at("conv2").conv1d(x.gelu(), 2, 1)?.gelu().transpose(&[0, 2, 1]);
+        let (mut x, conv) =
+            (features.cast(self.float()), Conv { padding: [1, 1], ..Conv::default() });
+        x = encoder.at("conv1").expect(&[sizes.d_model, sizes.num_mel_bins, 3])?.conv1d(x, conv)?;
+        x = encoder
+            .at("conv2")
+            .conv1d(x.gelu(), Conv { stride: 2, ..conv })?
+            .gelu()
+            .transpose(&[0, 2, 1]);
         x = x + encoder.at("embed_positions").table([sizes.max_source_positions, sizes.d_model])?;
-        for layer in layers(&encoder, sizes.encoder_layers)? {
+        for layer in encoder.stack("layers", sizes.encoder_layers, "fc1")? {
             let attention = layer.at("self_attn");
-            let qkv = project(&attention, layer.at("self_attn_layer_norm").layer_norm(x)?)?;
+            let qkv = attention.project(layer.at("self_attn_layer_norm").layer_norm(x)?)?;
             let attended =
                 g.op(ATTENTION, &qkv, &[("num_heads", Int(sizes.encoder_attention_heads))]);
             x = x + attention.at("out_proj").linear(attended)?;
@@ -34,7 +39,7 @@ impl Blueprint {
         x = encoder.at("layer_norm").layer_norm(x)?;
 
         let key_order = if self.is_fused() { [0, 2, 1, 3] } else { [0, 2, 3, 1] };
-        for layer in layers(&model(root).at("decoder"), sizes.decoder_layers)? {
+        for layer in model(root).stack("decoder.layers", sizes.decoder_layers, "fc1")? {
             for (name, order) in [("k_proj", key_order), ("v_proj", [0, 2, 1, 3])] {
                 let projected = layer.at("encoder_attn").at(name).linear(x)?;
                 g.output(self.float(), self.split_heads(projected).transpose(&order));
@@ -66,14 +71,15 @@ impl Blueprint {
             + places.gather(0, positions);
         // A window's rows attend to its audio together, so that beams share one copy and one reading of it.
         let windows = g.op("Shape", &[audio[0]], &[("end", Int(1))]);
-        let by_window =
-            g.op("Concat", &[windows, g.ints(&[-1, sizes.d_model as i64])], &[("axis", Int(0))]);
+        let by_window = g.concat(&[windows, g.ints(&[-1, sizes.d_model as i64])], 0);
         let by_row = x.apply("Shape");
 
         let mut queries = Vec::new();
-        for (layer, audio) in layers(&decoder, sizes.decoder_layers)?.iter().zip(audio.chunks(2)) {
+        for (layer, audio) in
+            decoder.stack("layers", sizes.decoder_layers, "fc1")?.iter().zip(audio.chunks(2))
+        {
             let attention = layer.at("self_attn");
-            let [q, k, v] = project(&attention, layer.at("self_attn_layer_norm").layer_norm(x)?)?;
+            let [q, k, v] = attention.project(layer.at("self_attn_layer_norm").layer_norm(x)?)?;
             let [attended, keys, values] = g.ops(
                 ATTENTION,
                 &[q, k, v, g.absent(), g.absent(), g.absent(), past(), past()],
@@ -121,22 +127,6 @@ impl Blueprint {
 /// A checkpoint that was saved without its head has no prefix.
 fn model<'g>(root: &Layers<'g>) -> Layers<'g> {
     if root.at("encoder.conv1").has_weight() { root.clone() } else { root.at("model") }
-}
-
-/// Layers beyond those that the configuration counts would be left out without a word.
-fn layers<'g>(stack: &Layers<'g>, count: usize) -> Result<Vec<Layers<'g>>> {
-    let layer = |n: usize| stack.at("layers").at(n);
-    match layer(count).at("fc1").has_weight() {
-        false => Ok((0..count).map(layer).collect()),
-        true => Err(Error::invalid(format!(
-            "the weights have more than the {count} layers that config.json gives"
-        ))),
-    }
-}
-
-fn project<'g>(attention: &Layers<'g>, x: Value<'g>) -> Result<[Value<'g>; 3]> {
-    let [q, k, v] = ["q_proj", "k_proj", "v_proj"].map(|name| attention.at(name).linear(x));
-    Ok([q?, k?, v?])
 }
 
 fn feed_forward<'g>(layer: &Layers<'g>, x: Value<'g>) -> Result<Value<'g>> {

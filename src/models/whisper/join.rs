@@ -1,13 +1,12 @@
 //! From the decoded windows of a clip to its transcript.
 
-use std::ops::Range;
-
 use itertools::Itertools;
 
 use super::decoded::{Decoded, Verdict};
 use super::options::Task;
 use super::vocabulary::TICKS_PER_SECOND;
 use crate::error::{Error, Result};
+use crate::models::{Timed, Transcript};
 
 /// A window of a clip.
 pub struct Heard {
@@ -15,29 +14,6 @@ pub struct Heard {
     pub is_speech: bool,
     /// Where in the clip it starts, in seconds.
     pub offset: f64,
-}
-
-pub struct Timed {
-    pub seconds: Range<f64>,
-    pub text: String,
-}
-
-pub struct Transcript {
-    pub text: String,
-    pub language: String,
-    pub language_prob: f64,
-    pub avg_logprob: f64,
-    pub no_speech_prob: f64,
-    pub compression_ratio: f64,
-    /// Whether decoding hit the limit on tokens before the end of the text.
-    pub truncated: bool,
-    /// The highest at which any of the text was sampled, or 0.
-    pub temperature: f64,
-    /// Whether any of the text is still repetitive, unsure or truncated.
-    pub suspect: bool,
-    pub segments: Vec<Timed>,
-    /// Each with its probability.
-    pub words: Vec<(Timed, f64)>,
 }
 
 impl Transcript {
@@ -59,14 +35,8 @@ impl Transcript {
 
         let (mut segments, mut words) = (Vec::new(), Vec::new());
         for Heard { decoded, offset, .. } in &speech {
-            // Rounded to nanoseconds, a sum prints as the decimal that it is.
-            let time = |ticks: usize| {
-                ((start + offset + ticks as f64 / TICKS_PER_SECOND as f64) * 1e9).round() / 1e9
-            };
-            let timed = |from, to, text: &str| Timed {
-                seconds: time(from)..time(to),
-                text: text.trim().into(),
-            };
+            let time = |ticks: usize| start + offset + ticks as f64 / TICKS_PER_SECOND as f64;
+            let timed = |from, to, text: &str| Timed::new(time(from), time(to), text);
             for segment in decoded.segments.iter().filter(|segment| !segment.text.trim().is_empty())
             {
                 segments.push(timed(segment.start, segment.end, &segment.text));
@@ -85,12 +55,14 @@ impl Transcript {
                 .filter(|text| !text.is_empty())
                 .join(space),
             language: main.language.code.clone(),
-            language_prob: main.language_prob,
-            avg_logprob: measured.iter().map(|decoded| decoded.logprob).sum::<f64>() / steps as f64,
+            language_prob: Some(main.language_prob),
+            avg_logprob: Some(
+                measured.iter().map(|decoded| decoded.logprob).sum::<f64>() / steps as f64,
+            ),
             no_speech_prob: measured
                 .iter()
                 .map(|decoded| decoded.opening.no_speech_prob)
-                .fold(1.0, f64::min),
+                .reduce(f64::min),
             compression_ratio: highest(|decoded| decoded.compression_ratio),
             truncated: spoken.iter().any(|decoded| decoded.truncated),
             temperature: highest(|decoded| decoded.temperature),

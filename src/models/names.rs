@@ -22,7 +22,7 @@ const SHORT_NAMES: [&str; 14] = [
     "turbo",
 ];
 
-/// The repository or absolute folder that `name` means, and the revision after its `@`.
+/// The repository or absolute path that `name` means, and the revision after its `@`.
 pub fn full_name(name: &str) -> Result<(String, Option<String>)> {
     let (base, revision) =
         name.split_once('@').map_or((name, None), |(base, revision)| (base, Some(revision.into())));
@@ -39,7 +39,7 @@ pub fn full_name(name: &str) -> Result<(String, Option<String>)> {
             size => size,
         };
         Ok((format!("openai/whisper-{size}"), revision))
-    } else if Path::new(name).is_dir() {
+    } else if Path::new(name).is_dir() || name.ends_with(".onnx") {
         Ok((Path::new(name).canonicalize().about(name)?.to_string_lossy().into(), None))
     } else if base
         .split_once('/')

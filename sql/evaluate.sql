@@ -1,0 +1,28 @@
+-- Score a model on clips that have transcripts.
+--
+-- $model = 'base'          -- a Whisper size, or the repository or folder of a Whisper or wav2vec2 model
+-- $language = 'auto'       -- a code such as 'en', or 'auto' to detect it in each clip
+-- $normalizer = 'english'  -- or 'basic', for other languages
+-- $beam_size = 1           -- 1 is greedy
+-- $max_seconds = NULL      -- longer clips are left out
+-- $text_column = ''        -- the column of transcripts, if it is not text, txt or sentence
+-- then: SELECT count(*) AS clips, round(sum(seconds) / 3600, 3) AS hours,
+-- then:        round(100 * corpus_wer(reference, hypothesis), 2) AS wer_percent,
+-- then:        round(100 * corpus_cer(reference, hypothesis), 2) AS cer_percent
+-- then: FROM output
+
+WITH clips AS (
+  SELECT shard, key, audio, duration(audio) AS seconds,
+         column($text_column, 'text', 'txt', 'sentence', 'text') AS said
+  FROM recordings
+), heard AS (
+  SELECT *, transcribe(audio, {model: $model, language: $language, beam_size: $beam_size}) AS t
+  FROM clips
+  WHERE said IS NOT NULL AND seconds > 0 AND seconds <= coalesce($max_seconds, seconds)
+), compared AS (
+  SELECT *, normalize_text(said, $normalizer) AS reference, normalize_text(t.text, $normalizer) AS hypothesis
+  FROM heard
+)
+SELECT key, key AS src_key, shard, audio, seconds, said AS given_text, t.text AS text,
+       reference, hypothesis, wer(reference, hypothesis) AS wer, cer(reference, hypothesis) AS cer
+FROM compared

@@ -1,0 +1,22 @@
+//! Measuring and setting how loud samples are.
+
+/// The sum of squares of each `frame` samples.
+pub fn energies(samples: &[f32], frame: usize) -> Vec<f32> {
+    samples.chunks(frame).map(|frame| frame.iter().map(|x| x * x).sum()).collect()
+}
+
+/// Whether the sound keeps its level within 0.3 dB from one tenth of a second to the others, apart from at its ends.
+pub fn is_steady(samples: &[f32], rate: u32) -> bool {
+    let [_, inner @ .., _] = &energies(samples, rate as usize / 10)[..] else { return false };
+    let (low, high) =
+        inner.iter().fold((f32::MAX, 0.0_f32), |(low, high), &x| (low.min(x), high.max(x)));
+    inner.len() >= 3 && high <= low * 1.07
+}
+
+/// Subtracts the mean, and divides by the root of the population variance plus `epsilon`.
+pub fn standardize(samples: &mut [f32], epsilon: f64) {
+    let (wide, len) = (|| samples.iter().map(|&x| f64::from(x)), samples.len() as f64);
+    let mean = wide().sum::<f64>() / len;
+    let deviation = (wide().map(|x| (x - mean).powi(2)).sum::<f64>() / len + epsilon).sqrt();
+    samples.iter_mut().for_each(|x| *x = ((f64::from(*x) - mean) / deviation) as f32);
+}

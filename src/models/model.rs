@@ -1,0 +1,164 @@
+//! What every family of model starts from: its files, its place, and the way to a loaded graph.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use itertools::Itertools;
+use parking_lot::Mutex;
+
+use super::checkpoint::Checkpoint;
+use super::device::Lane;
+use super::graph::{self, Graph, Type};
+use super::runtime::{Build, Output, Purpose, Runtime, Session, Tensor};
+use super::weights::Weights;
+use super::{ModelId, Precision, home};
+use crate::error::{About, Error, ErrorKind, Result};
+use crate::workers::Workers;
+
+/// The file of a model that is one graph.
+const GRAPH: &str = "model.onnx";
+
+/// Where and how a model runs.
+pub struct Placement {
+    pub build: Build,
+    pub precision: Precision,
+    pub lanes: Vec<Lane>,
+    /// The threads that prepare its input.
+    pub workers: Workers,
+    /// What a batch on one of those may hold.
+    pub batch_memory: usize,
+}
+
+impl fmt::Display for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.lanes.iter().format(", ").fmt(f)
+    }
+}
+
+pub struct Model {
+    pub id: ModelId,
+    pub checkpoint: Checkpoint,
+    pub placement: Placement,
+}
+
+/// What all models can do, whatever they are for.
+pub trait Loadable: Send + Sync {
+    fn id(&self) -> &ModelId;
+
+    /// Fetches the weights and builds the graphs, unless that has been done. Gives where those are.
+    fn build(&self) -> Result<PathBuf>;
+
+    /// Builds the graphs and loads them on each device, unless that has been done.
+    fn load(&self) -> Result<()>;
+}
+
+impl Model {
+    /// Refuses a checkpoint whose `model_type` is not `family`, which goes by this `name`.
+    pub fn expect_family(&self, family: &str, name: &str) -> Result<()> {
+        match self.checkpoint.family()? {
+            found if found == family => Ok(()),
+            found => Err(Error::invalid(format!(
+                "{} is not {name} checkpoint: its model_type is {found}",
+                self.id.name
+            ))),
+        }
+    }
+
+    /// The cached folder that `build` fills from the `weights`. `variant` tells it from the model's others.
+    pub fn graphs(
+        &self,
+        variant: &str,
+        weights: impl FnOnce(&Checkpoint) -> Result<Vec<PathBuf>>,
+        build: impl FnOnce(&Path, &Weights) -> Result<()>,
+    ) -> Result<PathBuf> {
+        let (ModelId { name, revision, .. }, precision) = (&self.id, self.placement.precision);
+        let label = name.rsplit(['/', '\\']).next().unwrap_or(name);
+        home::entry(
+            &format!("graphs/{label}-{revision}-{precision}{variant}-v{}", graph::VERSION),
+            |folder| {
+                let weights = Weights::open(&weights(&self.checkpoint)?).about(name)?;
+                tracing::info!("building {precision} graphs of {name} (first use only)");
+                build(folder, &weights).about(name)
+            },
+        )
+    }
+
+    /// The same for one graph. Gives its file.
+    pub fn graph(
+        &self,
+        variant: &str,
+        weights: impl FnOnce(&Checkpoint) -> Result<Vec<PathBuf>>,
+        describe: impl FnOnce(&Graph, &Weights) -> Result<()>,
+    ) -> Result<PathBuf> {
+        let folder = self.graphs(variant, weights, |folder, weights| {
+            let graph = Graph::new(&folder.join(GRAPH));
+            describe(&graph, weights).and_then(|()| graph.save())
+        });
+        Ok(folder?.join(GRAPH))
+    }
+
+    /// What `load` makes on each lane.
+    pub fn on_each_lane<T>(&self, load: impl Fn(&Lane) -> Result<T>) -> Result<Vec<T>> {
+        let load = |lane| {
+            load(lane).map_err(|error| match error.kind() {
+                ErrorKind::OutOfMemory => Error::new(
+                    error.kind(),
+                    format_args!(
+                        "{} does not fit in the free memory of {lane}; take a smaller model",
+                        self.id
+                    ),
+                ),
+                _ => error.about(lane),
+            })
+        };
+        let loaded = self.placement.lanes.iter().map(load).try_collect()?;
+        tracing::info!("using {} on {}", self.id, self.placement);
+        Ok(loaded)
+    }
+
+    pub fn runner(&self, graph: &Path) -> Result<Runner> {
+        let runtime = Runtime::get(self.placement.build)?;
+        let float = if self.placement.precision == Precision::F16 { Type::F16 } else { Type::F32 };
+        let sessions = self.on_each_lane(|lane| {
+            let session = runtime.session(graph, lane.place(), Purpose::Compute(float))?;
+            Ok((session, lane.card.as_ref().map(|_| Mutex::new(()))))
+        });
+        Ok(Runner { sessions: sessions?, turn: AtomicUsize::new(0) })
+    }
+}
+
+/// A graph that takes one clip at a time, because padding a batch would change its results.
+/// The workers call it themselves: all at once on the CPU, and in turn on each card.
+pub struct Runner {
+    sessions: Vec<(Session, Option<Mutex<()>>)>,
+    turn: AtomicUsize,
+}
+
+impl Runner {
+    pub fn run(&self, inputs: &[Tensor<'_>]) -> Result<Vec<Tensor<'static>>> {
+        let turn = self.turn.fetch_add(1, Ordering::Relaxed);
+        let (session, card) = &self.sessions[turn % self.sessions.len()];
+        let _card = card.as_ref().map(Mutex::lock);
+        session.run(inputs, std::iter::repeat(Output::Host))
+    }
+
+    /// The number of axes of each input.
+    pub fn input_ranks(&self) -> Vec<usize> {
+        self.sessions[0].0.input_ranks()
+    }
+}
+
+/// Refuses a clip of fewer samples than a model's `least`, at its `rate`.
+pub fn check_length(samples: usize, least: usize, rate: u32) -> Result<()> {
+    let milliseconds = |samples: usize| samples as f64 * 1000.0 / f64::from(rate);
+    match samples {
+        0 => Err(Error::data("the clip is empty")),
+        _ if samples >= least => Ok(()),
+        _ => Err(Error::data(format!(
+            "the clip is too short: it has {} ms, and the model needs {}",
+            milliseconds(samples),
+            milliseconds(least)
+        ))),
+    }
+}

@@ -1,0 +1,109 @@
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int32Array};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::values::matrix;
+use super::{Argument, AudioCall, Body, Cost, Function};
+use crate::error::{About, Error, Result};
+use crate::models::{Chunking, Codec, Loadable, ModelId};
+use crate::query::engine::Engine;
+use crate::query::options::Options;
+use crate::query::settings::Settings;
+use crate::sources::reference::AudioRef;
+
+pub const CODEC_TOKENS: Function = Function {
+    name: "codec_tokens",
+    syntax: "codec_tokens(audio [, options])",
+    description: "EnCodec's tokens, as a list for each codebook.",
+    example: "SELECT codec_tokens(audio, {codebooks: 8}) FROM read_dataset('out')",
+    arguments: &[Argument::Audio],
+    constants: &[],
+    options: &["model", "codebooks", "stream", "chunk", "stride", "keep"],
+    returns: || row(&[], 1).data_type().clone(),
+    body: Body::Audio(bind),
+};
+
+struct CodecTokens {
+    engine: Arc<Engine>,
+    codec: Arc<Codec>,
+    is_streamed: bool,
+    chunking: Option<Chunking>,
+}
+
+fn bind(
+    options: &Options,
+    engine: &Arc<Engine>,
+    settings: &Settings,
+) -> Result<Box<dyn AudioCall>> {
+    let codebooks = options.count("codebooks", 1..=32)?.unwrap_or(Codec::CODEBOOKS);
+    let model = options.text("model")?.unwrap_or("facebook/encodec_24khz");
+    let codec = engine.models.codec(model, codebooks, &settings.pinned)?;
+    Ok(Box::new(CodecTokens {
+        engine: Arc::clone(engine),
+        is_streamed: options.flag("stream")?.unwrap_or(true),
+        chunking: chunking(options, codec.hop())?,
+        codec,
+    }))
+}
+
+fn chunking(options: &Options, hop: usize) -> Result<Option<Chunking>> {
+    let refuse = |why: String| Err(Error::invalid(format!("codec_tokens: {why}")));
+    let samples = |name| options.count(name, hop..=i32::MAX as usize);
+    let keep_last = options.choice("keep", &[("first", false), ("last", true)])?.unwrap_or(false);
+    let Some(chunk) = samples("chunk")? else {
+        return if options.has("stride") {
+            refuse("stride needs a chunk".into())
+        } else {
+            Ok(None)
+        };
+    };
+    match samples("stride")?.unwrap_or(chunk) {
+        stride if stride > chunk => {
+            refuse(format!("a stride of {stride} would leave gaps between chunks of {chunk}"))
+        }
+        stride if !chunk.is_multiple_of(hop) || !stride.is_multiple_of(hop) => refuse(format!(
+            "chunk and stride must be multiples of {hop} samples, not {chunk} and {stride}"
+        )),
+        stride => Ok(Some(Chunking { chunk, stride, keep_last })),
+    }
+}
+
+impl AudioCall for CodecTokens {
+    fn evaluate(&self, audio: AudioRef, _: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
+        let (resolver, codec) = (Arc::clone(&self.engine.resolver), Arc::clone(&self.codec));
+        let Self { is_streamed, chunking, .. } = *self;
+        let encode = move || {
+            let tokens = match chunking {
+                Some(chunking) => codec.chunked(&resolver.samples(&audio, codec.rate())?, chunking),
+                None => {
+                    let mut stream = codec.stream(is_streamed)?;
+                    resolver.stream(&audio, codec.rate(), |samples| stream.push(samples))?;
+                    stream.finish()
+                }
+            };
+            Ok(row(&tokens.about(&audio.source.place)?, codec.codebooks()))
+        };
+        self.engine.workers().run(encode).boxed()
+    }
+
+    fn cost(&self) -> Cost {
+        Cost::one_by_one(&self.engine)
+    }
+
+    fn model(&self) -> Option<&ModelId> {
+        Some(self.codec.id())
+    }
+
+    fn load(&self) -> Result<()> {
+        self.codec.load()
+    }
+}
+
+/// `tokens` go frame by frame.
+fn row(tokens: &[i32], codebooks: usize) -> ArrayRef {
+    let by_codebook =
+        (0..codebooks).flat_map(|n| tokens.iter().skip(n).step_by(codebooks).copied());
+    matrix(Arc::new(Int32Array::from_iter_values(by_codebook)), (tokens.len() / codebooks).max(1))
+}

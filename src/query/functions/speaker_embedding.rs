@@ -1,0 +1,77 @@
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float32Array};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::values::lists;
+use super::{Argument, AudioCall, Body, Cost, Function};
+use crate::error::{About, Error, Result};
+use crate::models::{Loadable, ModelId, Speaker};
+use crate::query::engine::Engine;
+use crate::query::options::Options;
+use crate::query::settings::Settings;
+use crate::sources::reference::AudioRef;
+
+pub const SPEAKER_EMBEDDING: Function = Function {
+    name: "speaker_embedding",
+    syntax: "speaker_embedding(audio [, options])",
+    description: "The voice, as a list of Float32 of length 1: SpeechBrain's x-vector, or what your .onnx file gives.",
+    example: "SELECT speaker_embedding(audio, {model: 'voices.onnx'}) FROM read_dataset('out')",
+    arguments: &[Argument::Audio],
+    constants: &[],
+    options: &["model", "sample_rate"],
+    returns: || row(Vec::new()).data_type().clone(),
+    body: Body::Audio(bind),
+};
+
+struct SpeakerEmbedding {
+    engine: Arc<Engine>,
+    speaker: Arc<Speaker>,
+    rate: u32,
+}
+
+fn bind(
+    options: &Options,
+    engine: &Arc<Engine>,
+    settings: &Settings,
+) -> Result<Box<dyn AudioCall>> {
+    let model = options.text("model")?.unwrap_or("speechbrain/spkrec-xvect-voxceleb");
+    let rate = options.rate("sample_rate")?.unwrap_or(Speaker::RATE);
+    let speaker = engine.models.speaker(model, &settings.pinned)?;
+    if rate != Speaker::RATE && !speaker.is_onnx() {
+        return Err(Error::invalid("speaker_embedding: sample_rate is for an .onnx model"));
+    }
+    Ok(Box::new(SpeakerEmbedding { engine: Arc::clone(engine), speaker, rate }))
+}
+
+impl AudioCall for SpeakerEmbedding {
+    fn evaluate(&self, audio: AudioRef, _: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
+        let (resolver, speaker, rate) =
+            (Arc::clone(&self.engine.resolver), Arc::clone(&self.speaker), self.rate);
+        let embed = move || {
+            speaker
+                .embed(&resolver.samples(&audio, rate)?, rate)
+                .map(row)
+                .about(&audio.source.place)
+        };
+        self.engine.workers().run(embed).boxed()
+    }
+
+    fn cost(&self) -> Cost {
+        Cost::one_by_one(&self.engine)
+    }
+
+    fn model(&self) -> Option<&ModelId> {
+        Some(self.speaker.id())
+    }
+
+    fn load(&self) -> Result<()> {
+        self.speaker.load()
+    }
+}
+
+fn row(vector: Vec<f32>) -> ArrayRef {
+    let len = vector.len();
+    lists(Arc::new(Float32Array::from(vector)), &[Some(len)])
+}

@@ -1,0 +1,36 @@
+use std::sync::Arc;
+
+use arrow::array::{AsArray, Int32Array};
+use arrow::datatypes::DataType;
+use itertools::Itertools;
+
+use super::values::lists;
+use super::{Argument, Body, Function, Kernel};
+use crate::error::Result;
+use crate::query::engine::Engine;
+use crate::query::options::Options;
+
+pub const TOKENIZE: Function = Function {
+    name: "tokenize",
+    syntax: "tokenize(text [, model])",
+    description: "The text as a list of the model's token ids. The default is SpeechT5's.",
+    example: "SELECT tokenize('hello there', 'microsoft/speecht5_tts')",
+    arguments: &[Argument::Text],
+    constants: &["model"],
+    options: &[],
+    returns: || DataType::new_list(DataType::Int32, true),
+    body: Body::Pure(bind),
+};
+
+fn bind(options: &Options, engine: &Arc<Engine>) -> Result<Kernel> {
+    let tokenizer =
+        engine.models.tokenizer(options.text("model")?.unwrap_or("microsoft/speecht5_tts"))?;
+    Ok(Box::new(move |columns| {
+        let texts = columns[0].as_string::<i32>().iter();
+        let rows: Vec<_> =
+            texts.map(|text| text.map(|text| tokenizer.encode(text)).transpose()).try_collect()?;
+        let ids =
+            Int32Array::from_iter_values(rows.iter().flatten().flatten().map(|&id| id as i32));
+        Ok(lists(Arc::new(ids), &rows.iter().map(|row| row.as_ref().map(Vec::len)).collect_vec()))
+    }))
+}

@@ -1,0 +1,36 @@
+//! Windows of one length.
+
+use super::Segment;
+
+/// Less than any sample, and more than the error in a sum of times.
+const SLACK: f64 = 1e-7;
+
+/// Windows of `seconds` at every `stride`, until one reaches `total`. That one is cut short there.
+pub fn fixed_windows(total: f64, seconds: f64, stride: f64) -> impl Iterator<Item = Segment> {
+    let start = move |n: u32| f64::from(n) * stride;
+    let is_needed = move |&n: &u32| {
+        start(n) < total - SLACK && (n == 0 || start(n - 1) + seconds < total - SLACK)
+    };
+    (0..)
+        .take_while(is_needed)
+        .map(move |n| Segment { start: start(n), end: total.min(start(n) + seconds) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn windows(total: f64, seconds: f64, stride: f64) -> Vec<(f64, f64)> {
+        fixed_windows(total, seconds, stride).map(|window| (window.start, window.end)).collect()
+    }
+
+    #[test]
+    fn the_last_window_is_the_first_to_reach_the_end() {
+        assert_eq!(windows(11.0, 5.0, 5.0), [(0.0, 5.0), (5.0, 10.0), (10.0, 11.0)]);
+        assert_eq!(windows(7.0, 5.0, 2.0), [(0.0, 5.0), (2.0, 7.0)]);
+        assert_eq!(windows(7.0, 1.0, 4.0), [(0.0, 1.0), (4.0, 5.0)]);
+        assert_eq!(windows(0.0, 5.0, 5.0), []);
+        // 3 × 0.7 is a little under 2.1.
+        assert_eq!(windows(2.1, 0.7, 0.7).len(), 3);
+    }
+}

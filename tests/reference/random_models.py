@@ -1,0 +1,100 @@
+"""Checkpoints with seeded random weights, in the real architectures, as their own libraries save them."""
+
+import json
+
+import sentencepiece
+import soundfile
+import soxr
+import torch
+import transformers
+from speechbrain.lobes.models.Xvector import Xvector
+
+from conftest import DATA
+
+CHAPTER = DATA / "librispeech/test-clean/121/121726"
+
+
+def shaken(model, amount):
+    """Biases and norms start as zeros and ones, which would hide their being left out."""
+    for parameter in model.parameters():
+        parameter.data += amount * torch.randn_like(parameter)
+    return model.eval()
+
+
+def xlsr(folder):
+    """A small wav2vec2 of the layer-norm variant, with small letters."""
+    torch.manual_seed(0)
+    letters = ["<pad>", "<s>", "</s>", "<unk>", "|", *"abcdefghijklmnopqrstuvwxyz'"]
+    config = transformers.Wav2Vec2Config(
+        vocab_size=len(letters),
+        feat_extract_norm="layer",
+        do_stable_layer_norm=True,
+        conv_bias=True,
+        conv_dim=[32] * 7,
+        hidden_size=64,
+        intermediate_size=96,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+    )
+    model = shaken(transformers.Wav2Vec2ForCTC(config), 0.1)
+    model.lm_head.bias.data[1:3] = -100
+    model.save_pretrained(folder)
+    (folder / "vocab.json").write_text(json.dumps({text: n for n, text in enumerate(letters)}))
+    tokenizer = transformers.Wav2Vec2CTCTokenizer(str(folder / "vocab.json"))
+    transformers.Wav2Vec2Processor(
+        transformers.Wav2Vec2FeatureExtractor(), tokenizer
+    ).save_pretrained(folder)
+    return model
+
+
+def x_vector(folder, **saving):
+    torch.manual_seed(0)
+    model = shaken(Xvector(in_channels=24), 0.02)
+    for name, buffer in model.named_buffers():
+        if "running" in name:
+            buffer += torch.rand_like(buffer)
+    torch.save(model.state_dict(), folder / "embedding_model.ckpt", **saving)
+    return model
+
+
+def speecht5_tokenizer(folder):
+    lines = CHAPTER.parent.rglob("*.trans.txt")
+    texts = [
+        line.split(" ", 1)[1].capitalize() + ", é."
+        for path in lines
+        for line in path.read_text().splitlines()
+    ]
+    ids = {"bos_id": 0, "pad_id": 1, "eos_id": 2, "unk_id": 3}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(texts),
+        model_prefix=folder / "spm_char",
+        model_type="char",
+        character_coverage=1.0,
+        minloglevel=2,
+        **ids,
+    )
+    return transformers.SpeechT5Tokenizer(str(folder / "spm_char.model"))
+
+
+def encodec(folder):
+    """encodec_24khz. Each codebook is drawn from what is left of real speech, so that tokens vary."""
+    torch.manual_seed(0)
+    model = shaken(transformers.EncodecModel(transformers.EncodecConfig()), 0.005)
+    samples = soxr.resample(
+        soundfile.read(CHAPTER / "121-121726-0001.flac", dtype="float32")[0], 16_000, 24_000
+    )
+    with torch.no_grad():
+        # As it starts, the encoder hardly hears the sound beside its biases, and remembers nothing.
+        model.encoder.layers[0].conv.parametrizations.weight.original0 *= 300
+        lstm = model.encoder.layers[13].lstm
+        for bias in (lstm.bias_hh_l0, lstm.bias_hh_l1):
+            bias[512:1024] += 3
+        left = model.encoder(torch.tensor(samples)[None, None])[0].T
+        model.encoder.layers[-1].conv.bias -= left.mean(0)
+        left = left - left.mean(0)
+        for layer in model.quantizer.layers[:8]:
+            drawn = left[torch.randint(len(left), (1024,))]
+            layer.codebook.embed.copy_(drawn + 0.5 * left.std(0) * torch.randn_like(drawn))
+            left = left - layer.codebook.embed[layer.codebook.encode(left)]
+    model.save_pretrained(folder)
+    return model

@@ -1,0 +1,149 @@
+//! Text measures, windows, and batches of samples. Those that need a model are checked in `tests/reference`.
+
+use std::fs;
+
+use itertools::Itertools;
+
+use crate::support::{Scratch, assert_contains, tone, wav};
+
+#[test]
+fn error_rates_count_edits_and_pool_them() {
+    let scratch = Scratch::new();
+    let pairs = "(VALUES (1, 'a b c d', 'a x c'), (1, 'é', 'é  f g'), (2, '', 'a b'), (3, 'a', NULL)) AS t(n, said, heard)";
+    assert_eq!(
+        scratch.rows(&format!("SELECT wer(said, heard), round(cer(said, heard) * 7) FROM {pairs}")),
+        ["0.5|3.0", "2.0|35.0", "2.0|21.0", "|"]
+    );
+    assert_eq!(
+        scratch.rows(&format!("SELECT corpus_wer(said, heard), corpus_cer(said, heard) FROM {pairs} GROUP BY n ORDER BY n")),
+        ["0.8|1.0", "2.0|3.0", "|"]
+    );
+    assert_contains(&scratch.error("SELECT wer(1, 'a')"), "argument 1 cannot be Int64");
+}
+
+#[test]
+fn text_is_normalised() {
+    let text = "'Mr. Grey (laughs) didn''t pay twenty-one pounds for the Café''s colours!'";
+    assert_eq!(
+        Scratch::new().rows(&format!(
+            "SELECT normalize_text({text}), normalize_text({text}, 'english'), normalize_text(NULL)"
+        )),
+        [
+            "mr grey didn t pay twenty one pounds for the café s colours|mister gray did not pay £21 for the cafe is colors|"
+        ]
+    );
+}
+
+#[test]
+fn samples_are_standardised_by_their_population_variance() {
+    assert_eq!(
+        Scratch::new().rows(
+            "SELECT standardize([1, 7], {epsilon: 7}), standardize([2, 2]), standardize(NULL)"
+        ),
+        ["[-0.75, 0.75]|[0.0, 0.0]|"]
+    );
+}
+
+#[test]
+fn fixed_windows_keep_the_tail_unless_it_is_too_short() {
+    let scratch = Scratch::new();
+    scratch.write("x.wav", tone(2.25));
+    let windows = |arguments: &str| {
+        scratch.rows(&format!("SELECT w.i, w.imax, w.tstart, w.tend FROM (SELECT unnest(fixed_windows({arguments})) AS w)"))
+    };
+    assert_eq!(windows("'~/x.wav', 1"), ["0|2|0.0|1.0", "1|2|1.0|2.0", "2|2|2.0|2.25"]);
+    assert_eq!(windows("'~/x.wav', 1, {min_seconds: 1}"), ["0|1|0.0|1.0", "1|1|1.0|2.0"]);
+    assert_eq!(
+        windows("slice('~/x.wav', 1, 9), 1, {stride: 0.5}"),
+        ["0|1|0.0|1.0", "1|1|0.5|1.25"]
+    );
+    assert_contains(
+        &scratch.error("SELECT fixed_windows('~/x.wav', 0)"),
+        "seconds must be at least 0.01",
+    );
+    assert_contains(
+        &scratch.error("SELECT log_mel('~/x.wav', 'htk')"),
+        "preset must be whisper or speecht5",
+    );
+}
+
+/// Square waves, whose standardised samples are ±1.
+fn squares() -> Scratch {
+    let scratch = Scratch::new();
+    for (name, len) in [("a b", 320), ("full", 640), ("long", 642), ("none", 0), ("z", 2)] {
+        let samples = (0..len).map(|n| if n % 2 == 0 { 30_000 } else { -30_000 }).collect_vec();
+        scratch.write(&format!("in/{name}.wav"), wav(16_000, 1, &samples));
+        scratch.write(&format!("in/{name}.txt"), format!("said\n{name}"));
+    }
+    scratch
+}
+
+#[test]
+fn a_longer_clip_is_skipped_truncated_or_split() {
+    let scratch = squares();
+    let run = |longer: &str| {
+        let ran = scratch
+            .earrow(&format!("run wav2vec2 in -o {longer} -p length=640 -p longer={longer}"))
+            .exits(0);
+        let counts =
+            ran.stdout.split(|c: char| !c.is_numeric()).filter(|count| !count.is_empty()).join(" ");
+        let query = format!(
+            "SELECT key, length, text IS NULL FROM read_dataset('~/{longer}') WHERE src_key = 'long' ORDER BY key"
+        );
+        [vec![counts], scratch.rows(&query)].concat()
+    };
+    assert_eq!(run("skip"), ["3 1"]);
+    assert_eq!(run("truncate"), ["4 0", "long|640|true"]);
+    assert_eq!(run("split"), ["5 0", "long_000|640|true", "long_001|2|true"]);
+    scratch
+        .earrow("run wav2vec2 in -o x -p longer=crop")
+        .refuses("longer must be skip or truncate or split, not 'crop'");
+    scratch
+        .earrow("run wav2vec2 in -o x -p text_column=words")
+        .exits(1)
+        .says("No field named words");
+}
+
+#[test]
+fn tensors_are_written_in_batches_with_their_keys_and_texts() {
+    let scratch = squares();
+    scratch.earrow("run wav2vec2 in -o job -p length=640").exits(0);
+    scratch.earrow("export job -o out --format tensors --batch-size 2").exits(0).says("3 rows");
+    let read = |name: &str| fs::read(scratch.path("out").join(name)).unwrap();
+    assert_eq!(
+        read("batch_i_filename_map_bs2.json"),
+        br#"{"batch_0":["a_b","full"],"batch_1":["z"]}"#
+    );
+    assert_eq!(read("ground_truth_texts.txt"), b"a_b said a b\nfull said full\nz said z\n");
+    let last = read("batch_1.bin")
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&x| f32::from_le_bytes(x).round())
+        .collect_vec();
+    assert_eq!(
+        (read("batch_0.bin").len(), last),
+        (2 * 640 * 4, [&[1.0, -1.0][..], &[0.0; 638]].concat())
+    );
+
+    scratch.earrow("export job -o out --format tensors --batch-size 3 --overwrite").exits(0);
+    assert_eq!(
+        scratch.files("out"),
+        [
+            ".earrow-export.json",
+            "batch_0.bin",
+            "batch_i_filename_map_bs3.json",
+            "ground_truth_texts.txt"
+        ]
+    );
+
+    scratch.earrow("export job -o no --format tensors").refuses("needs --batch-size");
+    let export = |query: &str| {
+        let arguments = ["export", query, "-o", "no", "--format", "tensors", "--batch-size", "2"];
+        crate::support::Ran::from(scratch.command(&arguments).output().unwrap())
+    };
+    export("SELECT key, audio FROM read_audio('in')")
+        .refuses("tensors need a list of numbers called samples");
+    export("SELECT key, samples(audio) AS samples FROM read_audio('in')")
+        .refuses("full has 640 samples and a_b has 320");
+}
