@@ -37,7 +37,8 @@ def main() -> None:
             run = measure.run(
                 arguments.earrow, "transcribe", corpus, "-o", job, "--vad", "none", *flags
             )
-            return run, corpora.texts_of_job(Path(job))
+            texts = corpora.texts_of_job(Path(job))
+        return run, {Path(key).name: text for key, text in texts.items()}
 
     def peer() -> tuple[measure.Run, dict[str, str]]:
         script = Path(__file__).with_name("peer_wav2vec2.py")

@@ -84,7 +84,7 @@ impl Hardware {
                 let cards = numbers.iter().map(|&number| Card::open(number));
                 cards.collect::<Result<_>>().about("cannot use CUDA")?
             }
-            Device::Auto if cuda::has_driver() => {
+            Device::Auto if Build::Cuda.is_obtainable() && cuda::has_driver() => {
                 let explain = |why: &Error| tracing::info!("taking the CPU: {why}");
                 Card::open(0).inspect_err(explain).into_iter().collect()
             }

@@ -137,13 +137,17 @@ impl Models {
         open: impl FnOnce(Model) -> Result<T>,
     ) -> Result<Arc<T>> {
         let (name, revision) = names::full_name(name)?;
-        let pin = pinned.iter().find(|pin| pin.name == name);
-        let revision = revision.or(pin.map(|pin| pin.revision.clone()));
+        // Where a job has a model in several revisions or precisions, its calls name all but the usual one.
+        let pins = || pinned.iter().filter(|pin| pin.name == name);
+        let revision = pins().map(|pin| pin.revision.clone()).all_equal_value().ok().or(revision);
         let fastest = match self.hardware()?.build {
             Build::Cpu => Precision::Int8,
             Build::Cuda => Precision::F16,
         };
-        let precision = precision.or(pin.map(|pin| pin.precision)).unwrap_or(fastest);
+        let usual = pins()
+            .map(|pin| pin.precision)
+            .min_by_key(|&pin| (pin != fastest, pin == Precision::F32));
+        let precision = precision.or(usual).unwrap_or(fastest);
 
         let key = Key { kind: TypeId::of::<T>(), name, revision, precision, variant };
         let mut opened = self.opened.lock();

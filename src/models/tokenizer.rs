@@ -7,13 +7,19 @@ use prost::Message;
 use tokenizers::normalizers::Precompiled;
 
 use super::checkpoint::Checkpoint;
+use super::{ModelId, Precision};
 use crate::error::{About, Error, Result};
 
 const CHARACTERS: &str = "spm_char.model";
 /// How SentencePiece writes the boundary before a word.
 const BOUNDARY: char = '▁';
 
-pub enum Tokenizer {
+pub struct Tokenizer {
+    pub id: ModelId,
+    kind: Kind,
+}
+
+enum Kind {
     /// SpeechT5's.
     Characters(Characters),
     /// Any `tokenizer.json`.
@@ -22,6 +28,26 @@ pub enum Tokenizer {
 
 impl Tokenizer {
     pub(super) fn open(checkpoint: &Checkpoint) -> Result<Self> {
+        let (name, revision) = (checkpoint.name().into(), checkpoint.revision().into());
+        Ok(Self {
+            id: ModelId { name, revision, precision: Precision::F32 },
+            kind: Kind::open(checkpoint)?,
+        })
+    }
+
+    /// With the tokens that the model wants around a text. What looks like one within it is only text.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        match &self.kind {
+            Kind::Characters(characters) => Ok(characters.encode(text)),
+            Kind::General(tokenizer) => {
+                Ok(tokenizer.encode(text, true).map_err(Error::data)?.get_ids().into())
+            }
+        }
+    }
+}
+
+impl Kind {
+    fn open(checkpoint: &Checkpoint) -> Result<Self> {
         let name = checkpoint.name();
         if let Some(file) = checkpoint.find(CHARACTERS)? {
             let characters = Characters::parse(&std::fs::read(&file).about(file.display())?);
@@ -37,20 +63,10 @@ impl Tokenizer {
         tokenizer.set_encode_special_tokens(true);
         Ok(Self::General(Box::new(tokenizer)))
     }
-
-    /// With the tokens that the model wants around a text. What looks like one within it is only text.
-    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        match self {
-            Self::Characters(characters) => Ok(characters.encode(text)),
-            Self::General(tokenizer) => {
-                Ok(tokenizer.encode(text, true).map_err(Error::data)?.get_ids().into())
-            }
-        }
-    }
 }
 
 /// A SentencePiece model whose pieces are characters.
-pub struct Characters {
+struct Characters {
     ids: HashMap<char, u32>,
     unknown: u32,
     end: u32,

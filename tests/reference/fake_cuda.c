@@ -187,3 +187,15 @@ int cudnnBackendGetAttribute(void *descriptor, int name, int type, int64_t room,
 }
 int cudnnGetReductionIndicesSize(void *h, void *r, void *a, void *c, size_t *size) { return *size = 0, 0; }
 int cudnnGetReductionWorkspaceSize(void *h, void *r, void *a, void *c, size_t *size) { return *size = 0, 0; }
+int cudnnDropoutGetStatesSize(void *h, size_t *size) { return *size = 0, 0; }
+int cudnnGetRNNTempSpaceSizes(void *h, void *r, int mode, void *x, size_t *work, size_t *reserve) {
+    return *work = *reserve = 0, 0;
+}
+int cudnnGetRNNWeightParams(void *h, void *r, int layer, size_t size, void *space, int gate,
+                            void *m, void **matrix, void *b, void **bias) {
+    return *matrix = *bias = space, 0;
+}
+int cudnnGetTensorNdDescriptor(void *d, int room, int *type, int *rank, int *dims, int *strides) {
+    for (int axis = 0; axis < room; axis++) dims[axis] = strides[axis] = 1;
+    return *type = 0, *rank = room, 0;
+}

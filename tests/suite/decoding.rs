@@ -135,6 +135,19 @@ fn each_recording_can_bring_its_language_and_a_wrong_one_fails_it_alone() {
 }
 
 #[test]
+fn a_job_with_one_model_in_two_precisions_resumes() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "two.sql",
+        "SELECT shard, key AS src_key, transcribe(slice(audio, 0, 2), {model: 'tiny'})['text'] AS quick,
+                transcribe(slice(audio, 0, 2), {model: 'tiny', precision: 'f32'})['text'] AS exact
+         FROM recordings",
+    );
+    scratch.earrow(&format!("run two.sql {SAMPLE} -o out --limit 1")).exits(0);
+    scratch.earrow(&format!("run two.sql {SAMPLE} -o out --limit 2")).exits(0).says("2 ok");
+}
+
+#[test]
 fn wrong_options_are_named() {
     let scratch = Scratch::new();
     let long = "word ".repeat(300);

@@ -67,6 +67,32 @@ fn fixed_windows_keep_the_tail_unless_it_is_too_short() {
     );
 }
 
+#[test]
+fn a_job_does_not_go_on_with_another_tokenizer() {
+    let scratch = squares();
+    let tokenizer = |id: u32| {
+        format!(
+            r#"{{"model": {{"type": "WordLevel", "unk_token": "?", "vocab": {{"?": 0, "full": {id}}}}}}}"#
+        )
+    };
+    scratch.write(
+        "ids.sql",
+        "SELECT shard, key AS src_key, tokenize(key, 'words') AS ids FROM recordings",
+    );
+    scratch
+        .write("words/tokenizer.json", tokenizer(7))
+        .earrow("run ids.sql in -o out --limit 2")
+        .exits(0);
+    assert_eq!(
+        scratch.rows("SELECT ids FROM read_dataset('~/out') ORDER BY src_key"),
+        ["[0]", "[7]"]
+    );
+    scratch
+        .write("words/tokenizer.json", tokenizer(8))
+        .earrow("run ids.sql in -o out")
+        .refuses("holds a different job (its model is");
+}
+
 /// Square waves, whose standardised samples are ±1.
 fn squares() -> Scratch {
     let scratch = Scratch::new();

@@ -41,7 +41,8 @@ impl Alphabet {
         let delimiter = settings.word_delimiter_token.as_ref().and_then(|token| token.as_str());
         let letter = |(text, token): (String, usize)| match text.as_str() {
             _ if token == blank => None,
-            "<s>" | "</s>" => None,
+            // Checkpoints that came from fairseq disagree with their own configuration on which is the blank.
+            "<s>" | "</s>" | "<pad>" | "[PAD]" => None,
             text if text == delimiter.unwrap_or("|") => Some((token, " ".into())),
             text if settings.do_lower_case => Some((token, text.to_lowercase())),
             _ => Some((token, text)),

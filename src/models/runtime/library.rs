@@ -40,10 +40,21 @@ pub enum Build {
     Cuda,
 }
 
+impl Build {
+    /// NVIDIA's libraries are fetched for Linux only.
+    pub fn is_obtainable(self) -> bool {
+        self == Self::Cpu || OS == "linux" || chosen().is_some()
+    }
+}
+
+fn chosen() -> Option<PathBuf> {
+    std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
 /// The library to load: `ORT_DYLIB_PATH`, or the one in the cache, which is fetched if need be.
 pub fn find(build: Build) -> Result<PathBuf> {
-    if let Some(path) = std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()) {
-        return Ok(path.into());
+    if let Some(path) = chosen() {
+        return Ok(path);
     }
     let library = match OS {
         "windows" => "onnxruntime.dll".to_owned(),
@@ -52,7 +63,7 @@ pub fn find(build: Build) -> Result<PathBuf> {
     };
     let folder = match build {
         Build::Cpu => fetch("onnxruntime", VERSION, &[&library])?,
-        Build::Cuda if OS != "linux" => {
+        Build::Cuda if !build.is_obtainable() => {
             return Err(Error::model(
                 "the CUDA runtime is fetched for Linux only; install onnxruntime-gpu, and set ORT_DYLIB_PATH",
             ));

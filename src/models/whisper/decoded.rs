@@ -62,8 +62,7 @@ pub struct Decoded {
     pub verdict: Verdict,
     /// Whether the limit on tokens cut the text short.
     pub truncated: bool,
-    /// Whether the tokens go round in a circle. The compression ratio cannot tell this in scripts
-    /// that take three bytes a letter, where sound text scores high too.
+    /// Whether the tokens go round in a circle.
     pub loops: bool,
 }
 
@@ -77,7 +76,9 @@ impl Decoded {
         let Hypothesis { tokens, logprob, temperature, is_ended } = hypothesis;
         let mut text = vocabulary.text(&tokens)?;
         let (compression_ratio, steps) = (compression_ratio(text.trim()), tokens.len() + 1);
-        let verdict = if compression_ratio > MAX_COMPRESSION_RATIO {
+        let loops =
+            loops(&tokens.iter().copied().filter(|&token| vocabulary.is_text(token)).collect_vec());
+        let verdict = if is_repetitive(&text, compression_ratio, loops) {
             Verdict::Repetitive
         } else if logprob / (steps as f64) < MIN_AVG_LOGPROB {
             Verdict::Unsure
@@ -103,9 +104,7 @@ impl Decoded {
             opening: opening.clone(),
             text: text.trim().into(),
             truncated: !is_ended && stopped_at.is_none(),
-            loops: loops(
-                &tokens.into_iter().filter(|&token| vocabulary.is_text(token)).collect_vec(),
-            ),
+            loops,
             segments,
             stopped_at,
             logprob,
@@ -123,8 +122,26 @@ impl Decoded {
     }
 }
 
+/// In a script of three bytes a letter, sound text compresses well too, so there the ratio alone does not tell.
+fn is_repetitive(text: &str, compression_ratio: f64, loops: bool) -> bool {
+    compression_ratio > MAX_COMPRESSION_RATIO && (loops || text.len() <= 2 * text.chars().count())
+}
+
 /// Whether more than a third of the runs of eight tokens have come before.
 fn loops(tokens: &[Token]) -> bool {
     let runs = tokens.windows(8);
     3 * runs.clone().unique().count() < 2 * runs.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_high_ratio_alone_condemns_only_a_narrow_script() {
+        let (fresh, circling) = ((0..60).collect_vec(), [1, 2, 3].repeat(20));
+        assert!(is_repetitive("again and again", 2.5, loops(&fresh)));
+        assert!(!is_repetitive("नमस्ते दुनिया", 2.9, loops(&fresh)));
+        assert!(is_repetitive("नमस्ते नमस्ते", 2.9, loops(&circling)));
+    }
 }

@@ -11,6 +11,8 @@ use crate::error::Result;
 
 /// Marks that join the word after them, if a space comes before them.
 const OPENING_MARKS: &str = "\"'“‘„«¿¡([{-";
+/// Marks that join the word before them even after a space, as French sets them.
+const CLOSING_MARKS: &str = ".,!?:;…»”)]}";
 const SENTENCE_ENDS: [char; 6] = ['.', '!', '?', '。', '！', '？'];
 
 /// A word's text with its punctuation, and the tokens of the word alone.
@@ -96,7 +98,7 @@ fn group(
     spell: impl Fn(&[Token]) -> Result<String>,
 ) -> Result<Vec<Spelling>> {
     let is_marks = |text: &str| !text.contains(char::is_alphanumeric);
-    let is_opening = |text: &str| text.trim().chars().all(|mark| OPENING_MARKS.contains(mark));
+    let is_among = |marks: &str, text: &str| text.trim().chars().all(|mark| marks.contains(mark));
     let (mut words, mut start) = (Vec::<Spelling>::new(), 0);
     for end in 1..=tokens.len() {
         let text = spell(&tokens[start..end])?;
@@ -106,10 +108,15 @@ fn group(
         let (tokens, is_apart) = (start..end, text.starts_with(' '));
         start = end;
         match words.last_mut() {
-            Some(last) if is_opening(&last.text) && !is_apart => {
+            Some(last) if is_among(OPENING_MARKS, &last.text) && !is_apart => {
                 *last = Spelling { text: format!("{}{text}", last.text), tokens };
             }
-            Some(last) if is_marks(&text) && !(is_apart && is_opening(&text)) => last.text += &text,
+            Some(last)
+                if is_marks(&text)
+                    && (!is_apart || is_among(CLOSING_MARKS, &text) && text != " ") =>
+            {
+                last.text += &text
+            }
             Some(last) if is_spaced && !is_apart => {
                 last.text += &text;
                 last.tokens.end = end;
@@ -152,6 +159,13 @@ mod tests {
             [("He", 0..1), ("said,", 1..2), ("\"well-known.\"", 4..8), ("3.5", 9..12)]
                 .map(|(text, tokens)| (text.to_owned(), tokens))
         );
+    }
+
+    #[test]
+    fn a_symbol_after_a_space_starts_a_word_unless_it_closes_one() {
+        let pieces = [" R", " &", " B", " costs", " $", "5", " ?"];
+        let found = words(&pieces.map(str::as_bytes), true).into_iter().map(|(text, _)| text);
+        assert_eq!(found.collect_vec(), ["R", "&", "B", "costs", "$5 ?"]);
     }
 
     #[test]

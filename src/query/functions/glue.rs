@@ -16,9 +16,10 @@ use itertools::Itertools;
 use super::values::AudioArg;
 use super::{Argument, Body, Function};
 use crate::error::{Error, Result};
+use crate::models::ModelId;
 use crate::query::engine::Engine;
 use crate::query::inference::{Call, Row};
-use crate::query::options::Options;
+use crate::query::options::{Options, constant};
 use crate::query::settings::Settings;
 
 /// The option that seeds a row's randomness.
@@ -77,7 +78,9 @@ impl Udf {
 
     fn bind_options(&self, options: &Options, settings: &Settings) -> Result<Option<Call>> {
         match self.function.body {
-            Body::Pure(bind) => bind(options, &self.engine).map(|_| None),
+            Body::Pure(bind) | Body::WithModel(bind, _) => {
+                bind(options, &self.engine).map(|_| None)
+            }
             Body::Audio(bind) => {
                 let bound = bind(options, &self.engine, settings)?;
                 Ok(Some(Call::new(
@@ -89,6 +92,14 @@ impl Udf {
                 )))
             }
         }
+    }
+
+    /// The model of a function that reads no audio, if it has one.
+    pub fn model(&self, arguments: &[Expr]) -> Result<Option<ModelId>> {
+        let Body::WithModel(_, model) = self.function.body else { return Ok(None) };
+        let constants: Option<Vec<_>> = self.constants_in(arguments).iter().map(constant).collect();
+        model(&self.options(&constants.ok_or_else(|| self.not_constant())?)?, &self.engine)
+            .map(Some)
     }
 
     pub fn not_constant(&self) -> Error {
@@ -144,7 +155,7 @@ impl Udf {
         let mut columns = columns.collect::<DataFusionResult<Vec<_>>>()?;
         let given = self.constants_in(&arguments.args).last();
         let options = self.options(&constants)?;
-        if let Body::Pure(bind) = self.function.body {
+        if let Body::Pure(bind) | Body::WithModel(bind, _) = self.function.body {
             if self.takes(KEY) {
                 let given = given.map(|given| given.to_array(arguments.number_rows)).transpose()?;
                 let key =

@@ -103,11 +103,14 @@ enum Argument {
 
 enum Body {
     /// Computes a column from columns, once its options are known.
-    Pure(fn(&Options, &Arc<Engine>) -> Result<Kernel>),
+    Pure(BindKernel),
+    /// The same, by a model, which a job must keep to.
+    WithModel(BindKernel, fn(&Options, &Engine) -> Result<ModelId>),
     /// Reads the audio in its one argument, so it is run by the inference operator.
     Audio(BindCall),
 }
 
+type BindKernel = fn(&Options, &Arc<Engine>) -> Result<Kernel>;
 type BindCall = fn(&Options, &Arc<Engine>, &Settings) -> Result<Box<dyn AudioCall>>;
 type Kernel = Box<dyn Fn(&[ArrayRef]) -> Result<ArrayRef>>;
 
@@ -126,7 +129,11 @@ impl Cost {
     /// That of a model that takes one clip at a time. A long clip holds up the rows behind it, so
     /// each worker has a few.
     fn one_by_one(engine: &Engine) -> Self {
-        Self::Model { window: 4 * engine.workers().threads() }
+        Self::Model { window: Self::window_of_single_clips(engine) }
+    }
+
+    fn window_of_single_clips(engine: &Engine) -> usize {
+        4 * engine.workers().threads()
     }
 }
 

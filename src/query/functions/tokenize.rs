@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::values::lists;
 use super::{Argument, Body, Function, Kernel};
 use crate::error::Result;
+use crate::models::Tokenizer;
 use crate::query::engine::Engine;
 use crate::query::options::Options;
 
@@ -19,12 +20,15 @@ pub const TOKENIZE: Function = Function {
     constants: &["model"],
     options: &[],
     returns: || DataType::new_list(DataType::Int32, true),
-    body: Body::Pure(bind),
+    body: Body::WithModel(bind, |options, engine| Ok(tokenizer(options, engine)?.id.clone())),
 };
 
+fn tokenizer(options: &Options, engine: &Engine) -> Result<Arc<Tokenizer>> {
+    engine.models.tokenizer(options.text("model")?.unwrap_or("microsoft/speecht5_tts"))
+}
+
 fn bind(options: &Options, engine: &Arc<Engine>) -> Result<Kernel> {
-    let tokenizer =
-        engine.models.tokenizer(options.text("model")?.unwrap_or("microsoft/speecht5_tts"))?;
+    let tokenizer = tokenizer(options, engine)?;
     Ok(Box::new(move |columns| {
         let texts = columns[0].as_string::<i32>().iter();
         let rows: Vec<_> =

@@ -4,7 +4,9 @@ use arrow::array::{ArrayRef, BooleanArray, Float64Array, StringArray};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 use itertools::Itertools;
+use tokio::sync::Semaphore;
 
+use super::audio_info::probe;
 use super::values::{floats, lists, structure};
 use super::{Argument, AudioCall, Body, Cost, Function};
 use crate::error::{About, Error, ErrorKind, Result};
@@ -43,6 +45,7 @@ const TASKS: [(&str, Task); 2] = [("transcribe", Task::Transcribe), ("translate"
 const TIMESTAMPS: [(&str, Timestamps); 3] =
     [("none", Timestamps::None), ("segments", Timestamps::Segments), ("words", Timestamps::Words)];
 
+const USUAL_SECONDS: usize = 30;
 /// The language of a model that names none, unless one is given.
 const UNDETERMINED: &str = "und";
 
@@ -52,6 +55,10 @@ struct Transcribe {
     decoder: Decoder,
     timestamps: Timestamps,
     speech_check: bool,
+    /// The rows that are kept under way.
+    window: usize,
+    /// A permit for each second of audio that those may hold, so that long clips wait their turn.
+    room: Arc<Semaphore>,
     /// For a row that has none of its own, as is the next.
     language: String,
     tstart: Option<f64>,
@@ -105,7 +112,13 @@ fn bind(
             )));
         }
     };
+    let window = match &decoder {
+        Decoder::Whisper(whisper, options) => whisper.clips_under_way(options),
+        Decoder::Ctc(_) => Cost::window_of_single_clips(engine),
+    };
     Ok(Box::new(Transcribe {
+        window,
+        room: Arc::new(Semaphore::new(window * USUAL_SECONDS)),
         engine: Arc::clone(engine),
         model: recognizer.model(),
         decoder,
@@ -157,9 +170,14 @@ impl AudioCall for Transcribe {
         let (listener, observer, timestamps) =
             (self.listener(&audio, row), self.observer.clone(), self.timestamps);
         let (resolver, source) = (Arc::clone(&self.engine.resolver), audio.clone());
-        let samples = self.engine.workers().run(move || resolver.samples(&source, rate));
+        let (workers, info) = (self.engine.workers().clone(), probe(&self.engine, &audio));
+        // However long they are, two fit, so that one is decoded while the other is heard.
+        let (room, most) = (Arc::clone(&self.room), self.window * USUAL_SECONDS / 2);
         async move {
-            let (listen, samples) = (listener.about(&audio.source.place)?, samples.await?);
+            let listen = listener.about(&audio.source.place)?;
+            let wanted = audio.stretch.seconds(info.await?.seconds()).min(most as f64);
+            let _held = room.acquire_many(wanted as u32).await.map_err(Error::internal)?;
+            let samples = workers.run(move || resolver.samples(&source, rate)).await?;
             let seconds = samples.len() as f64 / f64::from(rate);
             let transcript = listen(samples).await.about(&audio.source.place)?;
             if let Some(observer) = observer {
@@ -171,12 +189,7 @@ impl AudioCall for Transcribe {
     }
 
     fn cost(&self) -> Cost {
-        match &self.decoder {
-            Decoder::Whisper(whisper, options) => {
-                Cost::Model { window: whisper.clips_under_way(options) }
-            }
-            Decoder::Ctc(_) => Cost::one_by_one(&self.engine),
-        }
+        Cost::Model { window: self.window }
     }
 
     fn model(&self) -> Option<&ModelId> {

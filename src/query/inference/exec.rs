@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::datatypes::{Field, Schema, SchemaRef};
@@ -20,7 +21,7 @@ use datafusion::physical_plan::{
     InputDistributionRequirements, PlanProperties,
 };
 use futures::future::{BoxFuture, Shared, try_join_all};
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::call::Call;
@@ -30,6 +31,8 @@ use crate::query::functions::AudioArg;
 
 /// A join repeats a side's rows, so a model remembers this many of its latest results.
 const REMEMBERED: usize = 4096;
+/// Or fewer, if they take more than this.
+const REMEMBERED_BYTES: usize = 64 << 20;
 /// Batches under way for a call that only reads headers.
 const BATCHES_AHEAD: usize = 2;
 
@@ -144,6 +147,7 @@ impl ExecutionPlan for InferenceExec {
             calls: MetricBuilder::new(&self.metrics).counter("calls", partition),
             results: HashMap::new(),
             order: VecDeque::new(),
+            bytes: Arc::default(),
         };
         let batches = self.input.execute(partition, context)?.map(move |batch| {
             let batch = Arc::new(batch?);
@@ -193,6 +197,8 @@ struct Evaluator {
     calls: Count,
     results: HashMap<Row, Shared<Pending>>,
     order: VecDeque<Row>,
+    /// Of the results that are done.
+    bytes: Arc<AtomicUsize>,
 }
 
 impl Evaluator {
@@ -210,15 +216,28 @@ impl Evaluator {
             return self.evaluate(argument);
         }
         if !self.results.contains_key(key) {
-            if self.order.len() == REMEMBERED
-                && let Some(oldest) = self.order.pop_front()
-            {
-                self.results.remove(&oldest);
-            }
-            self.results.insert(key.clone(), self.evaluate(argument.clone()).shared());
+            self.forget_oldest();
+            let bytes = Arc::clone(&self.bytes);
+            let result = self.evaluate(argument.clone()).inspect_ok(move |result| {
+                bytes.fetch_add(result.get_buffer_memory_size(), Ordering::Relaxed);
+            });
+            self.results.insert(key.clone(), result.boxed().shared());
             self.order.push_back(key.clone());
         }
         self.results[key].clone().boxed()
+    }
+
+    fn forget_oldest(&mut self) {
+        while (self.order.len() >= REMEMBERED
+            || self.bytes.load(Ordering::Relaxed) > REMEMBERED_BYTES)
+            && let Some(oldest) = self.order.front()
+            && let Some(result) = self.results[oldest].peek()
+        {
+            let bytes = result.as_ref().map_or(0, |result| result.get_buffer_memory_size());
+            self.bytes.fetch_sub(bytes, Ordering::Relaxed);
+            self.results.remove(oldest);
+            self.order.pop_front();
+        }
     }
 }
 

@@ -17,13 +17,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
+use itertools::Itertools;
 
 pub use self::call::Call;
 use self::exec::InferenceExec;
@@ -32,16 +33,23 @@ use self::node::Inference;
 pub use self::prune::DropUnusedCalls;
 pub use self::row::Row;
 use crate::models::ModelId;
+use crate::query::functions::Udf;
 
 /// The checkpoints that an analysed `plan` runs.
 pub fn models_in(plan: &LogicalPlan) -> Result<Vec<ModelId>> {
     let mut models = Vec::new();
     plan.apply_with_subqueries(|plan| {
-        let model = Inference::of(plan).and_then(|node| node.call.model());
-        models.extend(model.filter(|model| !models.contains(*model)).cloned());
-        Ok(TreeNodeRecursion::Continue)
+        models.extend(Inference::of(plan).and_then(|node| node.call.model()).cloned());
+        plan.apply_expressions(|expr| {
+            expr.apply(|expr| {
+                if let Some((function, arguments)) = Udf::in_expr(expr) {
+                    models.extend(function.model(arguments)?);
+                }
+                Ok(TreeNodeRecursion::Continue)
+            })
+        })
     })?;
-    Ok(models)
+    Ok(models.into_iter().unique().collect())
 }
 
 /// DataFusion's planner, with [`InferenceExec`] added.
