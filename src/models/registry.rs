@@ -124,6 +124,7 @@ impl Models {
             _ if checkpoint.onnx().is_some() || checkpoint.find(speaker::WEIGHTS)?.is_some() => {
                 self.speaker(name, &[])?
             }
+            Err(error) if checkpoint.weight_files().is_ok() => return Err(error.clone()),
             _ => return self.tokenizer(name).map(|_| None),
         }))
     }

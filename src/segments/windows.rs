@@ -8,12 +8,11 @@ const SLACK: f64 = 1e-7;
 /// Windows of `seconds` at every `stride`, until one reaches `total`. That one is cut short there.
 pub fn fixed_windows(total: f64, seconds: f64, stride: f64) -> impl Iterator<Item = Segment> {
     let start = move |n: u32| f64::from(n) * stride;
-    let is_needed = move |&n: &u32| {
-        start(n) < total - SLACK && (n == 0 || start(n - 1) + seconds < total - SLACK)
-    };
-    (0..)
-        .take_while(is_needed)
-        .map(move |n| Segment { start: start(n), end: total.min(start(n) + seconds) })
+    // Written so, one window ends exactly where the next starts if they do not overlap.
+    let end = move |n: u32| (f64::from(n) + seconds / stride) * stride;
+    let is_needed =
+        move |&n: &u32| start(n) < total - SLACK && (n == 0 || end(n - 1) < total - SLACK);
+    (0..).take_while(is_needed).map(move |n| Segment { start: start(n), end: total.min(end(n)) })
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 import zlib
 
 import duckdb
+import numpy
 import polars
 import pyarrow.parquet
 import pytest
@@ -43,6 +44,20 @@ def test_f32_gives_the_text_and_numbers_of_transformers(chapters, job):
         assert row["compression_ratio"] == pytest.approx(
             len(text) / len(zlib.compress(text)), rel=0.03
         )
+
+
+@pytest.mark.parametrize("size", ["base", "small"])
+def test_larger_models_give_the_text_of_transformers(size):
+    whisper = reference_whisper.Greedy(f"openai/whisper-{size}")
+    rows = sql(
+        f"SELECT samples(audio, 16000) AS samples, transcribe(audio, {{model: '{size}', precision: 'f32'}}) AS t "
+        f"FROM read_audio('{DATA}/multilingual') WHERE key ~ 'de_20279970|ru_19157554'"
+    )
+    assert len(rows) == 2
+    for row in rows:
+        expected = whisper.transcribe(numpy.float32(row["samples"]))
+        assert (row["t"]["text"], row["t"]["language"]) == (expected.text, expected.language)
+        assert row["t"]["avg_logprob"] == pytest.approx(expected.avg_logprob, abs=1e-3)
 
 
 @pytest.mark.parametrize(("precision", "margin"), [("int8", 3), ("f16", 0.3)])

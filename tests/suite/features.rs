@@ -93,6 +93,21 @@ fn a_job_does_not_go_on_with_another_tokenizer() {
         .refuses("holds a different job (its model is");
 }
 
+#[test]
+fn windows_hold_every_sample_once() {
+    // 1,001 ÷ 16,000 × 16,000 is under 1,001.
+    let scratch = Scratch::new();
+    scratch.write("x.wav", wav(16_000, 1, &[1; 1001])).write("y.wav", tone(3.0));
+    let count = |file: &str, seconds: f64| {
+        scratch.rows(&format!(
+            "SELECT sum(array_length(samples(slice('~/{file}', w.tstart, w.tend))))
+             FROM (SELECT unnest(fixed_windows('~/{file}', {seconds})) AS w)"
+        ))
+    };
+    assert_eq!(count("x.wav", 1.0), ["1001"]);
+    assert_eq!(count("y.wav", 0.03), ["48000"]);
+}
+
 /// Square waves, whose standardised samples are ±1.
 fn squares() -> Scratch {
     let scratch = Scratch::new();
