@@ -79,9 +79,13 @@ impl Runtime {
     /// Loads the CUDA provider and the libraries that it needs. That takes a driver, but no card.
     /// Gives false if there is no driver, or if this is the CPU's build.
     pub fn load_cuda_provider(&self) -> Result<bool> {
-        match self.build == Build::Cuda && cuda::has_driver() {
-            true => self.builder(Place::Card(0), Purpose::Storage).map(|_| true),
-            false => Ok(false),
+        if self.build != Build::Cuda || !cuda::has_driver() {
+            return Ok(false);
+        }
+        match self.builder(Place::Card(0), Purpose::Storage) {
+            // The provider's first act is to count the cards, so only one that has loaded fails so.
+            Err(error) if !error.to_string().contains("cudaGetDeviceCount") => Err(error),
+            _ => Ok(true),
         }
     }
 
