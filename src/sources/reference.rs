@@ -119,9 +119,7 @@ impl Stretch {
 
     /// Its frames, in a source of `total` frames at `rate`.
     pub fn frames(&self, total: u64, rate: u32) -> std::ops::Range<u64> {
-        // The source's own duration, multiplied back, can fall just short of its last frame.
-        let (rate, is_end) = (f64::from(rate), |time: f64| time >= total as f64 / f64::from(rate));
-        let frame = |time: f64| if is_end(time) { total } else { (time * rate) as u64 };
+        let frame = |time: f64| ((time * f64::from(rate)) as u64).min(total);
         frame(self.start)..self.end.map_or(total, frame).max(frame(self.start))
     }
 }

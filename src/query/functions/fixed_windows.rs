@@ -12,7 +12,8 @@ use crate::query::engine::Engine;
 use crate::query::options::Options;
 use crate::query::settings::Settings;
 use crate::segments::{Chunk, fixed_windows};
-use crate::sources::reference::AudioRef;
+use crate::sources::reference::{AudioRef, Stretch};
+use crate::sources::resolve::Info;
 
 pub const FIXED_WINDOWS: Function = Function {
     name: "fixed_windows",
@@ -45,12 +46,24 @@ fn bind(options: &Options, engine: &Arc<Engine>, _: &Settings) -> Result<Box<dyn
     }))
 }
 
+/// The stretch's seconds. A slice truncates its times to frames, so where rounding would cost the
+/// last window its last frame, this is the next number up.
+fn length(stretch: Stretch, info: &Info) -> f64 {
+    let last_frame = |stretch: Stretch| stretch.frames(info.frames, info.format.rate).end;
+    let seconds = stretch.seconds(info.seconds());
+    let end = stretch.start + seconds;
+    match last_frame(Stretch { end: Some(end), ..stretch }) < last_frame(stretch) {
+        true => end.next_up() - stretch.start,
+        false => seconds,
+    }
+}
+
 impl AudioCall for FixedWindows {
     fn evaluate(&self, audio: AudioRef, _: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
         let Self { seconds, stride, min_seconds, .. } = *self;
         probe(&self.engine, &audio)
             .map_ok(move |info| {
-                let windows = fixed_windows(audio.stretch.seconds(info.seconds()), seconds, stride);
+                let windows = fixed_windows(length(audio.stretch, &info), seconds, stride);
                 // A whole window can come out a rounding error short.
                 let kept = windows.filter(|span| span.seconds() + 1e-9 >= min_seconds);
                 column(&[Some(
