@@ -51,6 +51,13 @@ pub enum Precision {
     F32,
 }
 
+impl Precision {
+    /// The type of a graph's activations.
+    fn float(self) -> graph::Type {
+        if self == Self::F16 { graph::Type::F16 } else { graph::Type::F32 }
+    }
+}
+
 impl FromStr for Precision {
     type Err = Error;
 

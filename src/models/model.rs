@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::checkpoint::Checkpoint;
 use super::device::Lane;
-use super::graph::{self, Graph, Type};
+use super::graph::{self, Graph};
 use super::runtime::{Build, Output, Purpose, Runtime, Session, Tensor};
 use super::weights::Weights;
 use super::{ModelId, Precision, home};
@@ -92,8 +92,7 @@ impl Model {
         describe: impl FnOnce(&Graph, &Weights) -> Result<()>,
     ) -> Result<PathBuf> {
         let folder = self.graphs(variant, weights, |folder, weights| {
-            let graph = Graph::new(&folder.join(GRAPH));
-            describe(&graph, weights).and_then(|()| graph.save())
+            Graph::write(&folder.join(GRAPH), |g| describe(g, weights))
         });
         Ok(folder?.join(GRAPH))
     }
@@ -119,7 +118,7 @@ impl Model {
 
     pub fn runner(&self, graph: &Path) -> Result<Runner> {
         let runtime = Runtime::get(self.placement.build)?;
-        let float = if self.placement.precision == Precision::F16 { Type::F16 } else { Type::F32 };
+        let float = self.placement.precision.float();
         let sessions = self.on_each_lane(|lane| {
             let session = runtime.session(graph, lane.place(), Purpose::Compute(float))?;
             Ok((session, lane.card.as_ref().map(|_| Mutex::new(()))))

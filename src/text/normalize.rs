@@ -11,14 +11,16 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::numbers::in_digits;
 
+pub(super) fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the patterns are constants")
+}
+
 /// Patterns, each with what replaces it, that are applied in order.
 pub(super) struct Rules(Vec<(Regex, &'static str)>);
 
 impl Rules {
     pub fn new<P: AsRef<str>>(rules: impl IntoIterator<Item = (P, &'static str)>) -> Self {
-        let compile = |(pattern, by): (P, _)| {
-            (Regex::new(pattern.as_ref()).expect("the patterns are constants"), by)
-        };
+        let compile = |(text, by): (P, _)| (pattern(text.as_ref()), by);
         Self(rules.into_iter().map(compile).collect())
     }
 

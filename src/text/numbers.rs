@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::normalize::Rules;
+use super::normalize::{Rules, pattern};
 
 const UNITS: [&str; 19] = [
     "one",
@@ -321,8 +321,4 @@ pub fn in_digits(text: &str) -> String {
             .replace_all(&text, |found: &Captures<'_>| format!("{}.{:0>2}", &found[1], &found[2]))
             .into(),
     )
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the patterns are constants")
 }

@@ -90,8 +90,13 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// A graph to be saved at `path`, with its weights beside it.
-    pub fn new(path: &Path) -> Self {
+    /// Saves the graph that `describe` makes at `path`, with its weights beside it.
+    pub fn write(path: &Path, describe: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let graph = Self::new(path);
+        describe(&graph).and_then(|()| graph.save())
+    }
+
+    fn new(path: &Path) -> Self {
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
         Self {
             path: path.into(),
@@ -197,7 +202,7 @@ impl Graph {
         outputs
     }
 
-    pub fn save(self) -> Result<()> {
+    fn save(self) -> Result<()> {
         self.weights.into_inner().about(self.path.with_extension("weights").display())?;
         let opset = |domain: &str, version| proto::OperatorSet { domain: domain.into(), version };
         let model = proto::Model {

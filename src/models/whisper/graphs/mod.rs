@@ -43,8 +43,7 @@ impl Blueprint {
             Precision::Int8 => (MatMul::Int8Rows, MatMul::Int8Blocks),
         };
         let write = |name: &str, describe: &dyn Fn(&Graph) -> Result<()>| {
-            let graph = Graph::new(&folder.join(name));
-            describe(&graph).and_then(|()| graph.save())
+            Graph::write(&folder.join(name), describe)
         };
         write(ENCODER, &|g| self.encoder(&Layers::new(g, weights, many_rows)))?;
         write(DECODER, &|g| self.decoder(&Layers::new(g, weights, few_rows)))?;
@@ -57,7 +56,7 @@ impl Blueprint {
 
     /// The type of activations and caches.
     pub fn float(&self) -> Type {
-        if self.precision == Precision::F16 { Type::F16 } else { Type::F32 }
+        self.precision.float()
     }
 
     /// Whether the decoder attends to the audio with the fused operator, which is a card's fastest
