@@ -22,6 +22,8 @@ pub enum ErrorKind {
     Model,
     /// A model needs more memory than its device has free.
     OutOfMemory,
+    /// The work was stopped before it was done.
+    Interrupted,
     /// A bug in earrow.
     Internal,
 }
@@ -58,6 +60,10 @@ impl Error {
 
     pub(crate) fn internal(message: impl Display) -> Self {
         Self::new(ErrorKind::Internal, format_args!("internal error: {message}"))
+    }
+
+    pub(crate) fn interrupted() -> Self {
+        Self::new(ErrorKind::Interrupted, "interrupted")
     }
 
     /// Whether one file cannot be read, and everything else may be fine.

@@ -18,6 +18,7 @@ pub mod cli;
 mod session;
 
 mod export;
+mod report;
 
 mod dataset;
 

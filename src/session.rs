@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::sql::parser::{DFParser, Statement};
+use serde_json::{Map, Value};
 
-use crate::error::Result;
-use crate::query::{Engine, Resources, Settings, Usage};
+use crate::error::{Error, Result};
+use crate::query::{Engine, Resources, Settings, Usage, parameters};
 use crate::{dataset, query, sources};
 
 /// A DataFusion session with earrow's functions. Models stay loaded from one query to the next.
+#[derive(Clone)]
 pub struct Session {
     context: SessionContext,
     engine: Arc<Engine>,
@@ -17,17 +21,16 @@ pub struct Session {
 impl Session {
     /// Starts a session. Nothing is fetched or loaded until a query needs it.
     pub fn new(resources: Resources) -> Result<Self> {
-        Self::with_settings(resources, Settings::default())
+        Self::on(Self::start_engine(resources)?, Settings::default())
     }
 
-    pub(crate) fn with_settings(resources: Resources, settings: Settings) -> Result<Self> {
-        let mut layouts = sources::layouts::built_in();
-        layouts.insert(0, Arc::new(dataset::JobFolder));
-        let engine = Engine::new(resources, layouts)?;
-        let config = SessionConfig::new().with_target_partitions(engine.workers().threads());
-        let context = query::context(&engine, settings, config)?.enable_url_table();
-        dataset::register(&context, &engine);
-        Ok(Self { context, engine })
+    /// Adds earrow's functions to a DataFusion session of your own, which keeps its tables, functions,
+    /// rules, settings and memory pool. Its query planner keeps the queries that read no audio.
+    pub fn attach(context: &SessionContext, resources: Resources) -> Result<Self> {
+        let engine = Self::start_engine(resources)?;
+        query::install(context, &engine, Settings::default())?;
+        dataset::register(context, &engine);
+        Ok(Self { context: context.clone(), engine })
     }
 
     /// Plans one statement.
@@ -45,7 +48,43 @@ impl Session {
         self.engine.usage()
     }
 
+    pub(crate) fn start_engine(resources: Resources) -> Result<Arc<Engine>> {
+        let mut layouts = sources::layouts::built_in();
+        layouts.insert(0, Arc::new(dataset::JobFolder));
+        Engine::new(resources, layouts)
+    }
+
+    /// A session that shares `engine`'s threads, caches and models with others.
+    pub(crate) fn on(engine: Arc<Engine>, settings: Settings) -> Result<Self> {
+        let config = SessionConfig::new().with_target_partitions(engine.workers().threads());
+        let context = query::context(&engine, settings, config)?.enable_url_table();
+        dataset::register(&context, &engine);
+        Ok(Self { context, engine })
+    }
+
     pub(crate) fn engine(&self) -> &Arc<Engine> {
         &self.engine
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        Settings::of(self.context.state().config_options())
+    }
+
+    /// The statements of `script`, with the `values` of their parameters.
+    pub(crate) fn parse(script: &str, values: &Map<String, Value>) -> Result<Vec<Statement>> {
+        let bind = |mut statement| {
+            parameters::bind_statement(&mut statement, &|name| values.get(name).cloned())
+                .map(|()| statement)
+                .map_err(|name| Error::invalid(format!("the parameter {name} was given no value")))
+        };
+        DFParser::parse_sql(script)?.into_iter().map(bind).collect()
+    }
+
+    /// Does what `statement` changes, at once. A query only gets planned.
+    pub(crate) async fn execute(&self, statement: Statement) -> Result<DataFrame> {
+        let plan = self.context.state().statement_to_plan(statement).await?;
+        let writes = matches!(plan, LogicalPlan::Copy(_) | LogicalPlan::Dml(_));
+        let rows = self.context.execute_logical_plan(plan).await?;
+        Ok(if writes { self.context.read_batches(rows.collect().await?)? } else { rows })
     }
 }

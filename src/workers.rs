@@ -3,17 +3,24 @@
 //! Work comes in two classes. *Feeding* (decoding, VAD, features) is short and always goes first,
 //! because it fills the queue from which the long *batches* of a model are drawn.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::future::Future;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 
+use futures::FutureExt;
 use futures::channel::oneshot;
 use parking_lot::{Condvar, Mutex};
 
 use crate::error::{Error, Result, catch_panic};
 
 type Task = Box<dyn FnOnce() + Send>;
+
+thread_local! {
+    /// Lives as long as the future of the feeding work that this thread is doing.
+    static WAITER: RefCell<Option<Weak<()>>> = const { RefCell::new(None) };
+}
 
 #[derive(Default)]
 struct Queues {
@@ -40,26 +47,38 @@ impl Workers {
         self.threads
     }
 
-    /// Queues feeding work. Dropping the future before a thread gets to it cancels it.
+    /// Queues feeding work. Dropping the future cancels it, or if it has begun fails its next [`check_wanted`].
     pub fn run<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
     where
         T: Send + 'static,
         F: FnOnce() -> Result<T> + Send + 'static,
     {
         let (reply, result) = reply_channel();
-        self.shared.queues.lock().feeding.push_back(Box::new(move || {
+        let waiter = Arc::new(());
+        let wanted = Arc::downgrade(&waiter);
+        let task = move || {
             if !reply.is_canceled() {
-                let _ = reply.send(catch_panic(work).unwrap_or_else(|p| Err(Error::internal(p))));
+                let outer = WAITER.replace(Some(wanted));
+                let result = catch_panic(work).unwrap_or_else(|panic| Err(Error::internal(panic)));
+                WAITER.set(outer);
+                let _ = reply.send(result);
             }
-        }));
-        self.shared.wake.notify_one();
-        result
+        };
+        self.push(|queues| &mut queues.feeding, Box::new(task));
+        result.inspect(move |_| drop(waiter))
     }
 
     /// Queues a model batch, which starts when no feeding work waits.
     pub fn run_batch(&self, work: impl FnOnce() + Send + 'static) {
-        self.shared.queues.lock().batches.push_back(Box::new(work));
-        self.shared.wake.notify_one();
+        self.push(|queues| &mut queues.batches, Box::new(work));
+    }
+
+    fn push(&self, queue: fn(&mut Queues) -> &mut VecDeque<Task>, task: Task) {
+        let mut queues = self.shared.queues.lock();
+        if !queues.closed {
+            queue(&mut queues).push_back(task);
+            self.shared.wake.notify_one();
+        }
     }
 
     /// Does the waiting feeding work on this thread. A batch calls this while it is filling up.
@@ -68,6 +87,14 @@ impl Workers {
             let Some(task) = self.shared.queues.lock().feeding.pop_front() else { return };
             task();
         }
+    }
+}
+
+/// Fails once nobody waits for the feeding work that this thread is doing. Long loops call it.
+pub fn check_wanted() -> Result<()> {
+    match WAITER.with_borrow(|waiter| waiter.as_ref().map(Weak::strong_count)) {
+        Some(0) => Err(Error::interrupted()),
+        _ => Ok(()),
     }
 }
 
@@ -82,7 +109,7 @@ pub fn reply_channel<T>() -> (Reply<T>, impl Future<Output = Result<T>> + use<T>
 /// Owns the threads, and joins them when dropped: ONNX Runtime must be idle before a process exits.
 pub struct Pool {
     workers: Workers,
-    threads: Vec<JoinHandle<()>>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
 impl Pool {
@@ -94,11 +121,24 @@ impl Pool {
                 std::thread::Builder::new().name(format!("earrow-{n}")).spawn(move || work(&shared))
             })
             .collect::<Result<_, _>>()?;
-        Ok(Self { workers, threads })
+        Ok(Self { workers, threads: Mutex::new(threads) })
     }
 
     pub fn workers(&self) -> &Workers {
         &self.workers
+    }
+
+    /// Drops the work that waits, and waits for that which has begun.
+    pub fn close(&self) {
+        let closed = Queues { closed: true, ..Queues::default() };
+        let abandoned = std::mem::replace(&mut *self.workers.shared.queues.lock(), closed);
+        drop(abandoned);
+        self.workers.shared.wake.notify_all();
+        let (current, threads) =
+            (std::thread::current().id(), std::mem::take(&mut *self.threads.lock()));
+        for thread in threads.into_iter().filter(|thread| thread.thread().id() != current) {
+            let _ = thread.join();
+        }
     }
 }
 
@@ -117,13 +157,6 @@ fn work(shared: &Shared) {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        let closed = Queues { closed: true, ..Queues::default() };
-        let abandoned = std::mem::replace(&mut *self.workers.shared.queues.lock(), closed);
-        drop(abandoned);
-        self.workers.shared.wake.notify_all();
-        let current = std::thread::current().id();
-        for thread in self.threads.drain(..).filter(|thread| thread.thread().id() != current) {
-            let _ = thread.join();
-        }
+        self.close();
     }
 }

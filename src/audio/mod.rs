@@ -6,14 +6,18 @@ mod filterbank;
 mod level;
 mod mel;
 mod mono;
+mod opus;
 mod resample;
+mod stats;
 
 pub use decode::{Decoder, Format, RATES};
 pub use encode::{Container, encode};
 pub use level::{energies, is_steady, standardize};
 pub use mel::{SpeechT5Mel, WhisperMel, XVectorMel};
 pub use mono::decode_mono;
+pub use opus::{OPUS_RATE, encode_opus};
 pub use resample::Resampler;
+pub use stats::{Meter, Stats, normalize_loudness};
 
 /// Why bytes did not become samples.
 #[derive(Debug, thiserror::Error)]

@@ -1,33 +1,70 @@
-//! Standard error: messages from the library, and progress lines that they do not garble.
+//! Where messages go: those of the commands, those that the library logs, and one line of progress.
 
 use std::collections::HashSet;
 use std::fmt::{self, Display};
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+use super::print::{harmless, to_stdout};
+use crate::error::Result;
 use crate::models::DOWNLOAD_TARGET;
 
-/// Smaller files arrive before a bar could be read.
+/// Smaller files arrive before a line could be read.
 const SHOWN_DOWNLOAD_BYTES: u64 = 8 << 20;
+/// Where a line cannot be redrawn, as in a log file.
+const PROGRESS_EVERY: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Default)]
-pub struct Console {
-    bars: MultiProgress,
-    download: Arc<Mutex<Option<(String, ProgressBar)>>>,
+/// What a console that does not print keeps for its host.
+pub enum Message {
+    /// A result, which would go to standard output.
+    Output(String),
+    /// A line for standard error.
+    Info(String),
+    /// The same, of something that is wrong.
+    Warning(String),
+    /// In place of the last one.
+    Progress(String),
+}
+
+#[derive(Clone)]
+pub struct Console(Arc<Mutex<State>>);
+
+struct State {
+    screen: Screen,
+    download: String,
     /// Hashes of the warnings shown. Several functions and parts can meet the same bad file.
-    warned: Arc<Mutex<HashSet<u64>>>,
+    warned: HashSet<u64>,
+}
+
+enum Screen {
+    Terminal(Option<ProgressBar>),
+    Log { last_progress: Instant },
+    Host(Vec<Message>),
 }
 
 impl Console {
-    /// A console that also shows what the library logs.
-    pub fn install() -> Self {
-        let console = Self::default();
+    pub fn on_stderr() -> Self {
+        Self::install(match std::io::stderr().is_terminal() {
+            true => Screen::Terminal(None),
+            false => Screen::Log { last_progress: Instant::now() },
+        })
+    }
+
+    /// One whose messages wait to be [taken](Self::take).
+    pub fn for_host() -> Self {
+        Self::install(Screen::Host(Vec::new()))
+    }
+
+    fn install(screen: Screen) -> Self {
+        let state = State { screen, download: String::new(), warned: HashSet::new() };
+        let console = Self(Arc::new(Mutex::new(state)));
         // A program that embeds the command may have a subscriber of its own.
         let _ = tracing::subscriber::set_global_default(
             tracing_subscriber::registry().with(console.clone()),
@@ -35,49 +72,87 @@ impl Console {
         console
     }
 
-    pub fn is_terminal(&self) -> bool {
-        std::io::stderr().is_terminal()
+    pub fn say(&self, line: impl Display) {
+        self.0.lock().screen.put(Message::Info(line.to_string()));
     }
 
-    pub fn say(&self, line: impl Display) {
-        // Names come from corpora, and must not be able to steer the terminal.
-        let line = line
-            .to_string()
-            .replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{FFFD}");
-        let _ = self.bars.suspend(|| writeln!(std::io::stderr(), "{line}"));
+    pub fn progress(&self, line: impl Display) {
+        self.0.lock().screen.put(Message::Progress(line.to_string()));
+    }
+
+    /// Shows a result.
+    pub fn show(&self, text: String) -> Result<()> {
+        match &mut self.0.lock().screen {
+            Screen::Host(messages) => messages.push(Message::Output(text)),
+            _ => to_stdout(&text)?,
+        }
+        Ok(())
+    }
+
+    pub fn take(&self) -> Vec<Message> {
+        match &mut self.0.lock().screen {
+            Screen::Host(messages) => std::mem::take(messages),
+            _ => Vec::new(),
+        }
     }
 
     /// Lets warnings that have been shown be shown again.
     pub fn forget_warnings(&self) {
-        self.warned.lock().clear();
+        self.0.lock().warned.clear();
     }
+}
 
-    /// A line that is redrawn in place, and shown only on a terminal.
-    pub fn bar(&self, template: &str) -> ProgressBar {
-        let style =
-            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        self.bars.add(
-            ProgressBar::no_length()
-                .with_style(style)
-                .with_finish(indicatif::ProgressFinish::AndClear),
-        )
-    }
-
-    fn show_download(&self, Fields { text: file, done, total }: Fields) {
-        let mut download = self.download.lock();
-        if total >= SHOWN_DOWNLOAD_BYTES
-            && download.as_ref().is_none_or(|(shown, _)| *shown != file)
-        {
-            self.say(format_args!("fetching {file}, {} (first use only)", HumanBytes(total)));
-            *download =
-                Some((file.clone(), self.bar("{wide_bar} {bytes}/{total_bytes}, {eta} left")));
-        }
-        if let Some((_, bar)) = download.as_ref().filter(|(shown, _)| *shown == file) {
-            bar.set_length(total);
-            bar.set_position(done);
-            if done >= total {
-                bar.finish_and_clear();
+impl Screen {
+    fn put(&mut self, message: Message) {
+        let print = |line: &str| drop(writeln!(std::io::stderr(), "{}", harmless(line)));
+        match (self, message) {
+            (Self::Host(messages), message) => {
+                messages.pop_if(|last| matches!(last, Message::Progress(_)));
+                messages.push(message);
             }
+            (Self::Terminal(bar), Message::Progress(line)) => {
+                let bar = bar.get_or_insert_with(|| {
+                    let style = ProgressStyle::with_template("{spinner} {wide_msg}");
+                    ProgressBar::no_length()
+                        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+                });
+                bar.set_message(harmless(&line));
+                bar.tick();
+            }
+            (Self::Log { last_progress }, Message::Progress(line)) => {
+                if last_progress.elapsed() >= PROGRESS_EVERY {
+                    *last_progress = Instant::now();
+                    print(&line);
+                }
+            }
+            (screen, Message::Warning(line)) => {
+                screen.put(Message::Info(format!("warning: {line}")))
+            }
+            (screen, Message::Info(line) | Message::Output(line)) => {
+                if let Self::Terminal(bar) = screen {
+                    bar.take().inspect(ProgressBar::finish_and_clear);
+                }
+                print(&line);
+            }
+        }
+    }
+}
+
+impl State {
+    fn show_download(&mut self, Fields { text: file, done, total }: Fields) {
+        if total < SHOWN_DOWNLOAD_BYTES {
+            return;
+        }
+        let (is_whole, [done, total]) = (done >= total, [done, total].map(HumanBytes));
+        if self.download != file {
+            self.screen.put(Message::Info(format!("fetching {file}, {total} (first use only)")));
+            self.download = file;
+        }
+        match (&mut self.screen, is_whole) {
+            (Screen::Terminal(bar), true) => {
+                drop(bar.take().inspect(ProgressBar::finish_and_clear))
+            }
+            (screen, _) => screen.put(Message::Progress(format!("{done} of {total}"))),
         }
     }
 }
@@ -90,16 +165,12 @@ impl<S: Subscriber> Layer<S> for Console {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut fields = Fields::default();
         event.record(&mut fields);
+        let mut state = self.0.lock();
+        let hash = twox_hash::XxHash3_64::oneshot(fields.text.as_bytes());
         match (event.metadata().target(), *event.metadata().level()) {
-            (DOWNLOAD_TARGET, _) => self.show_download(fields),
-            (_, Level::INFO) => self.say(fields.text),
-            _ if self
-                .warned
-                .lock()
-                .insert(twox_hash::XxHash3_64::oneshot(fields.text.as_bytes())) =>
-            {
-                self.say(format_args!("warning: {}", fields.text))
-            }
+            (DOWNLOAD_TARGET, _) => state.show_download(fields),
+            (_, Level::INFO) => state.screen.put(Message::Info(fields.text)),
+            _ if state.warned.insert(hash) => state.screen.put(Message::Warning(fields.text)),
             _ => {}
         }
     }

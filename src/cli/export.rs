@@ -1,11 +1,13 @@
 //! `earrow export`.
 
-use clap::{Args, ValueEnum};
-use indicatif::{HumanBytes, HumanCount};
+use std::time::Instant;
 
-use super::console::Console;
+use clap::{Args, ValueEnum};
+use indicatif::{HumanBytes, HumanCount, HumanDuration};
+use serde_json::json;
+
 use super::flags::{Machine, assignment, bytes};
-use super::{DONE, SOME_FAILED};
+use super::{Host, Outcome};
 use crate::audio::{Container, RATES};
 use crate::error::{Error, Result};
 use crate::export::{self, Export, Roots, Selection};
@@ -74,6 +76,9 @@ struct Audio {
     /// Keep the source's channels, and do not average them
     #[arg(long)]
     keep_channels: bool,
+    /// Bring each clip to this loudness, such as -23, or as near as it gets without clipping
+    #[arg(long, value_name = "LUFS", allow_negative_numbers = true, value_parser = loudness)]
+    loudness: Option<f64>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -113,29 +118,32 @@ fn share(text: &str) -> Result<(String, f64), &'static str> {
         .ok_or("a weight is a number over 0")
 }
 
-pub async fn run(flags: Flags, console: &Console) -> Result<u8> {
+fn loudness(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|lufs| Encoding::LOUDNESS.contains(lufs)).ok_or("expected -70 to 0")
+}
+
+pub async fn run(flags: Flags, host: &Host) -> Result<Outcome> {
+    let console = &host.console;
     if (flags.gzip || flags.derived.is_some()) && flags.format != Format::Webdataset {
         return Err(Error::invalid("--gzip and --derived go with --format webdataset"));
     }
     let (session, settings, roots) =
-        (flags.machine.session()?, flags.machine.settings()?, Roots::new(&flags.map_root)?);
+        (host.session(&flags.machine)?, flags.machine.settings()?, Roots::new(&flags.map_root)?);
     if let Some(kind) = &flags.derived {
-        let written = export::derived(
-            &flags.source,
-            &flags.output,
-            kind,
-            &roots,
-            flags.overwrite,
-            session.engine(),
-        )
-        .await?;
+        let (source, engine) = (&flags.source, session.engine());
+        let written = export::derived(source, &flags.output, kind, &roots, flags.overwrite, engine);
+        let written = host.unless_stopped(written).await?;
         console.say(format_args!("{} has {} {kind} shards", flags.output, written.shards));
-        return Ok(if written.failed_recordings > 0 { SOME_FAILED } else { DONE });
+        return Ok(Outcome { some_failed: written.failed_recordings > 0, summary: json!([]) });
     }
 
-    let Audio { sample_rate, audio_format, bits, keep_channels } = flags.audio;
+    let Audio { sample_rate, audio_format, bits, keep_channels, loudness } = flags.audio;
     if flags.format == Format::Tensors
-        && (sample_rate.is_some() || audio_format.is_some() || bits.is_some() || keep_channels)
+        && (sample_rate.is_some()
+            || audio_format.is_some()
+            || bits.is_some()
+            || keep_channels
+            || loudness.is_some())
     {
         return Err(Error::invalid(
             "--format tensors writes a column as it is, so it takes no flags for audio",
@@ -153,6 +161,10 @@ pub async fn run(flags: Flags, console: &Console) -> Result<u8> {
             splits: flags.split,
             split_by: flags.split_by,
             seed: flags.seed,
+            catalogs: host
+                .session
+                .as_ref()
+                .map(|host| host.context().state().catalog_list().clone()),
         },
         output: flags.output.clone(),
         format: match flags.format {
@@ -171,22 +183,27 @@ pub async fn run(flags: Flags, console: &Console) -> Result<u8> {
             rate: sample_rate,
             bits: bits.and_then(|bits| bits.parse().ok()),
             keep_channels,
+            loudness,
         },
         shuffle: flags.shuffle,
         max_file_bytes: flags.max_shard_size as u64,
         roots,
         overwrite: flags.overwrite,
     };
-    let bar = console.bar("{wide_bar} {human_pos}/{human_len} rows, {eta} left");
-    let splits = export.run(session.engine(), settings, move |done, all| {
-        bar.set_length(all);
-        bar.set_position(done);
-    });
-    let splits = splits.await?;
-    if let decodes @ 1.. = session.usage().decodes {
+    let (line, stop, mut began) = (console.clone(), host.stop.clone(), None);
+    let progress = move |done: u64, all: u64| {
+        let (started, before) = *began.get_or_insert((Instant::now(), done));
+        let left = started.elapsed().mul_f64((all - done) as f64 / (done - before).max(1) as f64);
+        let [done, all] = [done, all].map(HumanCount);
+        line.progress(format_args!("{done} of {all} rows, {} left", HumanDuration(left)));
+        if stop.is_cancelled() { Err(Error::interrupted()) } else { Ok(()) }
+    };
+    let decoded_before = session.usage().decodes;
+    let splits = host.unless_stopped(export.run(session.engine(), settings, progress)).await?;
+    if let decodes @ 1.. = session.usage().decodes - decoded_before {
         console.say(format_args!("decoded {} recordings", HumanCount(decodes)));
     }
-    for split in splits {
+    for split in &splits {
         let (rows, bytes) = (HumanCount(split.rows), HumanBytes(split.bytes));
         let audio =
             (split.seconds > 0.0).then(|| format!("{:.2} h of audio, ", split.seconds / 3600.0));
@@ -196,5 +213,5 @@ pub async fn run(flags: Flags, console: &Console) -> Result<u8> {
             flags.output, split.name, split.files
         ));
     }
-    Ok(DONE)
+    Ok(Outcome { some_failed: false, summary: json!(splits) })
 }

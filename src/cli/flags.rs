@@ -8,7 +8,6 @@ use clap::{Args, Parser, ValueEnum};
 use crate::error::Result;
 use crate::models::Device;
 use crate::query::{Resources, Settings};
-use crate::session::Session;
 
 /// SQL over speech corpora: find, cut and transcribe speech, into partitioned Parquet.
 #[derive(Parser)]
@@ -21,10 +20,12 @@ pub enum Command {
     Transcribe(Transcribe),
     /// Run a recipe, built in or your own, over recordings into a folder
     Run(Run),
-    /// Run SQL, from the argument, a file or standard input
+    /// Run SQL, from the argument, a file or standard input, or else in a shell
     Sql(Sql),
     /// Write a job's rows or a query's, with their audio, as a training set
     Export(super::export::Flags),
+    /// Write one HTML file about a job: hours, histograms, failures, and clips to listen to
+    Report(super::report::Flags),
     /// Fetch ONNX Runtime and the models ahead of time, and print what is in use
     Setup(Setup),
 }
@@ -36,7 +37,7 @@ impl Command {
             | Self::Run(Run { machine, .. })
             | Self::Sql(Sql { machine, .. })
             | Self::Export(super::export::Flags { machine, .. }) => machine.threads,
-            Self::Setup(_) => None,
+            Self::Report(_) | Self::Setup(_) => None,
         }
     }
 }
@@ -125,9 +126,12 @@ pub struct Run {
     pub recipe: Option<String>,
     #[arg(value_name = "INPUT", required_unless_present_any = ["list", "show"], help = INPUT_HELP)]
     pub inputs: Vec<String>,
-    /// The job's folder
-    #[arg(short, long, value_name = "DIR", required_unless_present_any = ["list", "show"])]
+    /// The job's folder. Without one, the rows are printed and nothing is stored
+    #[arg(short, long, value_name = "DIR")]
     pub output: Option<String>,
+    /// Of the printed rows
+    #[arg(long, default_value = "table", conflicts_with = "output")]
+    pub format: Format,
     /// Set one of the recipe's parameters
     #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
     pub parameters: Vec<(String, String)>,
@@ -147,19 +151,19 @@ pub struct Run {
 #[command(next_help_heading = "Job")]
 pub struct Job {
     /// Columns that name the data's folders, or none [default: the recipe's]
-    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "output")]
     pub partition_by: Option<Vec<String>>,
     /// Read the input in this layout, and not in whichever it is found to have
     #[arg(long)]
     pub layout: Option<String>,
     /// Only the first N recordings; a later run without it carries on
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", requires = "output")]
     pub limit: Option<u64>,
     /// Try the recordings that failed again
-    #[arg(long)]
+    #[arg(long, requires = "output")]
     pub retry_failed: bool,
     /// Start afresh, deleting what an earlier job wrote to the folder
-    #[arg(long)]
+    #[arg(long, requires = "output")]
     pub overwrite: bool,
 }
 
@@ -171,6 +175,12 @@ pub struct Sql {
     /// Read the statements from a file
     #[arg(short, long)]
     pub file: Option<PathBuf>,
+    /// Give $NAME a value: a number, true, false or NULL if it looks like one, and otherwise text
+    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub parameters: Vec<(String, String)>,
+    /// Print the reference of earrow's functions, as Markdown
+    #[arg(long, exclusive = true)]
+    pub reference: bool,
     #[arg(long, default_value = "table")]
     pub format: Format,
     #[command(flatten)]
@@ -195,17 +205,17 @@ pub struct Setup {
     pub arithmetic: Arithmetic,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Arithmetic {
-    /// Where models run; auto takes the first GPU if there is one
-    #[arg(long, default_value = "auto", value_name = "auto|cpu|cuda[:0,1]")]
-    pub device: String,
-    /// auto is int8 on the CPU and f16 on a GPU, or what a resumed job began with
-    #[arg(long, default_value = "auto", value_name = "auto|int8|f16|f32")]
-    pub precision: String,
+    /// Where models run; auto, the default, takes the first GPU if there is one
+    #[arg(long, value_name = "auto|cpu|cuda[:0,1]")]
+    pub device: Option<String>,
+    /// auto, the default, is int8 on the CPU and f16 on a GPU, or what a resumed job began with
+    #[arg(long, value_name = "auto|int8|f16|f32")]
+    pub precision: Option<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Machine")]
 pub struct Machine {
     #[command(flatten)]
@@ -224,15 +234,15 @@ pub struct Machine {
 impl Arithmetic {
     /// int8 has no use for a GPU, or for the large runtime that goes with one.
     pub fn device(&self) -> Result<Device> {
-        match self.device.parse()? {
-            Device::Auto if self.precision == "int8" => Ok(Device::Cpu),
+        match self.device.as_deref().unwrap_or("auto").parse()? {
+            Device::Auto if self.precision.as_deref() == Some("int8") => Ok(Device::Cpu),
             device => Ok(device),
         }
     }
 
     pub fn settings(&self) -> Result<Settings> {
         let mut settings = Settings::default();
-        settings.set("precision", &self.precision)?;
+        settings.set("precision", self.precision.as_deref().unwrap_or("auto"))?;
         Ok(settings)
     }
 }
@@ -246,15 +256,16 @@ impl Machine {
         Ok(settings)
     }
 
-    pub fn session(&self) -> Result<Session> {
-        Session::with_settings(
-            Resources {
-                threads: self.threads,
-                memory: self.memory,
-                device: self.arithmetic.device()?,
-            },
-            self.settings()?,
-        )
+    pub fn resources(&self) -> Result<Resources> {
+        Ok(Resources {
+            threads: self.threads,
+            memory: self.memory,
+            device: self.arithmetic.device()?,
+        })
+    }
+
+    pub fn asks_for_resources(&self) -> bool {
+        self.threads.is_some() || self.memory.is_some() || self.arithmetic.device.is_some()
     }
 }
 
@@ -288,7 +299,7 @@ pub fn bytes(text: &str) -> Result<usize, &'static str> {
     bytes.filter(|&bytes| bytes > 0).ok_or("expected a size such as 4G")
 }
 
-fn memory(text: &str) -> Result<usize, &'static str> {
+pub fn memory(text: &str) -> Result<usize, &'static str> {
     bytes(text)
         .ok()
         .filter(|&bytes| bytes >= 64 << 20)

@@ -7,21 +7,21 @@ use std::time::Duration;
 use clap::ValueEnum;
 use datafusion::prelude::SQLOptions;
 use indicatif::{HumanCount, HumanDuration};
+use itertools::Itertools;
+use serde_json::json;
 
 use super::console::Console;
-use super::flags::{self, Format, Machine, Run, Transcribe, Vad};
-use super::print::{print, to_stdout};
-use super::{DONE, SOME_FAILED};
+use super::flags::{self, Machine, Run, Transcribe, Vad};
+use super::print::{print, table, to_stdout};
+use super::{Host, Outcome};
 use crate::dataset::{self, Job, Parameter, Progress, Recipe, Summary, Tally};
 use crate::error::{About, Error, Result};
 use crate::session::Session;
 use crate::sources::store::Location;
 
 const REDRAW_EVERY: Duration = Duration::from_millis(250);
-/// Where a line cannot be redrawn, as in a log file.
-const REPORT_EVERY: Duration = Duration::from_secs(30);
 
-pub async fn transcribe(flags: Transcribe, console: &Console) -> Result<u8> {
+pub async fn transcribe(flags: Transcribe, host: &Host) -> Result<Outcome> {
     let recipe = Recipe::load(match flags.vad {
         Vad::Silero => "transcribe",
         Vad::Shards => "transcribe_shards",
@@ -62,31 +62,29 @@ pub async fn transcribe(flags: Transcribe, console: &Console) -> Result<u8> {
             vad.get_name()
         )));
     }
-    execute(
-        job(recipe, parameters, flags.inputs, flags.output, flags.job, &flags.machine)?,
-        &flags.machine,
-        console,
-    )
-    .await
+    let job = job(recipe, parameters, flags.inputs, flags.output, flags.job, &flags.machine)?;
+    execute(job, &flags.machine, host).await
 }
 
-pub async fn run(flags: Run, console: &Console) -> Result<u8> {
+pub async fn run(flags: Run, host: &Host) -> Result<Outcome> {
+    let Run { parameters, inputs, machine, .. } = flags;
     match (flags.recipe.as_deref().map(Recipe::load).transpose()?, flags.output) {
-        (Some(recipe), _) if flags.show => to_stdout(&recipe.sql).map(|()| DONE),
-        (Some(recipe), Some(output)) if !flags.list => {
-            execute(
-                job(recipe, flags.parameters, flags.inputs, output, flags.job, &flags.machine)?,
-                &flags.machine,
-                console,
-            )
-            .await
+        (None, _) => to_stdout(&Recipe::built_in()?.iter().map(describe).join("\n"))?,
+        (Some(recipe), _) if flags.show => to_stdout(&recipe.sql)?,
+        (Some(recipe), _) if flags.list => to_stdout(&describe(&recipe))?,
+        (Some(recipe), Some(output)) => {
+            let job = job(recipe, parameters, inputs, output, flags.job, &machine)?;
+            return execute(job, &machine, host).await;
         }
-        (Some(recipe), _) => to_stdout(&describe(&recipe)).map(|()| DONE),
-        (None, _) => {
-            to_stdout(&Recipe::built_in()?.iter().map(describe).collect::<Vec<_>>().join("\n"))
-                .map(|()| DONE)
+        (Some(recipe), None) => {
+            let session = host.session(&machine)?;
+            let (engine, settings) = (session.engine(), session.settings());
+            let corpus = engine.corpus(&inputs, flags.job.layout.as_deref())?;
+            let rows = dataset::preview(recipe, &parameters, &corpus, engine, settings).await?;
+            print(rows.execute_stream().await?, flags.format).await?;
         }
     }
+    Ok(Outcome::default())
 }
 
 fn job(
@@ -127,14 +125,15 @@ fn describe(recipe: &Recipe) -> String {
     text
 }
 
-async fn execute(job: Job, machine: &Machine, console: &Console) -> Result<u8> {
-    let (session, progress, output) = (machine.session()?, Arc::default(), job.output.clone());
-    let closing = job.recipe.closing.clone();
+async fn execute(job: Job, machine: &Machine, host: &Host) -> Result<Outcome> {
+    let (session, progress, output) = (host.session(machine)?, Arc::default(), job.output.clone());
+    let (closing, console) = (job.recipe.closing.clone(), &host.console);
     let summary = tokio::select! {
-        summary = job.run(session.engine(), &progress) => summary?,
+        summary = host.unless_stopped(job.run(session.engine(), &progress)) => summary?,
         never = watch(&progress, console) => match never {},
     };
     let Summary { ok, empty, failed, rows, this_run } = summary;
+    let summary = json!({ "ok": ok, "empty": empty, "failed": failed, "rows": rows, "new": this_run.recordings });
     let [ok, empty, failures, rows] = [ok, empty, failed, rows].map(HumanCount);
     console.say(match this_run.recordings {
         0 => "nothing new to do".into(),
@@ -144,41 +143,33 @@ async fn execute(job: Job, machine: &Machine, console: &Console) -> Result<u8> {
         "{output} has {rows} rows; recordings: {ok} ok, {empty} empty, {failures} failed"
     ));
     if let Some(query) = closing {
-        show_closing(&session, &output, &query)
-            .await
-            .about("the job is done, but its recipe's `then:` query failed")?;
+        let result = closing_table(&session, &output, &query).await;
+        console.show(result.about("the job is done, but its recipe's `then:` query failed")?)?;
     }
-    if failed == 0 {
-        return Ok(DONE);
+    if failed > 0 {
+        let folder = output.replace('\'', "''");
+        console.say(format_args!(
+            "for the reasons: SELECT key, error FROM read_status('{folder}') WHERE status = 'failed'"
+        ));
     }
-    let folder = output.replace('\'', "''");
-    console.say(format_args!(
-        "for the reasons: SELECT key, error FROM read_status('{folder}') WHERE status = 'failed'"
-    ));
-    Ok(SOME_FAILED)
+    Ok(Outcome { some_failed: failed > 0, summary })
 }
 
-async fn show_closing(session: &Session, folder: &str, query: &str) -> Result<()> {
-    session.context().register_table("output", dataset::dataset(folder, session.engine())?)?;
-    session.context().register_table("status", dataset::status(folder, session.engine())?)?;
+async fn closing_table(session: &Session, folder: &str, query: &str) -> Result<String> {
+    session.context().register_table("output", dataset::dataset(folder)?)?;
+    session.context().register_table("status", dataset::status(folder)?)?;
     let only_queries = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
     let rows = session.context().sql_with_options(query, only_queries).await?;
-    print(rows.execute_stream().await?, Format::Table).await
+    let schema = Arc::clone(rows.schema().inner());
+    table(&schema, &rows.collect().await?, usize::MAX)
 }
 
 async fn watch(progress: &Progress, console: &Console) -> std::convert::Infallible {
-    let line = console.bar("{spinner} {wide_msg}");
     loop {
-        tokio::time::sleep(if console.is_terminal() { REDRAW_EVERY } else { REPORT_EVERY }).await;
+        tokio::time::sleep(REDRAW_EVERY).await;
         let Some(tally) = progress.tally() else { continue };
         let left = tally.time_left().map(|left| format!(", {} left", HumanDuration(left)));
-        let text = pace(&tally) + &left.unwrap_or_default();
-        if console.is_terminal() {
-            line.set_message(text);
-            line.tick();
-        } else {
-            console.say(text);
-        }
+        console.progress(pace(&tally) + &left.unwrap_or_default());
     }
 }
 

@@ -1,22 +1,29 @@
 //! The command line: flags, progress and printing.
 
 mod console;
+#[doc(hidden)]
+pub mod embed;
 mod export;
 mod flags;
+mod help;
 mod job;
 mod print;
+mod report;
 mod setup;
+mod shell;
 mod sql;
 
 use std::ffi::OsString;
 
 use clap::Parser;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use self::console::Console;
-use self::flags::Command;
-use crate::error::Result;
+use self::flags::{Command, Machine};
+use crate::error::{Error, Result};
+use crate::session::Session;
 
-const DONE: u8 = 0;
 const ERROR: u8 = 1;
 const SOME_FAILED: u8 = 3;
 
@@ -29,25 +36,61 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return usage.exit_code() as u8;
         }
     };
-    let console = Console::install();
-    run(command, &console).unwrap_or_else(|error| {
-        console.say(format_args!("error: {error}"));
-        ERROR
-    })
-}
-
-fn run(command: Command, console: &Console) -> Result<u8> {
+    let host =
+        Host { console: Console::on_stderr(), stop: CancellationToken::new(), session: None };
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     if let Some(threads) = command.threads() {
         runtime.worker_threads(threads.get());
     }
-    runtime.enable_all().build()?.block_on(async {
-        match command {
-            Command::Transcribe(flags) => job::transcribe(flags, console).await,
-            Command::Run(flags) => job::run(flags, console).await,
-            Command::Export(flags) => export::run(flags, console).await,
-            Command::Sql(flags) => sql::run(flags, console).await,
-            Command::Setup(flags) => setup::run(&flags),
+    let runtime = runtime.enable_all().build().map_err(Error::from);
+    match runtime.and_then(|runtime| runtime.block_on(host.run(command))) {
+        Ok(outcome) if outcome.some_failed => SOME_FAILED,
+        Ok(_) => 0,
+        Err(error) => {
+            host.console.say(format_args!("error: {error}"));
+            ERROR
         }
-    })
+    }
+}
+
+/// What a command runs in: a process of its own, or another program.
+struct Host {
+    console: Console,
+    /// Asks the command to end early.
+    stop: CancellationToken,
+    /// The other program's, whose tables and loaded models the command uses.
+    session: Option<Session>,
+}
+
+/// What a command has done, for a program to read.
+#[derive(Default)]
+struct Outcome {
+    some_failed: bool,
+    summary: Value,
+}
+
+impl Host {
+    async fn run(&self, command: Command) -> Result<Outcome> {
+        match command {
+            Command::Transcribe(flags) => job::transcribe(flags, self).await,
+            Command::Run(flags) => job::run(flags, self).await,
+            Command::Export(flags) => export::run(flags, self).await,
+            Command::Report(flags) => report::run(flags, self).await,
+            Command::Sql(flags) => sql::run(flags, self).await.map(|()| Outcome::default()),
+            Command::Setup(flags) => setup::run(&flags).map(|()| Outcome::default()),
+        }
+    }
+
+    async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::interrupted()))
+    }
+
+    /// A session for one command, on the host's threads and models unless `machine` asks for others.
+    fn session(&self, machine: &Machine) -> Result<Session> {
+        let engine = match &self.session {
+            Some(session) if !machine.asks_for_resources() => session.engine().clone(),
+            _ => Session::start_engine(machine.resources()?)?,
+        };
+        Session::on(engine, machine.settings()?)
+    }
 }

@@ -4,14 +4,16 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
-use arrow::datatypes::{Field, Schema};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::json::writer::{EncoderOptions, LineDelimited, make_encoder};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 use itertools::Itertools;
 
 use super::flags::Format;
 use crate::error::{About, Error, Result};
+use crate::report::shorten;
 use crate::sources::reference::AudioRef;
 
 pub fn to_stdout(text: &str) -> Result<()> {
@@ -27,14 +29,29 @@ fn write(bytes: &[u8]) -> Result<bool> {
     }
 }
 
+/// Names and texts come from corpora, and must not be able to steer the terminal.
+pub fn harmless(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{FFFD}")
+}
+
+/// A table whose cells have at most `width` characters.
+pub fn table(schema: &SchemaRef, batches: &[RecordBatch], width: usize) -> Result<String> {
+    let no_rows = RecordBatch::new_empty(Arc::clone(schema));
+    let readable = |column: &ArrayRef| {
+        let texts = readable(column)?.into_iter();
+        Ok(Some(texts.map(|text| Some(harmless(&shorten(&text, width)))).collect()))
+    };
+    let shown: Vec<RecordBatch> =
+        batches.iter().chain([&no_rows]).map(|batch| as_text(batch, readable)).try_collect()?;
+    Ok(format!("{}\n", arrow::util::pretty::pretty_format_batches(&shown)?))
+}
+
 /// Every format but the table is written as the rows come.
 pub async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Result<()> {
     let no_rows = RecordBatch::new_empty(batches.schema());
     if format == Format::Table {
         let batches: Vec<RecordBatch> = batches.try_collect().await?;
-        let shown: Vec<RecordBatch> =
-            batches.iter().chain([&no_rows]).map(|batch| as_text(batch, readable)).try_collect()?;
-        return to_stdout(&format!("{}\n", arrow::util::pretty::pretty_format_batches(&shown)?));
+        return to_stdout(&table(no_rows.schema_ref(), &batches, usize::MAX)?);
     }
 
     let mut stream = arrow::ipc::writer::StreamWriter::try_new(Vec::new(), &batches.schema())?;
@@ -69,7 +86,7 @@ pub async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Re
 /// `batch`, with the columns for which `convert` gives text replaced by it.
 fn as_text(
     batch: &RecordBatch,
-    convert: fn(&ArrayRef) -> Result<Option<StringArray>>,
+    convert: impl Fn(&ArrayRef) -> Result<Option<StringArray>>,
 ) -> Result<RecordBatch> {
     let columns: Vec<ArrayRef> = batch
         .columns()
@@ -89,8 +106,12 @@ fn as_text(
     Ok(RecordBatch::try_new(Arc::new(Schema::new(fields.collect_vec())), columns)?)
 }
 
-/// An audio reference as its file's name and its stretch.
-fn readable(column: &ArrayRef) -> Result<Option<StringArray>> {
+/// Each cell as text. An audio reference is its file's name and its stretch.
+fn readable(column: &ArrayRef) -> Result<Vec<String>> {
+    if !AudioRef::is_type(column.data_type()) {
+        let formatter = ArrayFormatter::try_new(column, &FormatOptions::default())?;
+        return Ok((0..column.len()).map(|row| formatter.value(row).to_string()).collect());
+    }
     let show = |AudioRef { source, stretch }: AudioRef| {
         let file = source.place.to_string();
         let folder_len = crate::sources::store::display_uri(&source.place.uri)
@@ -106,9 +127,8 @@ fn readable(column: &ArrayRef) -> Result<Option<StringArray>> {
         };
         format!("{}{channel}{times}", &file[folder_len..])
     };
-    let audios =
-        AudioRef::is_type(column.data_type()).then(|| AudioRef::from_array(column)).transpose()?;
-    Ok(audios.map(|audios| audios.into_iter().map(|audio| audio.map(show)).collect()))
+    let audios = AudioRef::from_array(column)?.into_iter();
+    Ok(audios.map(|audio| audio.map(show).unwrap_or_default()).collect())
 }
 
 /// CSV has no lists or structs, so those are JSON.

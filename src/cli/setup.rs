@@ -1,13 +1,12 @@
 //! `earrow setup`.
 
-use super::DONE;
 use super::flags::Setup;
 use super::print::to_stdout;
 use crate::error::{ErrorKind, Result};
 use crate::models::{Models, cache_folder};
 use crate::workers::Pool;
 
-pub fn run(flags: &Setup) -> Result<u8> {
+pub fn run(flags: &Setup) -> Result<()> {
     let (precision, pool) = (flags.arithmetic.settings()?.precision, Pool::new(1)?);
     // A cluster's login node has the network but no GPU, so here a missing one is no error.
     let (models, missing) = match Models::new(flags.arithmetic.device()?, pool.workers().clone(), 0)
@@ -49,5 +48,5 @@ pub fn run(flags: &Setup) -> Result<u8> {
     }
     // It is small, and `normalize_text` would otherwise be the one thing that needs a network.
     let _ = models.english();
-    Ok(DONE)
+    Ok(())
 }

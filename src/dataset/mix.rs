@@ -18,11 +18,27 @@ use itertools::Itertools;
 
 use super::tables::dataset;
 use crate::error::{Error, Result};
-use crate::query::{Arguments, Engine, TableFunction};
+use crate::query::{Arguments, Engine, Page, SEED, TableFunction};
 use crate::segments::Draws;
 
-pub const MIX_DATASETS: TableFunction =
-    TableFunction { usage: "mix_datasets(folders [, options])", arguments: 2, open };
+pub const MIX_DATASETS: TableFunction = TableFunction {
+    page: Page {
+        syntax: "mix_datasets(folders [, options])",
+        description: "The rows of several jobs, each next one from a job drawn by weight. The columns are \
+            those that all the jobs share, and `dataset`, the folder's position from 1.",
+        options: &[
+            ("weights", "equal", "A list with one for each folder"),
+            (
+                "stop",
+                "`first`",
+                "Ends when a job that is drawn has no row left, or with `all` when none has",
+            ),
+            SEED,
+        ],
+        example: "SELECT dataset, key FROM mix_datasets(['out', 'more'], {weights: [3, 1], stop: 'all'})",
+    },
+    open,
+};
 
 /// The position of a row's folder in the list, from 1.
 const DATASET: &str = "dataset";
@@ -50,9 +66,8 @@ struct Mix {
     rules: Rules,
 }
 
-fn open(arguments: &Arguments<'_>, engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
-    let (folders, options) =
-        (arguments.inputs()?, arguments.options(1, &["weights", "stop", "seed"])?);
+fn open(arguments: &Arguments<'_>, _: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
+    let (folders, options) = (arguments.inputs()?, arguments.options()?);
     let weights = if options.has("weights") {
         options.weights("weights")?.1
     } else {
@@ -68,7 +83,7 @@ fn open(arguments: &Arguments<'_>, engine: &Arc<Engine>) -> Result<Arc<dyn Table
     let stop = options
         .choice("stop", &[("first", Stop::First), ("all", Stop::All)])?
         .unwrap_or(Stop::First);
-    let tables: Vec<_> = folders.iter().map(|folder| dataset(folder, engine)).try_collect()?;
+    let tables: Vec<_> = folders.iter().map(|folder| dataset(folder)).try_collect()?;
 
     let first = tables[0].schema();
     let is_shared = |field: &&Arc<Field>| {

@@ -146,8 +146,7 @@ fn outcome(pending: &Pending, note: Note, seconds: Option<f64>, rows: Option<u64
         (None, Some(0)) => (Status::Empty, Some("no row left by the query".into())),
         (None, _) => (Status::Ok, None),
     };
-    let (seconds, rows) =
-        if status == Status::Failed { (None, rows.map(|_| 0)) } else { (seconds, rows) };
+    let rows = rows.map(|rows| if status == Status::Failed { 0 } else { rows });
     Outcome {
         shard: Arc::clone(&record.shard),
         key: record.key.clone(),

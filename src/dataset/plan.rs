@@ -8,7 +8,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::MemTable;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{self, Expr, LogicalPlan};
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use itertools::Itertools;
 
@@ -16,8 +16,9 @@ use super::lineage::{Lineage, RECORDINGS, trace};
 use super::recipe::{Recipe, Values};
 use crate::error::{About, Error, Result};
 use crate::models::ModelId;
-use crate::query::{self, Engine, Observer, Settings};
+use crate::query::{self, Engine, Observer, Recordings, Settings};
 use crate::sources::columns::{Projection, SHARD};
+use crate::sources::layouts::Corpus;
 use crate::sources::record::{AUDIO, Record};
 
 /// The column of a recipe's rows that holds their recording's key.
@@ -54,13 +55,15 @@ impl Query {
             RECORDINGS,
             Arc::new(MemTable::try_new(Arc::clone(&self.input_schema), vec![batches])?),
         )?;
-        let statement = Statement::Statement(Box::new(self.recipe.bind(
-            &self.values,
-            shards,
-            &self.input_schema,
-        )?));
-        let plan = context.state().statement_to_plan(statement).await?;
-        Ok((context, self.without_null_columns(plan)?))
+        let plan = self.plan_in(&context, shards).await?;
+        Ok((context, plan))
+    }
+
+    /// `context` has the table of recordings.
+    async fn plan_in(&self, context: &SessionContext, shards: &[&str]) -> Result<LogicalPlan> {
+        let query = self.recipe.bind(&self.values, shards, &self.input_schema)?;
+        let plan = context.state().statement_to_plan(Statement::Statement(Box::new(query))).await?;
+        self.without_null_columns(plan)
     }
 
     /// `plan` without those of the recipe's optional columns that are NULL in every row.
@@ -161,6 +164,26 @@ impl Query {
         })?;
         Ok(columns.into_iter().sorted().dedup().collect())
     }
+}
+
+/// The rows of `recipe` over all of `corpus`, as a query that stores nothing.
+pub async fn preview(
+    recipe: Recipe,
+    parameters: &[(String, String)],
+    corpus: &Corpus,
+    engine: &Arc<Engine>,
+    settings: Settings,
+) -> Result<DataFrame> {
+    let config = SessionConfig::new().with_target_partitions(1).with_batch_size(BATCH_ROWS);
+    let context = query::context(engine, settings.clone(), config)?;
+    super::register(&context, engine);
+    let (values, input_schema) =
+        (recipe.values(parameters)?, corpus.recordings_schema(&engine.resolver)?);
+    let recordings = Recordings::table(corpus, Arc::clone(&input_schema), engine);
+    context.register_table(RECORDINGS, recordings)?;
+    let query = Query { engine: Arc::clone(engine), recipe, values, settings, input_schema };
+    let shards = corpus.shards().map(|shard| &**shard.name()).collect_vec();
+    Ok(context.execute_logical_plan(query.plan_in(&context, &shards).await?).await?)
 }
 
 /// What planning tells about a recipe.

@@ -9,11 +9,10 @@
 //! ```
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 
 use arrow::datatypes::Schema;
 use datafusion::sql::sqlparser::ast::{
-    self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Statement, visit_expressions_mut,
+    self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Statement,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -22,6 +21,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::error::{About, Error, Result};
+use crate::query::parameters::{bind, literal, plain_value};
 use crate::sources::record::decode_text;
 
 macro_rules! built_in {
@@ -40,7 +40,12 @@ const BUILT_IN: &[(&str, &str)] = built_in!(
     "evaluate",
     "cloning",
     "codec_tokens",
-    "token_accuracy"
+    "token_accuracy",
+    "inventory",
+    "suspects",
+    "duplicates",
+    "disagreements",
+    "single_speaker"
 );
 /// The parameter that earrow fills in: the shards that a part reads.
 const INPUT: &str = "input";
@@ -169,37 +174,22 @@ impl Recipe {
         Ok(values)
     }
 
-    /// The query with its parameters replaced by literals. That is done in the syntax tree, so a
-    /// value is never read as SQL, and works in a table function's arguments.
+    /// The query with its parameters replaced by `values`, over an input of these `shards` and columns.
     pub fn bind(&self, values: &Values, shards: &[&str], input: &Schema) -> Result<Statement> {
         let mut query = self.query.clone();
-        let unknown = visit_expressions_mut(&mut query, |expr| {
+        let value =
+            |name: &str| values.get(name).cloned().or((name == INPUT).then(|| shards.into()));
+        let name_columns = |expr: &mut Expr| {
             if let Some(column) = named_column(expr, input) {
                 *expr = column;
             }
-            let Expr::Value(ast::ValueWithSpan {
-                value: ast::Value::Placeholder(placeholder), ..
-            }) = expr
-            else {
-                return ControlFlow::Continue(());
-            };
-            *expr = match (placeholder.trim_start_matches('$'), values) {
-                (name, values) if values.contains_key(name) => literal(&values[name]),
-                (INPUT, _) => Expr::Array(ast::Array {
-                    elem: shards.iter().map(|&shard| literal(&shard.into())).collect(),
-                    named: false,
-                }),
-                _ => return ControlFlow::Break(placeholder.clone()),
-            };
-            ControlFlow::Continue(())
-        });
-        match unknown.break_value() {
-            None => Ok(query),
-            Some(name) => Err(Error::invalid(format!(
+        };
+        bind(&mut query, &value, &name_columns).map(|()| query).map_err(|name| {
+            Error::invalid(format!(
                 "{}: {name} is not declared; open the file with `-- {name} = default -- help`",
                 self.name
-            ))),
-        }
+            ))
+        })
     }
 }
 
@@ -224,15 +214,6 @@ fn named_column(expr: &Expr, input: &Schema) -> Option<Expr> {
     Some(match chosen.is_empty() {
         true => literal(&Value::Null),
         false => Expr::Identifier(ast::Ident::with_quote('"', chosen)),
-    })
-}
-
-fn literal(value: &Value) -> Expr {
-    Expr::value(match value {
-        Value::String(text) => ast::Value::SingleQuotedString(text.clone()),
-        Value::Number(number) => ast::Value::Number(number.to_string(), false),
-        Value::Bool(flag) => ast::Value::Boolean(*flag),
-        _ => ast::Value::Null,
     })
 }
 
@@ -287,22 +268,6 @@ impl Parameter {
                 )))
             }
         }
-    }
-}
-
-/// A number, a boolean or NULL.
-fn plain_value(text: &str) -> Option<Value> {
-    let number = || {
-        text.parse::<i64>()
-            .map(Value::from)
-            .ok()
-            .or_else(|| serde_json::Number::from_f64(text.parse().ok()?).map(Value::from))
-    };
-    match text.to_ascii_lowercase().as_str() {
-        "null" => Some(Value::Null),
-        "true" => Some(true.into()),
-        "false" => Some(false.into()),
-        _ => number(),
     }
 }
 

@@ -21,47 +21,53 @@ use super::log::Log;
 use super::marker::PartFile;
 use super::publish::Survey;
 use crate::error::{Error, Result};
-use crate::query::{Engine, TableFunction};
+use crate::query::{Engine, Page, TableFunction};
+use crate::sources::store::Location;
+
+pub const ALL: [&TableFunction; 3] = [&READ_DATASET, &READ_STATUS, &super::mix::MIX_DATASETS];
 
 const READ_DATASET: TableFunction = TableFunction {
-    usage: "read_dataset(folder)",
-    arguments: 1,
-    open: |arguments, engine| dataset(arguments.text(0)?, engine),
+    page: Page {
+        syntax: "read_dataset(folder)",
+        description: "The committed [rows of a job](jobs.md#output).",
+        options: &[],
+        example: "SELECT language, sum(tend - tstart) / 3600 AS hours FROM read_dataset('out') GROUP BY language",
+    },
+    open: |arguments, _| dataset(arguments.text(0)?),
 };
 
 const READ_STATUS: TableFunction = TableFunction {
-    usage: "read_status(folder)",
-    arguments: 1,
-    open: |arguments, engine| status(arguments.text(0)?, engine),
+    page: Page {
+        syntax: "read_status(folder)",
+        description: "A job's account of its recordings: `shard`, `key`, `position`, `status`, `error`, \
+            `seconds`, `rows`.",
+        options: &[],
+        example: "SELECT key, error FROM read_status('out') WHERE status != 'ok'",
+    },
+    open: |arguments, _| status(arguments.text(0)?),
 };
 
 pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
-    READ_DATASET.register(context, engine);
-    READ_STATUS.register(context, engine);
-    super::mix::MIX_DATASETS.register(context, engine);
+    ALL.iter().for_each(|function| function.register(context, engine));
 }
 
 /// The committed rows of the job in `folder`.
-pub fn dataset(folder: &str, engine: &Engine) -> Result<Arc<dyn TableProvider>> {
+pub fn dataset(folder: &str) -> Result<Arc<dyn TableProvider>> {
     let (log, job) = Log::open_job(folder)?;
-    Committed::open(
-        &log,
-        Table::data(&job.schema.0, &job.partition_by)?,
-        log.parts.values().flat_map(|part| &part.data),
-        engine,
-    )
+    let table = Table::data(&job.schema.0, &job.partition_by)?;
+    Committed::open(&log, table, log.parts.values().flat_map(|part| &part.data))
 }
 
 /// Its account of the recordings.
-pub fn status(folder: &str, engine: &Engine) -> Result<Arc<dyn TableProvider>> {
+pub fn status(folder: &str) -> Result<Arc<dyn TableProvider>> {
     let (log, _) = Log::open_job(folder)?;
-    Committed::open(&log, Table::status(), log.parts.values().map(|part| &part.status), engine)
+    Committed::open(&log, Table::status(), log.parts.values().map(|part| &part.status))
 }
 
 #[derive(Debug)]
 struct Committed {
     table: Table,
-    store: ObjectStoreUrl,
+    folder: Location,
     files: Vec<PartitionedFile>,
 }
 
@@ -70,10 +76,7 @@ impl Committed {
         log: &Log,
         table: Table,
         files: impl Iterator<Item = &'a PartFile>,
-        engine: &Engine,
     ) -> Result<Arc<dyn TableProvider>> {
-        let (url, store, _) = log.folder.canonical()?.in_object_store()?;
-        engine.runtime.register_object_store(&url, store);
         let survey = Survey::take(&log.folder)?;
         let describe = |file: &PartFile| {
             let found = survey.locate(&log.folder, file)?;
@@ -89,11 +92,8 @@ impl Committed {
                     .with_partition_values(table.partition_values(file)?),
             )
         };
-        Ok(Arc::new(Self {
-            files: files.map(describe).try_collect()?,
-            store: ObjectStoreUrl::parse(url)?,
-            table,
-        }))
+        let files = files.map(describe).try_collect()?;
+        Ok(Arc::new(Self { files, folder: log.folder.canonical()?, table }))
     }
 }
 
@@ -131,11 +131,15 @@ impl TableProvider for Committed {
             .build();
         let groups =
             self.files.chunks(self.files.len().div_ceil(session.config().target_partitions()));
-        let scan =
-            FileScanConfigBuilder::new(self.store.clone(), Arc::new(ParquetSource::new(stored)))
-                .with_file_groups(groups.map(|files| FileGroup::new(files.to_vec())).collect())
-                .with_projection_indices(Some(positions))?
-                .with_limit(limit);
+        let (url, store, _) = self.folder.in_object_store()?;
+        session.runtime_env().register_object_store(&url, store);
+        let scan = FileScanConfigBuilder::new(
+            ObjectStoreUrl::parse(url)?,
+            Arc::new(ParquetSource::new(stored)),
+        )
+        .with_file_groups(groups.map(|files| FileGroup::new(files.to_vec())).collect())
+        .with_projection_indices(Some(positions))?
+        .with_limit(limit);
         Ok(DataSourceExec::from_data_source(scan.build()))
     }
 }

@@ -79,7 +79,7 @@ impl<'a> Cutter<'a> {
         &self,
         rows: &Rows,
         order: &[usize],
-        report: &dyn Fn(usize),
+        report: &mut dyn FnMut(usize) -> Result<()>,
         mut take: impl FnMut(usize, Sample) -> Result<()>,
     ) -> Result<()> {
         if order.iter().map(|&row| rows.source(row)).dedup().all_unique() {
@@ -114,7 +114,7 @@ impl<'a> Cutter<'a> {
         &self,
         rows: &Rows,
         order: &[usize],
-        report: &dyn Fn(usize),
+        report: &mut dyn FnMut(usize) -> Result<()>,
         mut take: impl FnMut(usize, Sample) -> Result<()>,
     ) -> Result<()> {
         let workers = self.engine.workers();
@@ -140,7 +140,7 @@ impl<'a> Cutter<'a> {
                 .filter(|_| is_last_of_source)
                 .for_each(|audio| self.engine.resolver.release(audio));
             take(order[position], sample)?;
-            report(position + 1);
+            report(position + 1)?;
         }
         Ok(())
     }

@@ -82,7 +82,7 @@ pub async fn derived(
     }
 
     let table = SessionContext::new_with_config_rt(Default::default(), Arc::clone(&engine.runtime))
-        .read_table(dataset::dataset(source, engine)?)?;
+        .read_table(dataset::dataset(source)?)?;
     let mut written = Written { shards: shards.len(), failed_recordings: 0 };
     for (shard, place) in shards.into_iter().zip(places) {
         let rows = table

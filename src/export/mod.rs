@@ -58,6 +58,7 @@ pub struct Export {
 }
 
 /// What an export holds of one split.
+#[derive(serde::Serialize)]
 pub struct Split {
     pub name: String,
     pub files: usize,
@@ -101,12 +102,13 @@ trait Writer {
 }
 
 impl Export {
-    /// Writes whatever of the export its folder does not hold yet. `progress` gets the rows done, and how many there are.
+    /// Writes whatever of the export its folder does not hold yet. `progress` gets the rows done, and how many
+    /// there are, and can stop it.
     pub async fn run(
         self,
         engine: &Arc<Engine>,
         settings: Settings,
-        progress: impl Fn(u64, u64) + Send + 'static,
+        mut progress: impl FnMut(u64, u64) -> Result<()> + Send + 'static,
     ) -> Result<Vec<Split>> {
         let folder = Folder::open(&self.output)?;
         let selected = self.selection.plan(engine, settings, self.format).await?;
@@ -123,7 +125,7 @@ impl Export {
         );
         let rows = Rows::read(selected, &self.roots, &how).await?;
         let engine = Arc::clone(engine);
-        let write = move || self.write(folder, &rows, provenance, &engine, &progress);
+        let write = move || self.write(folder, &rows, provenance, &engine, &mut progress);
         SpawnedTask::spawn_blocking(write).join_unwind().await.map_err(Error::internal)?
     }
 
@@ -133,7 +135,7 @@ impl Export {
         rows: &Rows,
         provenance: String,
         engine: &Engine,
-        progress: &dyn Fn(u64, u64),
+        progress: &mut dyn FnMut(u64, u64) -> Result<()>,
     ) -> Result<Vec<Split>> {
         if let Some(files) = folder.begin(rows.digest, self.overwrite)? {
             tracing::info!("nothing new to do");
@@ -173,9 +175,9 @@ impl Export {
             folder.stage(writer.finish()?, file).map(|file| files.push(file))
         };
         let cutter = Cutter::new(self.format, self.encoding, &folder, engine);
-        let report =
+        let mut report =
             |done: usize| progress((rows.len() - order.len() + done) as u64, rows.len() as u64);
-        cutter.for_each(rows, &order, &report, |row, sample| {
+        cutter.for_each(rows, &order, &mut report, |row, sample| {
             let (split, name) = (rows.split(row), &rows.splits[rows.split(row)]);
             if let Some((writer, _)) = &open[split]
                 && !writer.has_room(&sample, self.max_file_bytes)?

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Fields};
+use datafusion::catalog::CatalogProviderList;
 use datafusion::common::ScalarValue;
 use datafusion::execution::FunctionRegistry;
 use datafusion::functions::core::expr_fn::{coalesce, named_struct};
@@ -33,6 +34,8 @@ pub struct Selection {
     pub splits: Vec<(String, f64)>,
     pub split_by: Option<String>,
     pub seed: u64,
+    /// The tables that a query may name.
+    pub catalogs: Option<Arc<dyn CatalogProviderList>>,
 }
 
 pub struct Selected {
@@ -59,6 +62,9 @@ impl Selection {
         let context = query::context(engine, Settings { fail_on_error: true, ..settings }, config)?
             .enable_url_table();
         dataset::register(&context, engine);
+        self.catalogs
+            .iter()
+            .for_each(|catalogs| context.register_catalog_list(Arc::clone(catalogs)));
 
         let mut provenance = Provenance::default();
         let query = self.query()?;
@@ -69,7 +75,7 @@ impl Selection {
             }
             None => {
                 provenance.add_job(&Log::open_job(&self.source)?.1)?;
-                context.read_table(dataset::dataset(&self.source, engine)?)?
+                context.read_table(dataset::dataset(&self.source)?)?
             }
         };
         provenance.models.extend(query::models_in(&rows.clone().into_optimized_plan()?)?);

@@ -40,6 +40,7 @@ pub use self::speaker::Speaker;
 pub use self::tokenizer::Tokenizer;
 pub use self::transcript::{Timed, Transcript};
 pub use self::vad::Silero;
+pub use self::wheel::use_python;
 use crate::error::{Error, Result};
 
 /// The arithmetic a model runs in.

@@ -1,13 +1,21 @@
 //! Files out of their makers' Python wheels, fetched by the user's pip so that their mirror is used.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 use crate::error::{About, Error, Result};
 
 /// Wheels are chosen for this Python, whichever one runs pip: no Python code in them is used.
 const PYTHON_VERSION: &str = "3.12";
+
+static PYTHON: OnceLock<PathBuf> = OnceLock::new();
+
+/// Names the interpreter that earrow runs in, which need not be on PATH.
+pub fn use_python(program: PathBuf) {
+    let _ = PYTHON.set(program);
+}
 
 /// Downloads the wheel `requirement`, and copies the files whose names `wanted` accepts into `folder`.
 pub fn extract(requirement: &str, folder: &Path, wanted: impl Fn(&str) -> bool) -> Result<()> {
@@ -63,8 +71,14 @@ fn download(requirement: &str, folder: &Path) -> Result<()> {
 
 /// `python -m` imports from the working directory, so pip runs in `folder`, which is empty.
 fn find_pip(folder: &Path) -> Option<Command> {
-    let candidates: [&[&str]; 4] =
-        [&["python3", "-m", "pip"], &["python", "-m", "pip"], &["pip3"], &["pip"]];
+    let host = PYTHON.get().and_then(|python| python.to_str()).unwrap_or("python3");
+    let candidates: [&[&str]; 5] = [
+        &[host, "-m", "pip"],
+        &["python3", "-m", "pip"],
+        &["python", "-m", "pip"],
+        &["pip3"],
+        &["pip"],
+    ];
     let command = |words: &[&str]| {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).current_dir(folder).stdin(Stdio::null());

@@ -69,6 +69,11 @@ impl Engine {
         self.pool.workers()
     }
 
+    /// Ends its threads, whatever queries still refer to it.
+    pub fn close(&self) {
+        self.pool.close();
+    }
+
     /// The shards of `inputs`, in the layout called `layout` or else in whichever they have.
     pub fn corpus(&self, inputs: &[String], layout: Option<&str>) -> Result<Corpus> {
         Corpus::find(inputs, &self.layouts, layout, &self.resolver)

@@ -4,7 +4,9 @@ mod engine;
 mod errors;
 mod functions;
 mod inference;
+mod manual;
 mod options;
+pub mod parameters;
 mod settings;
 mod tables;
 
@@ -14,11 +16,12 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 pub use self::engine::{Engine, Resources, Usage};
-pub use self::functions::probe;
+pub use self::functions::{AudioArg, pages as function_pages, probe};
 pub use self::inference::models_in;
+pub use self::manual::{Page, SEED};
 pub use self::options::{Arguments, constant};
 pub use self::settings::{Event, Observer, Settings};
-pub use self::tables::TableFunction;
+pub use self::tables::{ALL as TABLE_FUNCTIONS, Recordings, TableFunction};
 use crate::error::Result;
 
 /// A DataFusion session with everything in this layer.
@@ -27,21 +30,26 @@ pub fn context(
     settings: Settings,
     config: SessionConfig,
 ) -> Result<SessionContext> {
-    let config = config
-        .with_option_extension(settings)
-        .with_information_schema(true)
-        // It would scatter a recording's chunks. The inference operator is parallel within itself.
-        .with_round_robin_repartition(false);
-    let state = SessionStateBuilder::new_with_default_features()
-        .with_config(config)
-        .with_runtime_env(Arc::clone(&engine.runtime))
+    // Round robin would scatter a recording's chunks. The inference operator is parallel within itself.
+    let config = config.with_information_schema(true).with_round_robin_repartition(false);
+    let context = SessionContext::new_with_config_rt(config, Arc::clone(&engine.runtime));
+    install(&context, engine, settings).map(|()| context)
+}
+
+/// Adds everything in this layer to `context`.
+pub fn install(context: &SessionContext, engine: &Arc<Engine>, settings: Settings) -> Result<()> {
+    let mut state = context.state();
+    state.config_mut().options_mut().extensions.insert(settings);
+    let planner = inference::Planner { other: Arc::clone(state.query_planner()) };
+    let mut state = SessionStateBuilder::new_from_existing(state)
+        .with_session_id(context.session_id())
         .with_analyzer_rule(Arc::new(inference::LiftCalls))
         .with_optimizer_rule(Arc::new(inference::DropUnusedCalls))
-        .with_query_planner(Arc::new(inference::Planner))
+        .with_query_planner(Arc::new(planner))
         .build();
-    let mut context = SessionContext::new_with_state(state);
-    datafusion_functions_json::register_all(&mut context)?;
-    functions::register(&context, engine);
-    tables::register(&context, engine);
-    Ok(context)
+    datafusion_functions_json::register_all(&mut state)?;
+    *context.state_ref().write() = state;
+    functions::register(context, engine);
+    tables::register(context, engine);
+    Ok(())
 }

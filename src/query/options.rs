@@ -10,6 +10,7 @@ use datafusion::logical_expr::{Case, Expr};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use itertools::Itertools;
 
+use super::manual::Page;
 use crate::audio::RATES;
 use crate::error::{Error, Result};
 
@@ -221,18 +222,18 @@ impl Options {
 
 /// The arguments of a table function.
 pub struct Arguments<'a> {
-    usage: &'static str,
+    page: Page,
     values: Vec<&'a ScalarValue>,
 }
 
 impl<'a> Arguments<'a> {
-    /// `usage` is the function's name and arguments. It takes at most `most` of them.
-    pub fn new(usage: &'static str, most: usize, exprs: &'a [Expr]) -> Result<Self> {
+    /// The function takes no more of them than the syntax on its `page` has.
+    pub fn new(page: Page, exprs: &'a [Expr]) -> Result<Self> {
         let values: Option<Vec<_>> = exprs.iter().map(Expr::as_literal).collect();
-        let values = values.filter(|values| values.len() <= most);
-        values
-            .map(|values| Self { usage, values })
-            .ok_or_else(|| Error::invalid(format!("expected {usage}, with constants as arguments")))
+        let values = values.filter(|values| values.len() <= page.syntax.split(',').count());
+        values.map(|values| Self { page, values }).ok_or_else(|| {
+            Error::invalid(format!("expected {}, with constants as arguments", page.syntax))
+        })
     }
 
     pub fn text(&self, position: usize) -> Result<&'a str> {
@@ -252,12 +253,13 @@ impl<'a> Arguments<'a> {
         items.ok_or_else(|| self.misuse())
     }
 
-    pub fn options(&self, position: usize, known: &[&str]) -> Result<Options> {
-        let function = self.usage.split('(').next().unwrap_or(self.usage);
-        Options::new(function, known, self.values.get(position).copied())
+    /// The last argument that the function takes.
+    pub fn options(&self) -> Result<Options> {
+        let given = self.values.get(self.page.syntax.matches(',').count());
+        Options::new(self.page.name(), &self.page.option_names(), given.copied())
     }
 
     fn misuse(&self) -> Error {
-        Error::invalid(format!("expected {}", self.usage))
+        Error::invalid(format!("expected {}", self.page.syntax))
     }
 }

@@ -1,6 +1,7 @@
 //! Measuring, comparing and normalising text.
 
 mod distance;
+mod loops;
 mod normalize;
 mod numbers;
 
@@ -10,6 +11,7 @@ use flate2::Compression;
 use flate2::read::ZlibEncoder;
 
 pub use self::distance::{Errors, Unit};
+pub use self::loops::longest_loop;
 pub use self::normalize::{English, basic};
 
 /// UTF-8 length over zlib length. A transcript that loops scores far above ordinary speech.

@@ -128,3 +128,11 @@ fn wrong_options_and_arguments_are_refused_by_name() {
         assert_contains(&scratch().error(query), message);
     }
 }
+
+#[test]
+fn a_loop_is_a_phrase_three_times_over_in_any_script() {
+    let texts =
+        ["Very, very good.", "So: thank you. Thank you! thank you, th", "我们好的好的好的好的", ""];
+    let calls = texts.map(|text| format!("longest_loop('{text}')")).join(", ");
+    assert_eq!(Scratch::new().rows(&format!("SELECT {calls}, longest_loop(NULL)")), ["0|26|8|0|"]);
+}

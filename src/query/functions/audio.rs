@@ -10,7 +10,8 @@ use crate::sources::reference::AudioRef;
 pub const AUDIO: Function = Function {
     name: "audio",
     syntax: "audio(x)",
-    description: "A reference to audio, from a path, a URL, the bytes of a file, or a Hugging Face audio struct.",
+    description: "A reference to audio, from a path, a URL, the bytes of a file, or a Hugging Face \
+        `{bytes, path}`. Every function of audio takes those too.",
     example: "SELECT audio('talk.mp3')",
     arguments: &[Argument::Audio],
     constants: &[],

@@ -15,7 +15,8 @@ use crate::sources::reference::{AudioRef, Stretch};
 pub const AUDIO_INFO: Function = Function {
     name: "audio_info",
     syntax: "audio_info(audio)",
-    description: "{codec, sample_rate, channels, seconds, error}. For unreadable audio, `error` gives the reason.",
+    description: "`{codec, sample_rate, channels, seconds, error}`. For unreadable audio there is \
+        only `error`, which gives the reason.",
     example: "SELECT key, audio_info(audio)['codec'] FROM read_audio('corpus')",
     arguments: &[Argument::Audio],
     constants: &[],

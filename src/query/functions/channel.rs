@@ -14,7 +14,7 @@ pub const CHANNEL: Function = Function {
     name: "channel",
     syntax: "channel(audio, n)",
     description: "A reference to one channel, counted from 0. Otherwise channels are averaged.",
-    example: "SELECT transcribe(channel(audio, 1))['text'] FROM read_audio('calls')",
+    example: "SELECT duration(channel(audio('call.wav'), 1))",
     arguments: &[Argument::Audio, Argument::Integer],
     constants: &[],
     options: &[],

@@ -16,11 +16,26 @@ use crate::sources::reference::AudioRef;
 pub const CODEC_TOKENS: Function = Function {
     name: "codec_tokens",
     syntax: "codec_tokens(audio [, options])",
-    description: "EnCodec's tokens, as a list for each codebook.",
-    example: "SELECT codec_tokens(audio, {codebooks: 8}) FROM read_dataset('out')",
+    description: "[EnCodec's tokens](features.md#codec-tokens), as a list for each codebook.",
+    example: "SELECT codec_tokens(slice(audio, 0, 2), {codebooks: 8}) FROM read_dataset('out')",
     arguments: &[Argument::Audio],
     constants: &[],
-    options: &["model", "codebooks", "stream", "chunk", "stride", "keep"],
+    options: &[
+        ("model", "`facebook/encodec_24khz`", "A mono, causal EnCodec"),
+        ("codebooks", "3", "The first so many, up to 32"),
+        (
+            "stream",
+            "true",
+            "Encodes 2 s at a time and carries the state on, which gives the whole clip's tokens in constant memory. `false` encodes it at once",
+        ),
+        ("chunk", "none", "Encodes windows of so many samples, each alone. A multiple of 320"),
+        (
+            "stride",
+            "`chunk`",
+            "From one window to the next. A multiple of 320, and at most `chunk`",
+        ),
+        ("keep", "`first`", "Which window's tokens an overlap gets, or `last`"),
+    ],
     returns: || row(&[], 1).data_type().clone(),
     body: Body::Audio(bind),
 };

@@ -16,7 +16,8 @@ use crate::sources::reference::AudioRef;
 pub const DURATION: Function = Function {
     name: "duration",
     syntax: "duration(audio)",
-    description: "The length of the audio, in seconds.",
+    description: "The length in seconds. It is exact: from headers or packet sizes where they \
+        tell, and otherwise by decoding.",
     example: "SELECT sum(duration(audio)) / 3600 AS hours FROM read_audio('corpus')",
     arguments: &[Argument::Audio],
     constants: &[],

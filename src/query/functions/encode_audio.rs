@@ -17,11 +17,20 @@ use crate::sources::resolve::Encoding;
 pub const ENCODE_AUDIO: Function = Function {
     name: "encode_audio",
     syntax: "encode_audio(audio [, options])",
-    description: "The audio as a file of its own: Hugging Face's {bytes, path}.",
+    description: "A file of just that sound, as Hugging Face's `{bytes, path}`. A whole FLAC, WAV, \
+        MP3 or Ogg file passes through untouched if the options ask for no change. Samples are \
+        rounded without dither. A clip that would go past full scale is turned down to fit, not \
+        clipped.",
     example: "SELECT encode_audio(audio, {format: 'wav', sample_rate: 24000}) FROM read_dataset('out')",
     arguments: &[Argument::Audio],
     constants: &[],
-    options: &["format", "sample_rate", "bits", "keep_channels"],
+    options: &[
+        ("format", "`flac`", "Or `wav`"),
+        ("sample_rate", "the source's", "From 1,000 to 768,000"),
+        ("bits", "16", "Or 24"),
+        ("keep_channels", "false", "Otherwise they are averaged"),
+        ("loudness", "as it is", "The LUFS to bring it to, such as -23"),
+    ],
     returns: || row(&[], "").data_type().clone(),
     body: Body::Audio(bind),
 };
@@ -38,6 +47,7 @@ fn bind(options: &Options, engine: &Arc<Engine>, _: &Settings) -> Result<Box<dyn
         rate: options.rate("sample_rate")?,
         bits: options.choice("bits", &[("16", 16), ("24", 24)])?,
         keep_channels: options.flag("keep_channels")?.unwrap_or(false),
+        loudness: options.number("loudness", Encoding::LOUDNESS, "from -70 to 0 LUFS")?,
     };
     Ok(Box::new(EncodeAudio { engine: Arc::clone(engine), encoding }))
 }
@@ -53,7 +63,7 @@ impl AudioCall for EncodeAudio {
     }
 
     fn cost(&self) -> Cost {
-        Cost::Samples
+        Cost::Decoding
     }
 }
 

@@ -10,12 +10,14 @@ use datafusion::logical_expr::{Accumulator, AggregateUDF, Volatility, create_uda
 
 use super::{Argument, Body, Function, Kernel};
 use crate::error::Result;
+use crate::query::manual::Page;
 use crate::text::{Errors, Unit};
 
 pub const WER: Function = Function {
     name: "wer",
     syntax: "wer(reference, hypothesis)",
-    description: "The words to change, add or drop, as a share of those in the reference.",
+    description: "The words to change, add or drop, as a share of those in the reference; against an empty \
+        reference, their number. Nothing is normalised.",
     example: "SELECT wer('the old road', 'the road')",
     arguments: &[Argument::Text, Argument::Text],
     constants: &[],
@@ -46,11 +48,24 @@ fn errors(unit: Unit, columns: &[ArrayRef]) -> impl Iterator<Item = Option<Error
     rows.map(move |(reference, hypothesis)| Some(Errors::count(unit, reference?, hypothesis?)))
 }
 
-/// `corpus_wer` and `corpus_cer`: all the edits, as a share of all the references.
+pub const CORPUS_WER: Page = Page {
+    syntax: "corpus_wer(reference, hypothesis)",
+    description: "An aggregate: all edits, as a share of all the references' words. A row with a NULL is left out.",
+    options: &[],
+    example: "SELECT corpus_wer(said, heard) FROM (VALUES ('the old road', 'the road'), ('yes', 'yes')) AS t(said, heard)",
+};
+
+pub const CORPUS_CER: Page = Page {
+    syntax: "corpus_cer(reference, hypothesis)",
+    description: "An aggregate: all edits, as a share of all the references' characters.",
+    options: &[],
+    example: "SELECT corpus_cer(said, heard) FROM (VALUES ('lighthouse', 'light house')) AS t(said, heard)",
+};
+
 pub fn aggregates() -> [AggregateUDF; 2] {
-    [("corpus_wer", Unit::Word), ("corpus_cer", Unit::Character)].map(|(name, unit)| {
+    [(CORPUS_WER, Unit::Word), (CORPUS_CER, Unit::Character)].map(|(page, unit)| {
         create_udaf(
-            name,
+            page.name(),
             vec![DataType::Utf8; 2],
             Arc::new(DataType::Float64),
             Volatility::Immutable,

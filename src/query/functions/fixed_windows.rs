@@ -18,11 +18,15 @@ use crate::sources::resolve::Info;
 pub const FIXED_WINDOWS: Function = Function {
     name: "fixed_windows",
     syntax: "fixed_windows(audio, seconds [, options])",
-    description: "Windows of that length over the audio, as a list like that of merge_segments.",
+    description: "Windows of that length, up to the first that reaches the end, as a list like \
+        that of `merge_segments`.",
     example: "SELECT key, unnest(fixed_windows(audio, 5, {min_seconds: 1})) AS chunk FROM read_audio('corpus')",
     arguments: &[Argument::Audio],
     constants: &["seconds"],
-    options: &["stride", "min_seconds"],
+    options: &[
+        ("stride", "`seconds`", "From one window's start to the next"),
+        ("min_seconds", "0", "Shorter windows are dropped"),
+    ],
     returns: MERGE_SEGMENTS.returns,
     body: Body::Audio(bind),
 };

@@ -66,8 +66,8 @@ impl Udf {
     }
 
     fn options(&self, constants: &[ScalarValue]) -> Result<Options> {
-        let Function { name, constants: names, options: known, .. } = self.function;
-        Ok(Options::new(name, known, constants.get(names.len()))?
+        let Function { name, constants: names, .. } = self.function;
+        Ok(Options::new(name, &self.function.page().option_names(), constants.get(names.len()))?
             .with(names.iter().copied().zip(constants)))
     }
 
@@ -103,14 +103,13 @@ impl Udf {
     }
 
     pub fn not_constant(&self) -> Error {
-        let per_row =
-            self.function.options.iter().filter(|name| PER_ROW.contains(name)).join(" and ");
+        let per_row = PER_ROW.iter().filter(|name| self.takes(name)).join(" and ");
         let except = if per_row.is_empty() { per_row } else { format!(", except {per_row}") };
         Error::invalid(format!("{}: options must be constants{except}", self.function.name))
     }
 
     fn takes(&self, option: &str) -> bool {
-        self.function.options.contains(&option)
+        self.function.options.iter().any(|(name, ..)| *name == option)
     }
 
     /// Takes from `options` those that may differ from row to row and for which `varies`, and leaves

@@ -16,11 +16,12 @@ use crate::sources::reference::AudioRef;
 pub const LOG_MEL: Function = Function {
     name: "log_mel",
     syntax: "log_mel(audio, preset [, options])",
-    description: "The log-mel features that 'whisper' takes, as [bands, 3000], or that 'speecht5' gives, as [frames, 80].",
+    description: "Log-mel features at 16 kHz. With `'whisper'` they are `[bands, 3000]`, padded to \
+        30 s, and a longer clip is an error. With `'speecht5'` they are `[1 + samples ÷ 256, 80]`.",
     example: "SELECT log_mel(audio, 'whisper', {bands: 128}) FROM read_dataset('out')",
     arguments: &[Argument::Audio],
     constants: &["preset"],
-    options: &["bands"],
+    options: &[("bands", "80", "Or 128, for Whisper large-v3")],
     returns: || row(Vec::new(), 1).data_type().clone(),
     body: Body::Audio(bind),
 };
@@ -70,7 +71,7 @@ impl AudioCall for LogMel {
     }
 
     fn cost(&self) -> Cost {
-        Cost::Samples
+        Cost::Decoding
     }
 }
 

@@ -9,17 +9,38 @@ use super::values::{floats, keys, lists, structure};
 use super::{Argument, Body, Function, Kernel};
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
+use crate::query::manual::{KEY, SEED};
 use crate::query::options::Options;
 use crate::segments::{Chunk, Draws, MergeRules, Segment, merge};
 
 pub const MERGE_SEGMENTS: Function = Function {
     name: "merge_segments",
     syntax: "merge_segments(segments [, options])",
-    description: "Merges a list of {tstart, tend}, or of pairs, into chunks: a list of {i, imax, tstart, tend, speaker, segments}.",
+    description: "Merges a list of `{tstart, tend}` or of pairs, in any order, into a list of `{i, \
+        imax, tstart, tend, speaker, segments}`, made for `unnest`. Segments join the open chunk, \
+        with the pauses between them, until one would take it strictly past `max_seconds`. Those \
+        with different values of a `speaker` field never merge. `segments` has the positions in \
+        the list, from 1, of those in the chunk.",
     example: "SELECT key, unnest(merge_segments(vad(audio), {max_seconds: 15})) AS chunk FROM read_audio('corpus')",
     arguments: &[Argument::List],
     constants: &[],
-    options: &["max_seconds", "min_seconds", "max_gap", "split", "random_cut", "seed", "key"],
+    options: &[
+        ("max_seconds", "28", "Whisper sometimes loses the last words of a full 30 s window"),
+        ("min_seconds", "0", "Shorter chunks are dropped before numbering"),
+        ("max_gap", "none", "A longer pause starts a new chunk"),
+        (
+            "split",
+            "true",
+            "A single segment over 30 s, or over `max_seconds` if that is more, is split evenly",
+        ),
+        (
+            "random_cut",
+            "false",
+            "For each segment, at even odds, the limit is multiplied by a factor from 0.05 to 1",
+        ),
+        SEED,
+        KEY,
+    ],
     returns: || column(&[]).data_type().clone(),
     body: Body::Pure(bind),
 };

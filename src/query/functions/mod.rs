@@ -1,7 +1,9 @@
 //! earrow's SQL functions. Each is one file with a [`Function`], and one line in [`ALL`].
 
 mod audio;
+mod audio_hash;
 mod audio_info;
+mod audio_stats;
 mod channel;
 mod codec_tokens;
 mod duration;
@@ -10,6 +12,7 @@ mod error_rate;
 mod fixed_windows;
 mod glue;
 mod log_mel;
+mod longest_loop;
 mod merge_segments;
 mod normalize_text;
 mod pad_samples;
@@ -31,11 +34,13 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::prelude::SessionContext;
 use futures::future::BoxFuture;
+use itertools::Itertools;
 
 pub use self::audio_info::probe;
 pub use self::glue::Udf;
 pub use self::values::AudioArg;
 use super::engine::Engine;
+use super::manual::{Choice, Page};
 use super::options::Options;
 use super::settings::Settings;
 use crate::error::{Error, Result};
@@ -44,7 +49,9 @@ use crate::sources::reference::AudioRef;
 
 const ALL: &[&Function] = &[
     &audio::AUDIO,
+    &audio_hash::AUDIO_HASH,
     &audio_info::AUDIO_INFO,
+    &audio_stats::AUDIO_STATS,
     &channel::CHANNEL,
     &codec_tokens::CODEC_TOKENS,
     &duration::DURATION,
@@ -53,6 +60,7 @@ const ALL: &[&Function] = &[
     &error_rate::WER,
     &fixed_windows::FIXED_WINDOWS,
     &log_mel::LOG_MEL,
+    &longest_loop::LONGEST_LOOP,
     &merge_segments::MERGE_SEGMENTS,
     &normalize_text::NORMALIZE_TEXT,
     &pad_samples::PAD_SAMPLES,
@@ -74,6 +82,11 @@ pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
     error_rate::aggregates().into_iter().for_each(|aggregate| context.register_udaf(aggregate));
 }
 
+pub fn pages() -> impl Iterator<Item = Page> {
+    let pages = ALL.iter().map(|function| function.page());
+    pages.chain([error_rate::CORPUS_WER, error_rate::CORPUS_CER]).sorted_by_key(Page::name)
+}
+
 /// A SQL function, as much as is its own.
 pub struct Function {
     name: &'static str,
@@ -85,9 +98,16 @@ pub struct Function {
     constants: &'static [&'static str],
     /// If there are any, the function takes a struct of them last. All are constants, except those
     /// in [`glue::PER_ROW`]. A kernel is given `key` as one more column.
-    options: &'static [&'static str],
+    options: &'static [Choice],
     returns: fn() -> DataType,
     body: Body,
+}
+
+impl Function {
+    fn page(&self) -> Page {
+        let Self { syntax, description, options, example, .. } = *self;
+        Page { syntax, description, options, example }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -119,8 +139,8 @@ type Kernel = Box<dyn Fn(&[ArrayRef]) -> Result<ArrayRef>>;
 pub enum Cost {
     /// It is quick, and its result is small.
     Headers,
-    /// It decodes, and its result is as large as the audio.
-    Samples,
+    /// It decodes.
+    Decoding,
     /// It runs a model, whose workers stay busy with this many rows under way.
     Model { window: usize },
 }

@@ -13,7 +13,7 @@ use crate::query::options::Options;
 pub const PAD_SAMPLES: Function = Function {
     name: "pad_samples",
     syntax: "pad_samples(samples, length [, options])",
-    description: "The samples, with zeros after them or with a random share of the zeros before, to make `length`.",
+    description: "The samples, with zeros after them to make `length`.",
     example: "SELECT pad_samples(samples(audio, 16000), 480000, {random_shift: true, key: key}) FROM read_dataset('out')",
     arguments: &[Argument::List, Argument::Integer],
     constants: &[],

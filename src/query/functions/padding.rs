@@ -7,13 +7,15 @@ use super::values::keys;
 use super::{Argument, Body, Function, Kernel};
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
+use crate::query::manual::{Choice, KEY, SEED};
 use crate::query::options::Options;
 use crate::segments::Draws;
 
 pub const PADDING: Function = Function {
     name: "padding",
     syntax: "padding(count, length [, options])",
-    description: "{lpad, rpad}: the zeros that pad_samples puts around `count` samples, given the same options.",
+    description: "`{lpad, rpad}`: the zeros that `pad_samples` puts around `count` samples, given \
+        the same options.",
     example: "SELECT padding(16000, 480000, {random_shift: true, key: 'a'})['lpad']",
     arguments: &[Argument::Integer, Argument::Integer],
     constants: &[],
@@ -33,7 +35,12 @@ pub struct Padder {
 }
 
 impl Padder {
-    pub const OPTIONS: &[&str] = &["random_shift", "seed", "key", "truncate"];
+    pub const OPTIONS: &[Choice] = &[
+        ("random_shift", "false", "Puts a uniform share of the zeros before the samples"),
+        SEED,
+        KEY,
+        ("truncate", "false", "Otherwise more samples than `length` are an error"),
+    ];
 
     pub fn new(options: &Options) -> Result<Self> {
         let seed = options.flag("random_shift")?.unwrap_or(false).then_some(options.seed()?);

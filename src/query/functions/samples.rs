@@ -15,7 +15,8 @@ use crate::sources::reference::AudioRef;
 pub const SAMPLES: Function = Function {
     name: "samples",
     syntax: "samples(audio [, rate])",
-    description: "The samples, as a list of Float32, at `rate` or else at the source's.",
+    description: "A list of Float32: the frames from trunc(tstart × source rate) up to trunc(tend \
+        × source rate), then resampled to `rate` if that is given.",
     example: "SELECT samples(slice(audio, 0, 1), 16000) FROM read_audio('corpus')",
     arguments: &[Argument::Audio],
     constants: &["rate"],
@@ -43,7 +44,7 @@ impl AudioCall for Samples {
     }
 
     fn cost(&self) -> Cost {
-        Cost::Samples
+        Cost::Decoding
     }
 }
 

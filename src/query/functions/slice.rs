@@ -14,7 +14,7 @@ pub const SLICE: Function = Function {
     name: "slice",
     syntax: "slice(audio, tstart, tend)",
     description: "A narrower reference. Times count from the start of `audio`, and stop at its end.",
-    example: "SELECT slice(audio, 10, 15.5) FROM read_audio('corpus')",
+    example: "SELECT slice(audio, 1, 2.5) FROM read_audio('corpus')",
     arguments: &[Argument::Audio, Argument::Float, Argument::Float],
     constants: &[],
     options: &[],

@@ -16,11 +16,18 @@ use crate::sources::reference::AudioRef;
 pub const SPEAKER_EMBEDDING: Function = Function {
     name: "speaker_embedding",
     syntax: "speaker_embedding(audio [, options])",
-    description: "The voice, as a list of Float32 of length 1: SpeechBrain's x-vector, or what your .onnx file gives.",
-    example: "SELECT speaker_embedding(audio, {model: 'voices.onnx'}) FROM read_dataset('out')",
+    description: "The voice, as a list of Float32 whose length as a vector is 1.",
+    example: "SELECT key, speaker_embedding(audio) FROM read_dataset('out')",
     arguments: &[Argument::Audio],
     constants: &[],
-    options: &["model", "sample_rate"],
+    options: &[
+        (
+            "model",
+            "`speechbrain/spkrec-xvect-voxceleb`",
+            "Or [your own `.onnx` file](features.md#voice-cloning)",
+        ),
+        ("sample_rate", "16000", "What your own file takes"),
+    ],
     returns: || row(Vec::new()).data_type().clone(),
     body: Body::Audio(bind),
 };

@@ -7,17 +7,20 @@ use super::values::keys;
 use super::{Argument, Body, Function, Kernel};
 use crate::error::Result;
 use crate::query::engine::Engine;
+use crate::query::manual::SEED;
 use crate::query::options::Options;
 use crate::segments::Draws;
 
 pub const SPLIT_OF: Function = Function {
     name: "split_of",
     syntax: "split_of(value, weights [, options])",
-    description: "The name of one of the weights, by a hash of `value`: equal values always get the same.",
+    description: "The name of one of the weights. The XXH3-64 of the value as text, with the seed, \
+        divided by 2⁶⁴, falls into the weights in the order in which they are given. So a value \
+        keeps its split when rows are added, and in every release.",
     example: "SELECT split_of(src_key, {train: 0.98, validation: 0.01, test: 0.01}) FROM read_dataset('out')",
     arguments: &[Argument::Any],
     constants: &["weights"],
-    options: &["seed"],
+    options: &[SEED],
     returns: || DataType::Utf8,
     body: Body::Pure(bind),
 };

@@ -13,11 +13,12 @@ use crate::query::options::Options;
 pub const STANDARDIZE: Function = Function {
     name: "standardize",
     syntax: "standardize(samples [, options])",
-    description: "The samples less their mean, over the root of their variance plus `epsilon`.",
+    description: "The samples less their mean, over the root of their population variance plus \
+        `epsilon`.",
     example: "SELECT standardize(samples(audio, 16000), {epsilon: 1e-7}) FROM read_audio('corpus')",
     arguments: &[Argument::List],
     constants: &[],
-    options: &["epsilon"],
+    options: &[("epsilon", "1e-5", "Keeps silence from being divided by zero")],
     returns: || DataType::new_list(DataType::Float32, true),
     body: Body::Pure(bind),
 };

@@ -14,7 +14,9 @@ use crate::query::options::Options;
 pub const TOKENIZE: Function = Function {
     name: "tokenize",
     syntax: "tokenize(text [, model])",
-    description: "The text as a list of the model's token ids. The default is SpeechT5's.",
+    description: "The text as a list of token ids, by a repository's or folder's `spm_char.model` \
+        or `tokenizer.json`. The default, `microsoft/speecht5_tts`, tells capitals apart and has \
+        no digits.",
     example: "SELECT tokenize('hello there', 'microsoft/speecht5_tts')",
     arguments: &[Argument::Text],
     constants: &["model"],

@@ -17,11 +17,22 @@ use crate::sources::reference::AudioRef;
 pub const VAD: Function = Function {
     name: "vad",
     syntax: "vad(audio [, options])",
-    description: "The speech in the audio, as a list of {tstart, tend}, by Silero VAD.",
+    description: "The speech, as a list of `{tstart, tend}`, by Silero VAD. But for `max_seconds`, \
+        the defaults give the segments of the `silero-vad` package, to the sample.",
     example: "SELECT key, vad(audio, {min_silence: 0.5}) FROM read_audio('corpus')",
     arguments: &[Argument::Audio],
     constants: &[],
-    options: &["threshold", "min_speech", "min_silence", "pad", "max_seconds"],
+    options: &[
+        (
+            "threshold",
+            "0.5",
+            "Speech starts at this probability, and lasts until it falls 0.15 lower",
+        ),
+        ("min_speech", "0.25", "Shorter bursts are dropped"),
+        ("min_silence", "0.1", "Shorter pauses do not end a segment"),
+        ("pad", "0.03", "Added at both ends, up to halfway to the next segment"),
+        ("max_seconds", "28", "Longer speech is split at its least speech-like point"),
+    ],
     returns: || row(&[]).data_type().clone(),
     body: Body::Audio(bind),
 };

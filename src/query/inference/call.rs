@@ -65,7 +65,7 @@ impl Call {
     pub fn window(&self) -> Option<usize> {
         match self.0.function.cost() {
             Cost::Headers => None,
-            Cost::Samples => Some(8 * self.0.engine.workers().threads()),
+            Cost::Decoding => Some(8 * self.0.engine.workers().threads()),
             Cost::Model { window } => Some(window),
         }
     }

@@ -54,7 +54,12 @@ pub fn models_in(plan: &LogicalPlan) -> Result<Vec<ModelId>> {
 
 /// DataFusion's planner, with [`InferenceExec`] added.
 #[derive(Debug)]
-pub struct Planner;
+pub struct Planner {
+    /// The session's own, which keeps the plans that read no audio.
+    pub other: Arc<dyn QueryPlanner + Send + Sync>,
+}
+
+struct PlanInference;
 
 #[async_trait]
 impl QueryPlanner for Planner {
@@ -63,14 +68,20 @@ impl QueryPlanner for Planner {
         plan: &LogicalPlan,
         session: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)])
+        let search = plan.apply_with_subqueries(|plan| {
+            Ok(Inference::of(plan).map_or(TreeNodeRecursion::Continue, |_| TreeNodeRecursion::Stop))
+        });
+        if search? != TreeNodeRecursion::Stop {
+            return self.other.create_physical_plan(plan, session).await;
+        }
+        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(PlanInference)])
             .create_physical_plan(plan, session)
             .await
     }
 }
 
 #[async_trait]
-impl ExtensionPlanner for Planner {
+impl ExtensionPlanner for PlanInference {
     async fn plan_extension(
         &self,
         _: &dyn PhysicalPlanner,

@@ -9,8 +9,9 @@ use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::datasource::MemTable;
 use datafusion::prelude::SessionContext;
 
-use self::recordings::Recordings;
+pub use self::recordings::Recordings;
 use super::engine::Engine;
+use super::manual::Page;
 use super::options::Arguments;
 use crate::error::Result;
 use crate::sources::layouts::Corpus;
@@ -20,18 +21,15 @@ use crate::sources::store::Location;
 
 type Open = fn(&Arguments<'_>, &Arc<Engine>) -> Result<Arc<dyn TableProvider>>;
 
-/// A table function: how it is called, the most arguments it takes, and what opens its table.
 #[derive(Debug)]
 pub struct TableFunction {
-    pub usage: &'static str,
-    pub arguments: usize,
+    pub page: Page,
     pub open: Open,
 }
 
 impl TableFunction {
     pub fn register(&'static self, context: &SessionContext, engine: &Arc<Engine>) {
-        let name = self.usage.split('(').next().unwrap_or(self.usage);
-        context.register_udtf(name, Arc::new(Registered(self, Arc::clone(engine))));
+        context.register_udtf(self.page.name(), Arc::new(Registered(self, Arc::clone(engine))));
     }
 }
 
@@ -44,43 +42,75 @@ impl TableFunctionImpl for Registered {
         call: TableFunctionArgs<'_, '_>,
     ) -> datafusion::error::Result<Arc<dyn TableProvider>> {
         let Self(function, engine) = self;
-        Ok((function.open)(
-            &Arguments::new(function.usage, function.arguments, call.exprs())?,
-            engine,
-        )?)
+        Ok((function.open)(&Arguments::new(function.page, call.exprs())?, engine)?)
     }
 }
 
-const ALL: [&TableFunction; 5] = [
-    &TableFunction { usage: "read_audio(input [, options])", arguments: 2, open: read_audio },
-    &TableFunction { usage: "read_webdataset(input)", arguments: 1, open: read_webdataset },
-    &TableFunction {
-        usage: "read_derived(input, kind [, options])",
-        arguments: 3,
-        open: read_derived,
+pub const ALL: [&TableFunction; 5] =
+    [&READ_AUDIO, &READ_WEBDATASET, &READ_DERIVED, &READ_LINES, &READ_RTTM];
+
+const READ_AUDIO: TableFunction = TableFunction {
+    page: Page {
+        syntax: "read_audio(input [, options])",
+        description: "A row for each recording: `shard`, `key`, `audio`, its [side fields](inputs.md#layouts), \
+            and `other_fields`. Only the fields that a query uses are read, after its filters on `shard` and \
+            `key` and its LIMIT.",
+        options: &[("layout", "detected", "The name of a [layout](inputs.md#layouts)")],
+        example: "SELECT key, duration(audio) FROM read_audio('corpus') LIMIT 5",
     },
-    &TableFunction {
-        usage: "read_lines(input)",
-        arguments: 1,
-        open: |arguments, engine| {
-            in_memory(lists::read_lines(&arguments.inputs()?, &engine.resolver)?)
-        },
+    open: read_audio,
+};
+
+const READ_WEBDATASET: TableFunction = TableFunction {
+    page: Page {
+        syntax: "read_webdataset(input)",
+        description: "A row for each sample of any tar shards, with or without audio.",
+        options: &[],
+        example: "SELECT count(*) FROM read_webdataset('corpus/*.tar')",
     },
-    &TableFunction {
-        usage: "read_rttm(input)",
-        arguments: 1,
-        open: |arguments, engine| {
-            in_memory(lists::read_rttm(&arguments.inputs()?, &engine.resolver)?)
-        },
+    open: read_webdataset,
+};
+
+const READ_DERIVED: TableFunction = TableFunction {
+    page: Page {
+        syntax: "read_derived(input, kind [, options])",
+        description: "The [derived shards](inputs.md#derived-shards) of those audio shards, under the audio \
+            shards' names.",
+        options: &[
+            ("dir", "by the audio", "The folder that they are in"),
+            ("check", "false", "A key that is missing from one, or is in it twice, is an error"),
+        ],
+        example: "SELECT key, \"vad.npy\"\nFROM read_audio('corpus') JOIN read_derived('corpus', 'vad') AS d USING (shard, key)",
     },
-];
+    open: read_derived,
+};
+
+const READ_LINES: TableFunction = TableFunction {
+    page: Page {
+        syntax: "read_lines(input)",
+        description: "The lines that are not blank, trimmed: `line`, `number`, `file`.",
+        options: &[],
+        example: "SELECT key FROM read_audio('corpus') WHERE key IN (SELECT line FROM read_lines('keep.txt'))",
+    },
+    open: |arguments, engine| in_memory(lists::read_lines(&arguments.inputs()?, &engine.resolver)?),
+};
+
+const READ_RTTM: TableFunction = TableFunction {
+    page: Page {
+        syntax: "read_rttm(input)",
+        description: "Speaker turns: `key`, `channel`, `tstart`, `tend`, `speaker`, `file`.",
+        options: &[],
+        example: "SELECT speaker, sum(tend - tstart) AS seconds FROM read_rttm('turns.rttm') GROUP BY speaker",
+    },
+    open: |arguments, engine| in_memory(lists::read_rttm(&arguments.inputs()?, &engine.resolver)?),
+};
 
 pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
     ALL.iter().for_each(|function| function.register(context, engine));
 }
 
 fn read_audio(arguments: &Arguments<'_>, engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
-    let options = arguments.options(1, &["layout"])?;
+    let options = arguments.options()?;
     let corpus = engine.corpus(&arguments.inputs()?, options.text("layout")?)?;
     Ok(Recordings::table(&corpus, corpus.recordings_schema(&engine.resolver)?, engine))
 }
@@ -94,7 +124,7 @@ fn read_webdataset(
 }
 
 fn read_derived(arguments: &Arguments<'_>, engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
-    let options = arguments.options(2, &["dir", "check"])?;
+    let options = arguments.options()?;
     let folder = options
         .text("dir")?
         .filter(|folder| !folder.is_empty())

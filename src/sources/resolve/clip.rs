@@ -1,7 +1,9 @@
 //! From a reference to an audio file of just that sound.
 
+use std::ops::RangeInclusive;
+
 use super::Resolver;
-use crate::audio::{Container, encode};
+use crate::audio::{Container, encode, normalize_loudness};
 use crate::error::{Error, Result};
 use crate::sources::reference::{AudioRef, Stretch};
 
@@ -15,6 +17,13 @@ pub struct Encoding {
     pub bits: Option<u32>,
     /// Otherwise they are averaged.
     pub keep_channels: bool,
+    /// In LUFS.
+    pub loudness: Option<f64>,
+}
+
+impl Encoding {
+    /// From the standard's gate for silence up to full scale.
+    pub const LOUDNESS: RangeInclusive<f64> = -70.0..=0.0;
 }
 
 /// An audio file in memory.
@@ -46,6 +55,7 @@ impl Resolver {
         let has_bits =
             format.bits.map_or(encoding.bits.is_none(), |bits| bits == encoding.bits.unwrap_or(16));
         let is_unchanged = has_bits
+            && encoding.loudness.is_none()
             && encoding.container.is_none_or(|container| container.suffix() == suffix)
             && encoding.rate.is_none_or(|rate| rate == format.rate);
         Ok(is_unchanged.then_some(suffix))
@@ -85,7 +95,10 @@ impl Resolver {
                 rate,
             )
         };
-        let samples = (0..channels).map(read).collect::<Result<Vec<_>>>()?;
+        let mut samples = (0..channels).map(read).collect::<Result<Vec<_>>>()?;
+        if let Some(loudness) = encoding.loudness {
+            normalize_loudness(&mut samples, rate, loudness);
+        }
         let bytes = encode(&samples, rate, encoding.bits.unwrap_or(16), container);
         let bytes = bytes.map_err(|error| Error::data(error).about(&audio.source.place))?;
         Ok(Clip { bytes, suffix: container.suffix(), rate, frames: samples[0].len() as u64 })

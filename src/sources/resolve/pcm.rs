@@ -13,6 +13,7 @@ use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::sources::extent::Extent;
 use crate::sources::pages::Pages;
 use crate::sources::reference::{AudioRef, Source};
+use crate::workers::check_wanted;
 
 /// Frames read from the cache at a time.
 const BLOCK: u64 = 1 << 16;
@@ -43,6 +44,7 @@ impl Pcm {
 
     fn read(&self, frames: Range<u64>, into: &mut Vec<f32>) -> Result<()> {
         const WIDTH: u64 = size_of::<f32>() as u64;
+        check_wanted()?;
         into.resize((frames.end - frames.start) as usize, 0.0);
         let mut bytes =
             whole(&self.samples).slice(frames.start * WIDTH, (frames.end - frames.start) * WIDTH);
@@ -110,9 +112,36 @@ impl Resolver {
         sink(&output)
     }
 
-    /// Frees the decoded samples of `audio`, which will not be wanted again.
+    /// Gives `sink` a block of each channel of `audio` at a time, and their rate.
+    pub fn stream_channels(
+        &self,
+        audio: &AudioRef,
+        mut sink: impl FnMut(&[Vec<f32>], u32),
+    ) -> Result<()> {
+        let Info { format, frames } = self.info(&audio.source)?;
+        let channels = match audio.stretch.channel {
+            None if format.channels > 1 => (0..format.channels as u32).map(Some).collect(),
+            chosen => vec![chosen],
+        };
+        let planes = channels.into_iter().map(|channel| self.pcm(&audio.source, channel));
+        let planes = planes.collect::<Result<Vec<_>>>()?;
+        let frames = audio.stretch.frames(frames.min(planes[0].info.frames), format.rate);
+        let mut blocks = vec![Vec::new(); planes.len()];
+        for start in frames.clone().step_by(BLOCK as usize) {
+            for (pcm, block) in planes.iter().zip(&mut blocks) {
+                pcm.read(start..frames.end.min(start + BLOCK), block)?;
+            }
+            sink(&blocks, format.rate);
+        }
+        Ok(())
+    }
+
+    /// Frees the decoded samples of the source of `audio`, which will not be wanted again.
     pub fn release(&self, audio: &AudioRef) {
-        self.pcm.remove(&(Arc::clone(&audio.source), audio.stretch.channel));
+        let count = self.known_info(&audio.source).map_or(0, |info| info.format.channels as u32);
+        for channel in (0..count).map(Some).chain([None]) {
+            self.pcm.remove(&(Arc::clone(&audio.source), channel));
+        }
     }
 
     fn pcm(&self, source: &Arc<Source>, channel: Option<u32>) -> Result<Arc<Pcm>> {
@@ -129,6 +158,7 @@ impl Resolver {
         let (format, mixed, samples) = self.with_decoder(source, |decoder| {
             let (format, mut samples) = (decoder.format().clone(), self.pcm_pager.writer());
             let mixed = decode_mono(decoder, channel, |block| {
+                check_wanted()?;
                 Ok(samples.write(bytemuck::cast_slice(block))?)
             })?;
             Ok((format, mixed, samples))

@@ -1,0 +1,97 @@
+//! What the Python package is built on. It is no part of the API, and changes with that package.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use arrow::array::RecordBatch;
+use clap::Parser;
+use datafusion::prelude::DataFrame;
+pub use tokio_util::sync::CancellationToken;
+
+use super::console::Console;
+pub use super::console::Message;
+use super::flags::{self, Command};
+use super::{Host, print};
+use crate::dataset::{self, Recipe};
+use crate::error::{Error, Result};
+use crate::query::Resources;
+use crate::session::Session;
+
+static CONSOLE: LazyLock<Console> = LazyLock::new(Console::for_host);
+
+/// From the texts of `--threads`, `--memory` and `--device`.
+pub fn session(
+    threads: Option<NonZeroUsize>,
+    memory: Option<&str>,
+    device: &str,
+) -> Result<Session> {
+    let memory = memory.map(flags::memory).transpose();
+    let memory = memory.map_err(|why| Error::invalid(why).about("memory"))?;
+    LazyLock::force(&CONSOLE);
+    Session::new(Resources { threads, memory, device: device.parse()? })
+}
+
+/// Waits for the work that has begun, and ends the session's threads.
+pub fn close(session: &Session) {
+    session.engine().close();
+}
+
+/// Has the wheels of ONNX Runtime and Silero fetched by this interpreter's pip.
+pub fn use_python(program: PathBuf) {
+    crate::models::use_python(program);
+}
+
+/// What has been said since the last call.
+pub fn messages() -> Vec<Message> {
+    CONSOLE.take()
+}
+
+/// Runs the statements of `script`, but only plans a last one that is a query. `values` is a JSON object.
+pub async fn sql(session: &Session, script: &str, values: &str) -> Result<DataFrame> {
+    CONSOLE.forget_warnings();
+    let mut rows = None;
+    for statement in Session::parse(script, &serde_json::from_str(values).map_err(Error::invalid)?)?
+    {
+        rows = Some(session.execute(statement).await?);
+    }
+    rows.ok_or_else(|| Error::invalid("the query is empty"))
+}
+
+pub async fn recipe(
+    session: &Session,
+    name: &str,
+    inputs: &[String],
+    parameters: &[(String, String)],
+) -> Result<DataFrame> {
+    CONSOLE.forget_warnings();
+    let (recipe, corpus) = (Recipe::load(name)?, session.engine().corpus(inputs, None)?);
+    dataset::preview(recipe, parameters, &corpus, session.engine(), session.settings()).await
+}
+
+/// Runs a command on `session`'s tables and models, and gives its summary as JSON.
+pub async fn command(
+    session: &Session,
+    arguments: Vec<OsString>,
+    stop: CancellationToken,
+) -> Result<String> {
+    CONSOLE.forget_warnings();
+    let arguments = std::iter::once("earrow".into()).chain(arguments);
+    let command = Command::try_parse_from(arguments).map_err(|usage| {
+        let usage = usage.to_string();
+        let advice = usage.split("\n\nUsage:").flat_map(|text| text.split("\n\nFor more")).next();
+        Error::invalid(advice.unwrap_or_default().trim_start_matches("error: "))
+    })?;
+    let host = Host { console: CONSOLE.clone(), stop, session: Some(session.clone()) };
+    Ok(host.run(command).await?.summary.to_string())
+}
+
+/// `rows` as a table of text, whose cells have at most `width` characters.
+pub fn text(rows: &RecordBatch, width: usize) -> Result<String> {
+    print::table(rows.schema_ref(), std::slice::from_ref(rows), width)
+}
+
+pub async fn html(session: &Session, rows: &RecordBatch, caption: &str) -> Result<String> {
+    crate::report::table(rows, caption, session.engine()).await
+}
