@@ -1,0 +1,53 @@
+"""SQL over speech corpora.
+
+    import earrow
+
+    earrow.transcribe("corpus/*.tar", "out")
+    earrow.sql("SELECT audio, text FROM read_dataset('out') WHERE avg_logprob < $low", low=-0.6)
+
+The functions here are the methods of one `Session`, which starts on first use.
+"""
+
+import sys
+
+from . import _native
+from ._errors import DataError, Error, InvalidError, MissingError, ModelError, StorageError
+from ._result import Result
+from ._session import Session, Split, Summary, Usage
+
+__all__ = [
+    "DataError",
+    "Error",
+    "InvalidError",
+    "MissingError",
+    "ModelError",
+    "Result",
+    "Session",
+    "Split",
+    "StorageError",
+    "Summary",
+    "Usage",
+    "export",
+    "recipe",
+    "register",
+    "report",
+    "run",
+    "sql",
+    "transcribe",
+    "unregister",
+    "usage",
+]
+__version__: str = _native.VERSION
+
+_native.use_python(sys.executable)
+_default = Session()
+
+export = _default.export
+recipe = _default.recipe
+register = _default.register
+report = _default.report
+run = _default.run
+sql = _default.sql
+transcribe = _default.transcribe
+unregister = _default.unregister
+usage = _default.usage

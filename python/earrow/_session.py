@@ -1,0 +1,160 @@
+"""Queries and commands, on one set of threads, caches and models."""
+
+import atexit
+import json
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from . import _native
+from ._arguments import Inputs, Place, as_flags, as_json, assignments, places
+from ._errors import translated
+from ._result import Result
+from ._waiting import wait
+
+
+class Summary(NamedTuple):
+    """A job's folder after a run: its recordings by status, and its rows."""
+
+    ok: int
+    empty: int
+    failed: int
+    rows: int
+    new: int
+    """The recordings that this run did."""
+
+
+class Split(NamedTuple):
+    """What an export holds of one split."""
+
+    name: str
+    files: int
+    rows: int
+    seconds: float
+    bytes: int
+
+
+class Usage(NamedTuple):
+    """The audio files that a session has decoded, and the rows that it has put through a model."""
+
+    decodes: int
+    model_calls: int
+
+
+class Session:
+    """Tables, settings and loaded models, which last from one query to the next.
+
+    The arguments are the commands' `--threads`, `--memory` and `--device`. Keyword arguments of the
+    methods that mirror a command are its flags: `max_seconds=15` is `--max-seconds 15`.
+    """
+
+    def __init__(
+        self, *, threads: int | None = None, memory: str | int | None = None, device: str = "auto"
+    ) -> None:
+        self._resources = (threads, None if memory is None else str(memory), device)
+        self._started: _native.Session | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def _inner(self) -> _native.Session:
+        with self._lock, translated():
+            if self._started is None:
+                self._started = _native.Session(*self._resources)
+                _native_sessions.add(self._started)
+            return self._started
+
+    def sql(self, query: str, /, **parameters: object) -> Result:
+        """Plans a query, in which each `$name` is the keyword argument of that name.
+
+        A value is a number, text, a path, a boolean, None, or a list or dictionary of those. It is
+        never read as SQL. Statements such as SET, CREATE VIEW and COPY take effect at once.
+        """
+        return Result(self._inner, wait(self._inner.sql(query, as_json(parameters))))
+
+    def recipe(self, name: Place, inputs: Inputs, /, **parameters: object) -> Result:
+        """Plans a recipe, built in or in a file, as a query that stores nothing."""
+        task = self._inner.recipe(os.fspath(name), places(inputs), assignments(parameters))
+        return Result(self._inner, wait(task))
+
+    def register(self, name: str, table: Any) -> None:
+        """Makes an Arrow table, a data frame or a result the table `name`, in place of any other."""
+        import pyarrow
+
+        is_lazy = not hasattr(table, "__arrow_c_stream__") and hasattr(table, "collect")
+        with translated():
+            self._inner.register(name, pyarrow.table(table.collect() if is_lazy else table))
+
+    def unregister(self, name: str) -> None:
+        with translated():
+            self._inner.register(name, None)
+
+    def transcribe(
+        self, inputs: Inputs, output: Place, *, progress: bool = True, **flags: object
+    ) -> Summary:
+        """`earrow transcribe`. Recordings that fail are counted, and raise nothing."""
+        flags["output"] = output
+        return Summary(**self._command("transcribe", as_flags(flags), places(inputs), progress))
+
+    def run(
+        self,
+        recipe: Place,
+        inputs: Inputs,
+        output: Place,
+        *,
+        params: Mapping[str, object] | None = None,
+        progress: bool = True,
+        **flags: object,
+    ) -> Summary:
+        """`earrow run`, with the recipe's parameters in `params`."""
+        words = [f"--param={name}={text}" for name, text in assignments(params or {})]
+        words += as_flags(flags | {"output": os.fspath(output)})
+        return Summary(**self._command("run", words, places([recipe, *places(inputs)]), progress))
+
+    def export(
+        self,
+        source: Place | Result,
+        output: Place,
+        format: str = "hf",
+        *,
+        progress: bool = True,
+        **flags: object,
+    ) -> list[Split]:
+        """`earrow export` of a job's folder, a result, or a query, which may name registered tables."""
+        if isinstance(source, Result):
+            # The name goes into the dataset's card, so it is the same each time.
+            name = "_result"
+            self.register(name, source)
+            try:
+                return self.export(
+                    f"SELECT * FROM {name}", output, format, progress=progress, **flags
+                )
+            finally:
+                self.unregister(name)
+        words = as_flags(flags | {"output": output, "format": format})
+        return [Split(**one) for one in self._command("export", words, places(source), progress)]
+
+    def report(self, folder: Place, output: Place = "report.html") -> Path:
+        """`earrow report`. Gives the file that it wrote."""
+        self._command("report", as_flags({"output": output}), places(folder), progress=False)
+        return Path(output)
+
+    def usage(self) -> Usage:
+        return Usage(*self._inner.usage())
+
+    def _command(self, name: str, flags: Iterable[str], operands: list[str], progress: bool) -> Any:
+        return json.loads(wait(self._inner.command([name, *flags, "--", *operands]), progress))
+
+
+_native_sessions: "weakref.WeakSet[_native.Session]" = weakref.WeakSet()
+_owner = os.getpid()
+
+
+@atexit.register
+def _close_all() -> None:
+    """ONNX Runtime must be idle when the process ends. A forked child has no threads to wait for."""
+    if os.getpid() == _owner:
+        for session in list(_native_sessions):
+            session.close()

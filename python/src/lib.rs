@@ -1,0 +1,53 @@
+//! `earrow._native`. Nothing here blocks: each call starts a [`Task`], which the Python side waits
+//! for in short steps, so that Ctrl-C and progress are Python's business.
+
+mod rows;
+mod session;
+mod task;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use std::ffi::OsString;
+    use std::path::PathBuf;
+
+    use earrow::cli::embed::{self, Message};
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::rows::{Query, Rows, Stream};
+    #[pymodule_export]
+    use crate::session::Session;
+    #[pymodule_export]
+    use crate::task::{Failure, Task};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| earrow::cli::main(arguments))
+    }
+
+    #[pyfunction]
+    fn use_python(program: PathBuf) {
+        embed::use_python(program);
+    }
+
+    #[pyfunction]
+    fn messages() -> Vec<(&'static str, String)> {
+        let pair = |message| match message {
+            Message::Output(text) => ("output", text),
+            Message::Info(text) => ("info", text),
+            Message::Warning(text) => ("warning", text),
+            Message::Progress(text) => ("progress", text),
+        };
+        embed::messages().into_iter().map(pair).collect()
+    }
+
+    #[pyfunction]
+    fn text(rows: Rows, width: usize) -> PyResult<String> {
+        rows.joined().and_then(|rows| embed::text(&rows, width)).map_err(crate::task::failure)
+    }
+}

@@ -1,0 +1,94 @@
+//! Rows on their way to and from Python, through Arrow's C stream interface.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow::datatypes::SchemaRef;
+use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+use earrow::datafusion::execution::SendableRecordBatchStream;
+use earrow::datafusion::prelude::DataFrame;
+use futures::TryStreamExt;
+use futures::lock::Mutex;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+
+use crate::task::{Task, failure};
+
+const CAPSULE: &CStr = c"arrow_array_stream";
+
+/// As an argument, any object with `__arrow_c_stream__`.
+#[pyclass(frozen)]
+pub struct Rows {
+    pub schema: SchemaRef,
+    pub batches: Vec<RecordBatch>,
+}
+
+impl Rows {
+    pub fn joined(&self) -> earrow::Result<RecordBatch> {
+        Ok(arrow::compute::concat_batches(&self.schema, &self.batches)?)
+    }
+}
+
+#[pymethods]
+impl Rows {
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_stream__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        // The protocol lets a producer keep to its own.
+        drop(requested_schema);
+        let batches = self.batches.clone().into_iter().map(Ok);
+        let reader = RecordBatchIterator::new(batches, Arc::clone(&self.schema));
+        PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(reader)), CAPSULE)
+    }
+}
+
+impl FromPyObject<'_, '_> for Rows {
+    type Error = PyErr;
+
+    fn extract(table: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let capsule = table.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
+        let stream = capsule.pointer_checked(Some(CAPSULE))?;
+        // SAFETY: a capsule of this name holds a stream. It is moved out, and marked as released there.
+        let reader = unsafe { ArrowArrayStreamReader::from_raw(stream.cast().as_ptr()) };
+        let rows = reader.and_then(|reader| {
+            Ok(Self { schema: reader.schema(), batches: reader.collect::<Result<_, _>>()? })
+        });
+        rows.map_err(|error| failure(error.into()))
+    }
+}
+
+/// A planned query, which can be run any number of times.
+#[pyclass(frozen)]
+pub struct Query(pub DataFrame);
+
+#[pymethods]
+impl Query {
+    fn no_rows(&self) -> Rows {
+        Rows { schema: Arc::clone(self.0.schema().inner()), batches: Vec::new() }
+    }
+
+    fn start(&self) -> PyResult<Task> {
+        let query = self.0.clone();
+        Task::start(async { Ok(Stream(Arc::new(Mutex::new(query.execute_stream().await?)))) })
+    }
+}
+
+/// A running query. Dropping it stops the query.
+#[pyclass(frozen)]
+pub struct Stream(Arc<Mutex<SendableRecordBatchStream>>);
+
+#[pymethods]
+impl Stream {
+    /// One batch, or `None` at the end.
+    fn next(&self) -> PyResult<Task> {
+        let stream = Arc::clone(&self.0);
+        Task::start(async move {
+            let batch = stream.lock().await.try_next().await?;
+            Ok(batch.map(|batch| Rows { schema: batch.schema(), batches: vec![batch] }))
+        })
+    }
+}
