@@ -19,14 +19,15 @@
 
 WITH chunks AS (
   -- A long segment is not split, because that would renumber the chunks after it.
-  SELECT shard, key, r.audio, duration(r.audio) AS total_seconds,
+  SELECT r.shard, r.key, r.audio, duration(r.audio) AS total_seconds,
          column($language_column) AS spoken,
          unnest(merge_segments(
            d."vad.npy",
            {max_seconds: $max_seconds, min_seconds: $min_seconds, max_gap: $max_gap, split: false}
          )) AS chunk
-  FROM recordings AS r
-  JOIN read_derived($input, 'vad', {dir: $derived_dir, check: true}) AS d USING (shard, key)
+  -- A join keeps the order of its right side, which lets a job commit at any recording.
+  FROM read_derived($input, 'vad', {dir: $derived_dir, check: true}) AS d
+  JOIN recordings AS r USING (shard, key)
   WHERE r.audio IS NOT NULL
 ), clips AS (
   SELECT shard, key, total_seconds, spoken, chunk, slice(audio, chunk.tstart, chunk.tend) AS audio

@@ -12,11 +12,19 @@
 //! # }
 //! ```
 
+// Some of the lower layers is only there for the cluster.
+#![cfg_attr(not(feature = "cluster"), allow(dead_code, unused_imports))]
+
 // Each layer uses only those listed after it.
 pub mod cli;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 
 mod session;
 
+#[cfg(feature = "cluster")]
+mod cluster;
 mod export;
 mod report;
 
@@ -29,6 +37,7 @@ mod sources;
 mod models;
 
 mod audio;
+mod budget;
 mod error;
 mod segments;
 mod text;
@@ -40,3 +49,14 @@ pub use self::error::{Error, ErrorKind, Result};
 pub use self::models::Device;
 pub use self::query::{Resources, Usage};
 pub use self::session::Session;
+
+/// Property tests try the same cases on every run, unless `PROPTEST_RNG_SEED` chooses others.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    let usual = Config { failure_persistence: None, ..Config::default() };
+    match usual.rng_seed {
+        RngSeed::Random => Config { rng_seed: RngSeed::Fixed(0), ..usual },
+        RngSeed::Fixed(_) => usual,
+    }
+}

@@ -9,9 +9,10 @@ use std::future::Future;
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 
-use futures::FutureExt;
 use futures::channel::oneshot;
+use futures::{FutureExt, Stream, StreamExt};
 use parking_lot::{Condvar, Mutex};
+use tokio::sync::Semaphore;
 
 use crate::error::{Error, Result, catch_panic};
 
@@ -88,6 +89,23 @@ impl Workers {
             task();
         }
     }
+}
+
+/// Runs `tasks`, each with the bytes that it holds, and gives their results in order. At most
+/// `window` are under way or waiting to be taken, and those hold at most `room`, or are only two.
+pub fn in_order<T: Future>(
+    tasks: impl Stream<Item = (usize, T)>,
+    window: usize,
+    room: usize,
+) -> impl Stream<Item = T::Output> {
+    let kibibytes = |bytes: usize| u32::try_from(bytes >> 10).unwrap_or(u32::MAX);
+    let permits = Arc::new(Semaphore::new(kibibytes(room) as usize));
+    let admitted = tasks.then(move |(bytes, task)| {
+        let permit =
+            Arc::clone(&permits).acquire_many_owned(kibibytes(bytes).min(kibibytes(room) / 2));
+        permit.map(|permit| task.map(|result| (result, permit)))
+    });
+    admitted.buffered(window).map(|(result, _permit)| result)
 }
 
 /// Fails once nobody waits for the feeding work that this thread is doing. Long loops call it.

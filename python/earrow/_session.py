@@ -47,14 +47,19 @@ class Usage(NamedTuple):
 class Session:
     """Tables, settings and loaded models, which last from one query to the next.
 
-    The arguments are the commands' `--threads`, `--memory` and `--device`. Keyword arguments of the
-    methods that mirror a command are its flags: `max_seconds=15` is `--max-seconds 15`.
+    The arguments are the flags of `earrow sql`. Keyword arguments of the methods that mirror a
+    command are its flags: `max_seconds=15` is `--max-seconds 15`.
     """
 
     def __init__(
-        self, *, threads: int | None = None, memory: str | int | None = None, device: str = "auto"
+        self,
+        *,
+        threads: int | None = None,
+        memory: str | int | None = None,
+        device: str = "auto",
+        cluster: str | None = None,
     ) -> None:
-        self._resources = (threads, None if memory is None else str(memory), device)
+        self._resources = (threads, None if memory is None else str(memory), device, cluster)
         self._started: _native.Session | None = None
         self._lock = threading.Lock()
 

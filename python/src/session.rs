@@ -17,8 +17,15 @@ pub struct Session(earrow::Session);
 #[pymethods]
 impl Session {
     #[new]
-    fn new(threads: Option<NonZeroUsize>, memory: Option<&str>, device: &str) -> PyResult<Self> {
-        embed::session(threads, memory, device).map(Self).map_err(failure)
+    fn new(
+        threads: Option<NonZeroUsize>,
+        memory: Option<&str>,
+        device: &str,
+        cluster: Option<&str>,
+    ) -> PyResult<Self> {
+        let session = embed::session(threads, memory, device).map_err(failure)?;
+        cluster.map_or(Ok(()), |address| embed::distribute(&session, address)).map_err(failure)?;
+        Ok(Self(session))
     }
 
     fn sql(&self, script: String, values: String) -> PyResult<Task> {

@@ -77,7 +77,8 @@ def test_the_report_shows_markup_as_text_and_is_small_for_any_corpus(page, hosti
     report = earrow.report(tmp_path / "job", tmp_path / "report.html")
     page.goto(report.as_uri())
     assert_only_text(page)
-    assert page.locator("audio").count() == 24 and report.stat().st_size < 7e6
+    assert page.locator(".player, .unplayable").count() == 24
+    assert report.stat().st_size < 7e6
 
 
 def test_a_notebooks_table_has_players_and_shows_markup_as_text(page, hostile):

@@ -8,6 +8,7 @@ mod mel;
 mod mono;
 mod opus;
 mod resample;
+mod samples;
 mod stats;
 
 pub use decode::{Decoder, Format, RATES};
@@ -17,6 +18,7 @@ pub use mel::{SpeechT5Mel, WhisperMel, XVectorMel};
 pub use mono::decode_mono;
 pub use opus::{OPUS_RATE, encode_opus};
 pub use resample::Resampler;
+pub use samples::Samples;
 pub use stats::{Meter, Stats, normalize_loudness};
 
 /// Why bytes did not become samples.

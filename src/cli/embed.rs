@@ -33,6 +33,14 @@ pub fn session(
     Session::new(Resources { threads, memory, device: device.parse()? })
 }
 
+/// Has `session` run its queries on the executors of the scheduler at `address`.
+#[cfg(feature = "cluster")]
+pub fn distribute(session: &Session, address: &str) -> Result<()> {
+    let cluster = crate::cluster::Client::new(address, CancellationToken::new())?;
+    crate::cluster::distribute(session.context(), session.engine(), cluster);
+    Ok(())
+}
+
 /// Waits for the work that has begun, and ends the session's threads.
 pub fn close(session: &Session) {
     session.engine().close();

@@ -1,19 +1,21 @@
 //! The commands and their flags.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, ValueEnum};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::models::Device;
 use crate::query::{Resources, Settings};
+use crate::sources::layouts::Share;
 
 /// SQL over speech corpora: find, cut and transcribe speech, into partitioned Parquet.
 #[derive(Parser)]
 #[command(name = "earrow", version, max_term_width = 100)]
 #[command(
-    after_help = "Exit status: 0 done, 1 error, 2 wrong usage, 3 done but some recordings failed."
+    after_help = "Exit status: 0 done, 1 error, 2 wrong usage, 3 done but some recordings failed, 130 or 143 stopped."
 )]
 pub enum Command {
     /// Transcribe recordings into a folder; the same command finishes a job that was stopped
@@ -28,6 +30,12 @@ pub enum Command {
     Report(super::report::Flags),
     /// Fetch ONNX Runtime and the models ahead of time, and print what is in use
     Setup(Setup),
+    /// Hand out the work of `--cluster` commands to executors
+    #[cfg(feature = "cluster")]
+    Scheduler(super::servers::Scheduler),
+    /// Work for a scheduler
+    #[cfg(feature = "cluster")]
+    Executor(super::servers::Executor),
 }
 
 impl Command {
@@ -37,11 +45,13 @@ impl Command {
             | Self::Run(Run { machine, .. })
             | Self::Sql(Sql { machine, .. })
             | Self::Export(super::export::Flags { machine, .. }) => machine.threads,
-            Self::Report(_) | Self::Setup(_) => None,
+            _ => None,
         }
     }
 }
 
+/// On a cluster, each executor has these flags of its own.
+const OF_EXECUTORS: [&str; 3] = ["device", "threads", "memory"];
 const INPUT_HELP: &str = "Files, folders, globs, brace patterns such as 'x-{000..009}.tar', URLs, or an earlier job's folder";
 
 #[derive(Args)]
@@ -159,6 +169,20 @@ pub struct Job {
     /// Only the first N recordings; a later run without it carries on
     #[arg(long, value_name = "N", requires = "output")]
     pub limit: Option<u64>,
+    /// Commit the recordings that are finished at least this often
+    #[arg(long, value_name = "SECONDS", default_value = "300", value_parser = interval)]
+    pub commit_every: Duration,
+    /// Do only share I of the input, counted from 0, while other processes do theirs
+    #[arg(long, value_name = "I", requires_all = ["world_size", "output"], conflicts_with = "overwrite")]
+    pub rank: Option<u64>,
+    /// The number of shares
+    #[arg(long, value_name = "N", requires = "rank")]
+    pub world_size: Option<NonZeroU64>,
+    /// Have the executors of this scheduler do the work
+    #[cfg(feature = "cluster")]
+    #[arg(long, value_name = "df://HOST:PORT", requires = "output", conflicts_with_all = OF_EXECUTORS)]
+    #[arg(conflicts_with = "rank")]
+    pub cluster: Option<String>,
     /// Try the recordings that failed again
     #[arg(long, requires = "output")]
     pub retry_failed: bool,
@@ -178,6 +202,10 @@ pub struct Sql {
     /// Give $NAME a value: a number, true, false or NULL if it looks like one, and otherwise text
     #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
     pub parameters: Vec<(String, String)>,
+    /// Run the queries on the executors of this scheduler
+    #[cfg(feature = "cluster")]
+    #[arg(long, value_name = "df://HOST:PORT", conflicts_with_all = OF_EXECUTORS)]
+    pub cluster: Option<String>,
     /// Print the reference of earrow's functions, as Markdown
     #[arg(long, exclusive = true)]
     pub reference: bool,
@@ -226,9 +254,21 @@ pub struct Machine {
     /// Threads for decoding and models [default: one per core]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
-    /// Memory for caches, batches and queries, such as 4G [default: 4G, or 1G per thread]
+    /// The most memory to use, for models, audio and queries together, such as 8G [default: 3/4 of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = memory)]
     pub memory: Option<usize>,
+}
+
+impl Job {
+    pub fn share(&self) -> Result<Share> {
+        match self.rank.zip(self.world_size) {
+            None => Ok(Share::ALL),
+            Some((index, of)) if index < of.get() => Ok(Share { index, of: of.get() }),
+            Some((_, of)) => {
+                Err(Error::invalid(format!("--rank counts from 0, so it is less than {of}")))
+            }
+        }
+    }
 }
 
 impl Arithmetic {
@@ -281,6 +321,13 @@ fn seconds(text: &str) -> Result<String, &'static str> {
         .filter(|seconds| seconds.is_finite() && *seconds >= 0.0)
         .map(|_| text.into())
         .ok_or("expected a number of seconds")
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=1e6).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or("expected a number of seconds, from 0.001 to 1000000")
 }
 
 /// `512M`, `1.5G`, `4GiB`: all in powers of 1,024.

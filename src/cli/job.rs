@@ -13,6 +13,7 @@ use serde_json::json;
 use super::console::Console;
 use super::flags::{self, Machine, Run, Transcribe, Vad};
 use super::print::{print, table, to_stdout};
+use super::signals::Signals;
 use super::{Host, Outcome};
 use crate::dataset::{self, Job, Parameter, Progress, Recipe, Summary, Tally};
 use crate::error::{About, Error, Result};
@@ -62,8 +63,8 @@ pub async fn transcribe(flags: Transcribe, host: &Host) -> Result<Outcome> {
             vad.get_name()
         )));
     }
-    let job = job(recipe, parameters, flags.inputs, flags.output, flags.job, &flags.machine)?;
-    execute(job, &flags.machine, host).await
+    let job = job(recipe, parameters, flags.inputs, flags.output, &flags.job, &flags.machine)?;
+    execute(job, &flags.job, &flags.machine, host).await
 }
 
 pub async fn run(flags: Run, host: &Host) -> Result<Outcome> {
@@ -73,8 +74,8 @@ pub async fn run(flags: Run, host: &Host) -> Result<Outcome> {
         (Some(recipe), _) if flags.show => to_stdout(&recipe.sql)?,
         (Some(recipe), _) if flags.list => to_stdout(&describe(&recipe))?,
         (Some(recipe), Some(output)) => {
-            let job = job(recipe, parameters, inputs, output, flags.job, &machine)?;
-            return execute(job, &machine, host).await;
+            let job = job(recipe, parameters, inputs, output, &flags.job, &machine)?;
+            return execute(job, &flags.job, &machine, host).await;
         }
         (Some(recipe), None) => {
             let session = host.session(&machine)?;
@@ -92,10 +93,11 @@ fn job(
     parameters: Vec<(String, String)>,
     inputs: Vec<String>,
     output: String,
-    flags: flags::Job,
+    flags: &flags::Job,
     machine: &Machine,
 ) -> Result<Job> {
-    let flags::Job { mut partition_by, layout, limit, retry_failed, overwrite } = flags;
+    let flags::Job { limit, retry_failed, overwrite, commit_every, .. } = *flags;
+    let (mut partition_by, layout) = (flags.partition_by.clone(), flags.layout.clone());
     partition_by
         .iter_mut()
         .for_each(|columns| columns.retain(|column| !matches!(column.as_str(), "none" | "")));
@@ -110,6 +112,7 @@ fn job(
         limit,
         overwrite,
         retry_failed,
+        commit_every,
     })
 }
 
@@ -125,25 +128,45 @@ fn describe(recipe: &Recipe) -> String {
     text
 }
 
-async fn execute(job: Job, machine: &Machine, host: &Host) -> Result<Outcome> {
-    let (session, progress, output) = (host.session(machine)?, Arc::default(), job.output.clone());
-    let (closing, console) = (job.recipe.closing.clone(), &host.console);
+async fn execute(job: Job, flags: &flags::Job, machine: &Machine, host: &Host) -> Result<Outcome> {
+    let (session, progress) = (host.session(machine)?, Arc::<Progress>::default());
+    let (output, console, watched) = (&job.output, &host.console, Arc::clone(&progress));
+    let signals = host.listen_for_signals(move || watched.tally().is_some())?;
+    let run = async {
+        #[cfg(feature = "cluster")]
+        if let Some(address) = &flags.cluster {
+            let cluster = crate::cluster::Client::new(address, host.stop.clone())?;
+            console.say(format_args!("waiting for an executor of {cluster} to start the job"));
+            return crate::cluster::run(&job, &cluster, &progress).await;
+        }
+        job.run(flags.share()?, session.engine(), &progress, &host.stop).await
+    };
     let summary = tokio::select! {
-        summary = host.unless_stopped(job.run(session.engine(), &progress)) => summary?,
+        summary = run => summary?,
         never = watch(&progress, console) => match never {},
     };
     let Summary { ok, empty, failed, rows, this_run } = summary;
-    let summary = json!({ "ok": ok, "empty": empty, "failed": failed, "rows": rows, "new": this_run.recordings });
+    let summary = json!({ "ok": ok, "empty": empty, "failed": failed, "rows": rows, "new": this_run.done.recordings });
     let [ok, empty, failures, rows] = [ok, empty, failed, rows].map(HumanCount);
-    console.say(match this_run.recordings {
+    console.say(match this_run.done.recordings {
+        new if host.stop.is_cancelled() => {
+            format!(
+                "stopped, with {} more recordings committed; the same command carries on",
+                HumanCount(new)
+            )
+        }
         0 => "nothing new to do".into(),
         _ => format!("done: {}, in {:.1} s", pace(&this_run), this_run.elapsed().as_secs_f64()),
     });
     console.say(format_args!(
         "{output} has {rows} rows; recordings: {ok} ok, {empty} empty, {failures} failed"
     ));
-    if let Some(query) = closing {
-        let result = closing_table(&session, &output, &query).await;
+    if host.stop.is_cancelled() {
+        signals.iter().for_each(Signals::obey);
+        return Err(Error::interrupted());
+    }
+    if let Some(query) = &job.recipe.closing {
+        let result = closing_table(&session, output, query).await;
         console.show(result.about("the job is done, but its recipe's `then:` query failed")?)?;
     }
     if failed > 0 {
@@ -182,7 +205,7 @@ fn pace(tally: &Tally) -> String {
     };
     format!(
         "{} recordings, {audio} of audio, {:.1}× real time",
-        HumanCount(tally.recordings),
+        HumanCount(tally.done.recordings),
         seconds / tally.elapsed().as_secs_f64()
     )
 }

@@ -9,8 +9,11 @@ mod help;
 mod job;
 mod print;
 mod report;
+#[cfg(feature = "cluster")]
+mod servers;
 mod setup;
 mod shell;
+mod signals;
 mod sql;
 
 use std::ffi::OsString;
@@ -21,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::console::Console;
 use self::flags::{Command, Machine};
+use self::signals::Signals;
 use crate::error::{Error, Result};
 use crate::session::Session;
 
@@ -78,7 +82,20 @@ impl Host {
             Command::Report(flags) => report::run(flags, self).await,
             Command::Sql(flags) => sql::run(flags, self).await.map(|()| Outcome::default()),
             Command::Setup(flags) => setup::run(&flags).map(|()| Outcome::default()),
+            #[cfg(feature = "cluster")]
+            Command::Scheduler(flags) => servers::schedule(flags, self).await,
+            #[cfg(feature = "cluster")]
+            Command::Executor(flags) => servers::execute(flags, self).await,
         }
+    }
+
+    /// Another program has its own way with signals.
+    fn listen_for_signals(
+        &self,
+        has_work: impl Fn() -> bool + Send + 'static,
+    ) -> Result<Option<Signals>> {
+        let listen = || Signals::listen(self.stop.clone(), self.console.clone(), has_work);
+        self.session.is_none().then(listen).transpose()
     }
 
     async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {

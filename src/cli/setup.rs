@@ -3,20 +3,20 @@
 use super::flags::Setup;
 use super::print::to_stdout;
 use crate::error::{ErrorKind, Result};
-use crate::models::{Models, cache_folder};
+use crate::models::{Models, Room, cache_folder};
 use crate::workers::Pool;
 
 pub fn run(flags: &Setup) -> Result<()> {
     let (precision, pool) = (flags.arithmetic.settings()?.precision, Pool::new(1)?);
     // A cluster's login node has the network but no GPU, so here a missing one is no error.
-    let (models, missing) = match Models::new(flags.arithmetic.device()?, pool.workers().clone(), 0)
-    {
-        Err(why) if why.kind() == ErrorKind::Model => {
-            tracing::warn!("{why}; fetching what a machine with a GPU needs all the same");
-            (Models::for_absent_card(pool.workers().clone())?, Some(why))
-        }
-        models => (models?, None),
-    };
+    let (models, missing) =
+        match Models::new(flags.arithmetic.device()?, pool.workers().clone(), Room::unlimited()) {
+            Err(why) if why.kind() == ErrorKind::Model => {
+                tracing::warn!("{why}; fetching what a machine with a GPU needs all the same");
+                (Models::for_absent_card(pool.workers().clone())?, Some(why))
+            }
+            models => (models?, None),
+        };
     let opened = flags.model.iter().map(|name| Ok((name, models.any(name, precision)?)));
     let opened = opened.collect::<Result<Vec<_>>>()?;
 

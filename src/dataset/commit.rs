@@ -3,19 +3,19 @@
 //! What a part may commit depends on the log, which others extend meanwhile. So the decision is
 //! made again after every marker that is lost, and the files are staged again if it changed.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use itertools::Itertools;
 
+use super::done::Done;
 use super::files::{Table, Writer};
 use super::log::Log;
 use super::marker::{Coverage, Hash, Marker, Part, PartFile, unique_id};
-use super::part::Done;
 use super::plan::{Origin, Shape};
-use super::publish::{Survey, publish, remove};
+use super::publish::{Survey, discard, publish, remove};
 use super::status::{self, Status};
 use super::{blobs, feed::Pending};
 use crate::error::{Error, ErrorKind, Result};
@@ -23,7 +23,7 @@ use crate::sources::Resolver;
 
 /// Commits the parts of one run, in order.
 pub struct Committer {
-    job_id: String,
+    pub job_id: String,
     shape: Arc<Shape>,
     data: Table,
     resolver: Arc<Resolver>,
@@ -107,6 +107,7 @@ impl Committer {
             let marker = Marker {
                 supersedes: decision.supersedes.iter().map(|id| id.to_string()).collect(),
                 finished: finished.map(|(shard, &stamp)| (shard.clone(), stamp)).collect(),
+                done: part.as_ref().map(|_| done.amount()),
                 part,
                 ..Marker::default()
             };
@@ -185,8 +186,9 @@ impl Committer {
             return Ok(None);
         }
 
-        let status_table = Table::status();
-        let (mut data, mut status) = (Writer::new(&self.data), Writer::new(&status_table));
+        let (status_table, buffer) = (Table::status(), self.resolver.budget().buffer());
+        let (mut data, mut status) =
+            (Writer::new(&self.data, buffer), Writer::new(&status_table, buffer));
         if !carried.is_empty() {
             let survey = Survey::take(&log.folder)?;
             let carry = |file: &PartFile,
@@ -209,23 +211,26 @@ impl Committer {
                 carry(&part.status, &status_table, Some(Origin { shard: 0, key: 1 }), &mut status)?;
             }
         }
-        let left_out = done.outcomes.iter().enumerate().filter(|(at, outcome)| {
-            outcome.status == Status::Failed || decision.won.binary_search(at).is_err()
-        });
-        let left_out: Recordings<'_> =
-            left_out.map(|(_, outcome)| (&*outcome.shard, &*outcome.key)).collect();
+        let statuses: HashMap<(&str, &str), Status> =
+            won().map(|(_, outcome)| ((&*outcome.shard, &*outcome.key), outcome.status)).collect();
+        // A recipe that combines recordings may have rows that are of none of them.
+        let is_kept = |row: (&str, &str)| match statuses.get(&row) {
+            Some(status) => *status != Status::Failed,
+            None => self.shape.combines.is_some(),
+        };
         done.for_each_batch(|batch| {
-            let rows = keep(&batch, self.shape.origin, |row| !left_out.contains(&row))?;
+            let rows = keep(&batch, self.shape.origin, is_kept)?;
             data.write(&blobs::save(&rows, &log.folder, &self.resolver)?)
         })?;
         status.write(&status::batch(&won().map(|(_, outcome)| outcome).collect_vec())?)?;
 
         let id = unique_id();
-        let data = data.stage(&log.folder, &id)?;
-        let status = status
-            .stage(&log.folder, &id)?
-            .pop()
-            .ok_or_else(|| Error::internal("a part has no status rows"))?;
+        let staged = data
+            .stage(&log.folder, &id)
+            .and_then(|data| Ok((data, status.stage(&log.folder, &id)?)));
+        // On a full disk, what is left of it would be in the way of the rerun.
+        let (data, mut status) = staged.inspect_err(|_| drop(discard(&log.folder, &id)))?;
+        let status = status.pop().ok_or_else(|| Error::internal("a part has no status rows"))?;
         Ok(Some(Part { id, data, status, recordings }))
     }
 }

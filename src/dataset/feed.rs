@@ -9,25 +9,34 @@ use parking_lot::Mutex;
 use super::log::Log;
 use super::marker::{Coverage, Hash};
 use super::progress::Progress;
+use super::running::Running;
 use super::status::Status;
 use crate::error::Result;
 use crate::sources::Resolver;
-use crate::sources::layouts::{Entries, Shard};
+use crate::sources::layouts::{Entries, Shard, Share};
 use crate::sources::record::{Entry, Record, Wanted, read_all};
 
-/// A part is committed whole, so it is sized to take about this long.
-const PART_SECONDS: f64 = 60.0;
-/// The first part, per thread, before the pace is known: a few minutes of compressed speech.
-const FIRST_PART_BYTES: u64 = 4 << 20;
+/// A part is sized to take this share of the time between commits. Two are under way at once, and
+/// one whose rows are not in order can only be committed whole.
+const PART_OF_INTERVAL: f64 = 0.25;
+/// Before the pace is known, a thread is taken to do this many bytes a second.
+const FIRST_PACE: f64 = 56_000.0;
+/// Where commits can come at any recording, smaller parts would only keep batches from filling.
+const LEAST_SECONDS_IN_ORDER: f64 = 60.0;
 /// What a part reads must fit the spool.
 const MAX_PART_BYTES: u64 = 2 << 30;
 const MAX_PART_RECORDINGS: usize = 20_000;
+/// A part holds its side fields three times over, and so does the next.
+const PARTS_PER_BUFFER: usize = 4;
 /// Entries are read this many at a time.
 const READ_AHEAD: usize = 64;
 
 /// A recording to be done.
+#[derive(Clone)]
 pub struct Pending {
     pub record: Record,
+    /// Of its audio file, unless the recording before it has the same.
+    pub bytes: u64,
     pub position: u64,
     pub stamp: Option<Hash>,
     /// How the log covered it when it was chosen. It is only committed if that still holds.
@@ -38,11 +47,16 @@ pub struct Pending {
 #[derive(Default)]
 pub struct Work {
     pub recordings: Vec<Pending>,
-    pub bytes: u64,
     /// The shards that end with this part, and their stamps.
     pub finished: BTreeMap<String, Hash>,
     /// The shards among those that were reported as damaged, and no longer are.
     pub mended: Vec<String>,
+}
+
+impl Work {
+    pub fn is_empty(&self) -> bool {
+        self.recordings.is_empty() && self.finished.is_empty() && self.mended.is_empty()
+    }
 }
 
 /// Which recordings a run takes on.
@@ -53,6 +67,22 @@ pub struct Selection {
     pub retry_failed: bool,
     /// All of them in one part, done or not.
     pub whole: bool,
+}
+
+impl Selection {
+    /// The number of recordings in `shard`, if `log` shows that it need not even be opened.
+    pub fn count_if_finished(&self, log: &Log, shard: &dyn Shard) -> Option<u64> {
+        let covered =
+            || log.covered.get(&**shard.name()).into_iter().flat_map(|keys| keys.values());
+        let is_unchanged = *log.finished.get(&**shard.name())? == Hash(shard.stamp()?);
+        (is_unchanged && !self.whole && covered().all(|covered| self.may_stand(&covered.coverage)))
+            .then(|| covered().count() as u64)
+    }
+
+    /// Whether an earlier result is kept, provided that its recording has not changed.
+    fn may_stand(&self, coverage: &Coverage) -> bool {
+        !(self.whole || (self.retry_failed && coverage.status == Status::Failed))
+    }
 }
 
 struct OpenShard {
@@ -68,7 +98,9 @@ pub struct Feed {
     ready: VecDeque<Pending>,
     left: u64,
     part_bytes: u64,
+    part_seconds: f64,
     selection: Selection,
+    share: Share,
     wanted: Wanted,
     log: Arc<Mutex<Log>>,
     resolver: Arc<Resolver>,
@@ -76,60 +108,60 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn new(
-        shards: VecDeque<Arc<dyn Shard>>,
-        selection: Selection,
-        wanted: Wanted,
-        threads: usize,
-        (log, resolver, progress): (Arc<Mutex<Log>>, Arc<Resolver>, Arc<Progress>),
-    ) -> Self {
+    pub fn new(job: &Running, mut shards: VecDeque<Arc<dyn Shard>>, share: Share) -> Self {
+        let (selection, engine) = (job.selection, &job.query.engine);
+        // A limit counts the recordings of all shares.
+        shards.retain(|shard| selection.limit.is_some() || share.has_some_of(shard.as_ref()));
         let bytes: Option<u64> = shards.iter().map(|shard| shard.bytes()).sum();
-        progress.update().bytes_to_do = bytes.filter(|_| selection.limit.is_none());
-        let (left, part_bytes) =
-            (selection.limit.unwrap_or(u64::MAX), FIRST_PART_BYTES * threads as u64);
+        job.progress.update().bytes_to_do = bytes.filter(|_| selection.limit.is_none());
+        let least = if job.shape.is_in_order { LEAST_SECONDS_IN_ORDER } else { 0.0 };
+        let part_seconds = least.max(job.commit_every.as_secs_f64() * PART_OF_INTERVAL);
+        let first_pace = FIRST_PACE * engine.workers().threads() as f64;
         Self {
             shards,
             open: None,
             ready: VecDeque::new(),
-            left,
-            part_bytes,
+            left: selection.limit.unwrap_or(u64::MAX),
+            part_bytes: ((first_pace * part_seconds) as u64).clamp(1, MAX_PART_BYTES),
+            part_seconds,
             selection,
-            wanted,
-            log,
-            resolver,
-            progress,
+            share,
+            wanted: job.shape.reads.wanted(),
+            log: Arc::clone(&job.log),
+            resolver: Arc::clone(&engine.resolver),
+            progress: Arc::clone(&job.progress),
         }
     }
 
     /// The next part's input, or `None` when there is nothing more to commit.
     pub fn next_part(&mut self) -> Result<Option<Work>> {
         self.adjust_pace();
-        let mut work = Work::default();
+        let (mut work, mut bytes, mut held) = (Work::default(), 0, 0);
         while !self.ready.is_empty() || self.read_ahead(&mut work)? {
-            let Some(next) = self.ready.front() else { continue };
+            let Some(next) = self.ready.front_mut() else { continue };
             let source =
                 |pending: &Pending| pending.record.audio().map(|audio| Arc::clone(&audio.source));
             // Segments of one file stay together, so that it is decoded once.
             let new_source = source(next)
                 .filter(|next| work.recordings.last().and_then(source).as_ref() != Some(next));
             let is_full = work.recordings.len() >= MAX_PART_RECORDINGS
-                || (work.bytes >= self.part_bytes && new_source.is_some());
+                || held > self.resolver.budget().buffer() / PARTS_PER_BUFFER
+                || (bytes >= self.part_bytes && new_source.is_some());
             if is_full && !self.selection.whole {
                 break;
             }
-            work.bytes += new_source.map_or(0, |source| source.place.size);
+            next.bytes = new_source.map_or(0, |source| source.place.size);
+            (bytes, held) = (bytes + next.bytes, held + next.record.side_bytes());
             work.recordings.extend(self.ready.pop_front());
         }
-        Ok(Some(work).filter(|work| {
-            !(work.recordings.is_empty() && work.finished.is_empty() && work.mended.is_empty())
-        }))
+        Ok(Some(work).filter(|work| !work.is_empty()))
     }
 
     fn adjust_pace(&mut self) {
         let tally = self.progress.update();
-        if tally.bytes > 0 {
-            let fitting =
-                (tally.bytes as f64 / tally.elapsed().as_secs_f64() * PART_SECONDS) as u64;
+        if tally.done.bytes > 0 {
+            let pace = tally.done.bytes as f64 / tally.elapsed().as_secs_f64();
+            let fitting = (pace * self.part_seconds) as u64;
             self.part_bytes = fitting.min(4 * self.part_bytes).clamp(1, MAX_PART_BYTES);
         }
     }
@@ -139,6 +171,9 @@ impl Feed {
         let Some(mut open) = self.open.take() else { return self.open_next() };
         let Some(first) = open.entries.next() else {
             let name = open.shard.name();
+            if !self.share.has_all_of(open.shard.as_ref()) {
+                return Ok(true);
+            }
             work.finished.extend(open.shard.stamp().map(|stamp| (name.to_string(), Hash(stamp))));
             if !open.is_damaged && self.log.lock().find(name, "").is_some() {
                 work.mended.push(name.to_string());
@@ -155,7 +190,7 @@ impl Feed {
         open.is_damaged |= entries.iter().any(Entry::is_damage);
         let position = open.position;
         open.position += entries.len() as u64;
-        self.choose(open.shard.name(), entries, position)?;
+        self.choose(open.shard.as_ref(), entries, position)?;
         self.open = Some(open);
         Ok(true)
     }
@@ -164,7 +199,8 @@ impl Feed {
         let Some(shard) = self.shards.pop_front().filter(|_| self.left > 0) else {
             return Ok(false);
         };
-        match self.count_if_finished(shard.as_ref()) {
+        let finished = self.selection.count_if_finished(&self.log.lock(), shard.as_ref());
+        match finished {
             Some(count) => {
                 self.left = self.left.saturating_sub(count);
                 self.skip(shard.bytes());
@@ -177,31 +213,17 @@ impl Feed {
         Ok(true)
     }
 
-    /// The number of recordings in `shard`, if the log shows that it need not even be opened.
-    fn count_if_finished(&self, shard: &dyn Shard) -> Option<u64> {
-        let log = self.log.lock();
-        let covered =
-            || log.covered.get(&**shard.name()).into_iter().flat_map(|keys| keys.values());
-        let is_unchanged = *log.finished.get(&**shard.name())? == Hash(shard.stamp()?);
-        (is_unchanged && covered().all(|covered| self.may_stand(&covered.coverage)))
-            .then(|| covered().count() as u64)
-    }
-
-    /// Whether an earlier result is kept, provided that its recording has not changed.
-    fn may_stand(&self, coverage: &Coverage) -> bool {
-        !(self.selection.whole
-            || (self.selection.retry_failed && coverage.status == Status::Failed))
-    }
-
     /// Queues those of `entries` that are new or changed. A stamp can tell without reading them.
-    fn choose(&mut self, shard: &Arc<str>, entries: Vec<Entry>, first_position: u64) -> Result<()> {
-        let (mut to_read, mut places) = (Vec::new(), Vec::new());
+    fn choose(&mut self, of: &dyn Shard, entries: Vec<Entry>, first_position: u64) -> Result<()> {
+        let (shard, mut to_read, mut places) = (of.name(), Vec::new(), Vec::new());
         for (entry, position) in entries.into_iter().zip(first_position..) {
             let earlier = self.log.lock().find(shard, &entry.key).map(|covered| covered.coverage);
             let stamp = entry.stamp.map(Hash);
-            if earlier.is_some_and(|earlier| {
-                self.may_stand(&earlier) && stamp.is_some() && earlier.stamp == stamp
-            }) {
+            if !self.share.has(of, &entry)
+                || earlier.is_some_and(|earlier| {
+                    self.selection.may_stand(&earlier) && stamp.is_some() && earlier.stamp == stamp
+                })
+            {
                 self.skip(entry.audio_bytes());
             } else {
                 to_read.push(entry);
@@ -212,11 +234,18 @@ impl Feed {
             read_all(&to_read, shard, &self.wanted, &self.resolver)?.into_iter().zip(places)
         {
             if earlier.is_some_and(|earlier| {
-                self.may_stand(&earlier) && earlier.fingerprint == Hash(record.fingerprint())
+                self.selection.may_stand(&earlier)
+                    && earlier.fingerprint == Hash(record.fingerprint())
             }) {
                 self.skip(record.audio().map(|audio| audio.source.place.size));
             } else {
-                self.ready.push_back(Pending { record, position, stamp, replaces: earlier });
+                self.ready.push_back(Pending {
+                    record,
+                    bytes: 0,
+                    position,
+                    stamp,
+                    replaces: earlier,
+                });
             }
         }
         Ok(())

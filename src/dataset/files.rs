@@ -24,8 +24,6 @@ use crate::sources::store::Location;
 
 const MAX_PARTITIONS: usize = 500;
 const MAX_FOLDER_NAME: usize = 255;
-/// Buffered rows, over all partitions, before they are written out as row groups.
-const BUFFER_BYTES: usize = 128 << 20;
 /// Hive's name for the partition of NULL, which pyarrow, DuckDB and Polars know.
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -136,12 +134,14 @@ fn can_name_a_folder(field: &Field) -> bool {
 /// Writes one part of a table to temporary files, and then stages them.
 pub struct Writer<'a> {
     table: &'a Table,
+    /// The bytes of rows, over all partitions, at which they are written out as row groups.
+    buffer: usize,
     partitions: BTreeMap<Vec<Option<String>>, ArrowWriter<File>>,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(table: &'a Table) -> Self {
-        Self { table, partitions: BTreeMap::new() }
+    pub fn new(table: &'a Table, buffer: usize) -> Self {
+        Self { table, buffer, partitions: BTreeMap::new() }
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -162,7 +162,7 @@ impl<'a> Writer<'a> {
                 .write(&rows)
                 .map_err(unwritable)?;
         }
-        if self.partitions.values().map(ArrowWriter::memory_size).sum::<usize>() > BUFFER_BYTES {
+        if self.partitions.values().map(ArrowWriter::memory_size).sum::<usize>() > self.buffer {
             self.partitions.values_mut().try_for_each(ArrowWriter::flush).map_err(unwritable)?;
         }
         Ok(())
@@ -212,9 +212,12 @@ pub fn scratch_file() -> Result<File> {
         .about(std::env::temp_dir().display())
 }
 
-pub fn unwritable(error: parquet::errors::ParquetError) -> Error {
+pub fn unwritable(error: impl std::fmt::Display) -> Error {
     Error::new(
         ErrorKind::Io,
-        format!("cannot write Parquet in {}: {error}", std::env::temp_dir().display()),
+        format!(
+            "cannot write a temporary file in {} (TMPDIR moves it): {error}",
+            std::env::temp_dir().display()
+        ),
     )
 }

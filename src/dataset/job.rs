@@ -1,32 +1,28 @@
-//! Starting or resuming a job, and driving its parts from the feed to their commits.
+//! Starting or resuming a job.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use datafusion::common::runtime::SpawnedTask;
-use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use super::commit::Committer;
 use super::definition::{self, Request};
-use super::feed::{Feed, Selection, Work};
+use super::feed::Selection;
 use super::files::Table;
 use super::log::Log;
-use super::marker::{Definition, Hash, Marker};
-use super::part::{self, Done};
-use super::plan::{Query, Shape};
+use super::marker::{Definition, Marker};
+use super::plan::Query;
 use super::progress::{Progress, Summary};
 use super::publish::repair;
 use super::recipe::Recipe;
-use super::status::Status;
-use crate::error::{Error, Result};
+use super::running::Running;
+use crate::error::{Error, ErrorKind, Result};
 use crate::query::{Engine, Settings};
 use crate::sources::JOB_FOLDER;
-use crate::sources::layouts::Corpus;
+use crate::sources::layouts::Share;
 use crate::sources::store::{Depth, Location};
-
-/// The next part starts while one is ending, so that the workers never run dry.
-const PARTS_UNDER_WAY: usize = 2;
 
 /// A recipe to run over some input, into a folder.
 pub struct Job {
@@ -42,70 +38,34 @@ pub struct Job {
     pub limit: Option<u64>,
     pub overwrite: bool,
     pub retry_failed: bool,
-}
-
-/// A job whose folder is ready for parts.
-struct Running {
-    query: Query,
-    shape: Arc<Shape>,
-    committer: Mutex<Committer>,
-    log: Arc<Mutex<Log>>,
-    progress: Arc<Progress>,
+    pub commit_every: Duration,
 }
 
 impl Job {
-    /// Does whatever of the job its folder does not hold yet.
-    pub async fn run(self, engine: &Arc<Engine>, progress: &Arc<Progress>) -> Result<Summary> {
-        let values = self.recipe.values(&self.parameters)?;
-        let corpus = engine.corpus(&self.inputs, self.layout.as_deref())?;
-        let running = Arc::new(self.start(values, &corpus, engine, progress).await?);
-
-        let selection = Selection {
-            limit: self.limit,
-            retry_failed: self.retry_failed,
-            whole: running.shape.combines.is_some(),
-        };
-        let shared = (Arc::clone(&running.log), Arc::clone(&engine.resolver), Arc::clone(progress));
-        let feed = Feed::new(
-            corpus.shards().cloned().collect(),
-            selection,
-            running.shape.reads.wanted(),
-            engine.workers().threads(),
-            shared,
-        );
-        let works = stream::try_unfold(feed, |mut feed| {
-            blocking(move || Ok(feed.next_part()?.map(|work| (work, feed))))
-        });
-        let parts = works
-            .try_filter(|work| std::future::ready(running.is_needed(work, selection)))
-            .map_ok(|work| {
-                let running = Arc::clone(&running);
-                let task = SpawnedTask::spawn(async move {
-                    part::run(&running.query, &running.shape, work, &running.progress).await
-                });
-                async { task.join_unwind().await.map_err(Error::internal)? }
-            });
-        // In order, so that when a part says a shard is finished, the parts before it are in.
-        let mut parts =
-            std::pin::pin!(parts.map(|part| async { part?.await }).buffered(PARTS_UNDER_WAY));
-        while let Some(done) = parts.try_next().await? {
-            let running = Arc::clone(&running);
-            blocking(move || running.commit(&done)).await?;
+    /// Does whatever of that `share` of the job its folder does not hold yet, unless it is stopped.
+    pub async fn run(
+        &self,
+        share: Share,
+        engine: &Arc<Engine>,
+        progress: &Arc<Progress>,
+        stop: &CancellationToken,
+    ) -> Result<Summary> {
+        let running = self.start(engine, progress).await?;
+        match running.work(running.corpus.shards().cloned().collect(), share, stop).await {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            worked => worked.and_then(|()| running.finish())?,
         }
-
-        let mut log = running.log.lock();
-        repair(&mut log)?;
-        Ok(Summary::new(&log, progress))
+        Ok(running.summary())
     }
 
     /// Checks everything that can be checked before any work, and only then touches the folder.
-    async fn start(
+    pub async fn start(
         &self,
-        values: super::recipe::Values,
-        corpus: &Corpus,
         engine: &Arc<Engine>,
         progress: &Arc<Progress>,
-    ) -> Result<Running> {
+    ) -> Result<Arc<Running>> {
+        let values = self.recipe.values(&self.parameters)?;
+        let corpus = engine.corpus(&self.inputs, self.layout.as_deref())?;
         let mut log = open_folder(&self.output)?;
         if log
             .folder
@@ -176,13 +136,17 @@ impl Job {
                 data,
                 Arc::clone(&engine.resolver),
             );
-            return Ok(Running {
+            let Self { limit, retry_failed, commit_every, .. } = *self;
+            return Ok(Arc::new(Running {
+                selection: Selection { limit, retry_failed, whole: shape.combines.is_some() },
+                commit_every,
+                corpus,
                 query,
                 shape,
                 committer: Mutex::new(committer),
                 log: Arc::new(Mutex::new(log)),
                 progress: Arc::clone(progress),
-            });
+            }));
         }
     }
 
@@ -195,50 +159,6 @@ impl Job {
             }
         }
         Ok(true)
-    }
-}
-
-impl Running {
-    /// A recipe over the whole corpus is fed everything, and runs only if something is different.
-    fn is_needed(&self, work: &Work, selection: Selection) -> bool {
-        let is_settled = |pending: &super::feed::Pending| {
-            pending.replaces.is_some_and(|earlier| {
-                earlier.fingerprint == Hash(pending.record.fingerprint())
-                    && !(selection.retry_failed && earlier.status == Status::Failed)
-            })
-        };
-        let has_shrunk = || {
-            selection.limit.is_none()
-                && self.log.lock().covered.values().map(|keys| keys.len()).sum::<usize>()
-                    > work.recordings.len()
-        };
-        !selection.whole
-            || (!work.recordings.is_empty()
-                && (!work.recordings.iter().all(is_settled) || has_shrunk()))
-    }
-
-    fn commit(&self, done: &Done) -> Result<()> {
-        self.committer.lock().commit(&mut self.log.lock(), done)?;
-
-        const SHOWN: usize = 5;
-        let failures =
-            done.outcomes.iter().filter(|outcome| outcome.status == Status::Failed).collect_vec();
-        for outcome in failures.iter().take(SHOWN) {
-            tracing::warn!(
-                "{} failed: {}",
-                if outcome.key.is_empty() { "a shard" } else { &outcome.key },
-                outcome.error.as_deref().unwrap_or_default()
-            );
-        }
-        if failures.len() > SHOWN {
-            tracing::warn!("{} more failed", failures.len() - SHOWN);
-        }
-        let mut tally = self.progress.update();
-        tally.recordings += done.outcomes.len() as u64;
-        tally.bytes += done.work.bytes;
-        tally.seconds += done.outcomes.iter().filter_map(|outcome| outcome.seconds).sum::<f64>();
-        tally.seconds_heard -= done.seconds_heard;
-        Ok(())
     }
 }
 
@@ -263,10 +183,4 @@ fn open_folder(output: &str) -> Result<Log> {
         }
     }
     Ok(log)
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    SpawnedTask::spawn_blocking(work).join_unwind().await.map_err(Error::internal)?
 }

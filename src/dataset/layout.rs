@@ -70,6 +70,10 @@ impl Shard for Rows {
         Some(hasher.finish())
     }
 
+    fn has_loose_files(&self) -> bool {
+        true
+    }
+
     fn columns(&self, _: &Resolver) -> Result<Option<Columns>> {
         Ok(Some(self.roles.columns(&self.table.schema)))
     }

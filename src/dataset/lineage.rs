@@ -1,10 +1,17 @@
 //! Whether a plan treats each recording on its own, so that it can be run part by part.
 
+use std::any::Any;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DFSchema, JoinType};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::unnest::UnnestExec;
 
 use crate::sources::columns::{KEY, SHARD};
 
@@ -127,6 +134,23 @@ pub fn trace(plan: &LogicalPlan) -> Lineage {
         LogicalPlan::Limit(_) => Combined("LIMIT"),
         _ => Combined("an operation over all rows"),
     }
+}
+
+/// For each scan in `plan` of the recordings, whose `schema` this is: whether the rows keep its order.
+pub fn scans(plan: &dyn ExecutionPlan, schema: &SchemaRef) -> Vec<bool> {
+    let source =
+        plan.downcast_ref::<DataSourceExec>().map(|scan| scan.data_source().as_ref() as &dyn Any);
+    if let Some(memory) = source.and_then(|source| source.downcast_ref::<MemorySourceConfig>()) {
+        return Vec::from_iter(Arc::ptr_eq(&memory.original_schema(), schema).then_some(true));
+    }
+    // `unnest` keeps the order, and does not say so.
+    let keeps =
+        plan.maintains_input_order().into_iter().map(|keeps| keeps || plan.is::<UnnestExec>());
+    let below = plan.children().into_iter().map(|child| scans(child.as_ref(), schema));
+    below
+        .zip(keeps)
+        .flat_map(|(scans, keeps)| scans.into_iter().map(move |kept| kept && keeps))
+        .collect()
 }
 
 fn trace_join(join: &Join, left: &Lineage, right: &Lineage) -> Lineage {

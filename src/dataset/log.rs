@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::marker::{Coverage, Definition, Hash, Marker, PartFile};
+use super::marker::{Amount, Coverage, Definition, Hash, Marker, PartFile};
 use crate::error::{About, Error, Result};
 use crate::sources::JOB_FOLDER;
 use crate::sources::store::{Depth, Location, concurrently, unless_missing};
@@ -44,6 +44,8 @@ pub struct Log {
     pub dead: HashMap<String, Vec<PartFile>>,
     /// How many times parts were superseded by none, which uncovers their recordings.
     pub losses: u64,
+    /// What the markers that were read since this was last reset say has been done.
+    pub done: Amount,
 }
 
 impl Log {
@@ -54,12 +56,12 @@ impl Log {
             .iter()
             .filter_map(|file| file.name.strip_suffix(".json")?.parse::<u64>().ok())
             .max();
-        let (parts, covered, finished, dead) = Default::default();
+        let (parts, covered, finished, dead, done) = Default::default();
         let mut log =
-            Self { folder, next: 0, job: None, parts, covered, finished, dead, losses: 0 };
+            Self { folder, next: 0, job: None, parts, covered, finished, dead, losses: 0, done };
         // In rounds, so that a long log is neither read one request at a time nor held whole.
         while let Some(last) = last.filter(|&last| log.next <= last) {
-            let numbers: Vec<u64> = (log.next..=last).take(64).collect();
+            let numbers: Vec<u64> = (log.next..=last).take(32).collect();
             for marker in concurrently(&numbers, |&number| log.read(number))? {
                 let gap = || {
                     Error::invalid(format!(
@@ -140,6 +142,7 @@ impl Log {
             self.parts.insert(id, LivePart { data: part.data, status: part.status, shards });
         }
         self.finished.extend(marker.finished);
+        self.done += marker.done.unwrap_or_default();
     }
 
     fn retire(&mut self, ids: HashSet<String>) {

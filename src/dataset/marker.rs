@@ -33,6 +33,25 @@ pub struct Marker {
     /// Shards all of whose recordings are covered, for as long as they keep these stamps.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub finished: BTreeMap<String, Hash>,
+    /// What the writer did for this commit. It only serves to show progress.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub done: Option<Amount>,
+}
+
+/// Of input.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Amount {
+    pub recordings: u64,
+    pub seconds: f64,
+    pub bytes: u64,
+}
+
+impl std::ops::AddAssign for Amount {
+    fn add_assign(&mut self, more: Self) {
+        self.recordings += more.recordings;
+        self.seconds += more.seconds;
+        self.bytes += more.bytes;
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,240 +1,188 @@
-//! Running the recipe over one part's recordings, and finding out what became of each.
+//! Running the recipe over one part's recordings, and handing over those that are finished.
+//!
+//! Most recipes give their rows in the order of the recordings. Then a row shows that all earlier
+//! recordings are finished, and those can be committed while the query goes on.
 
-use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufWriter, Seek};
+use std::io::BufWriter;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use futures::future::try_join_all;
-use futures::{FutureExt, TryStreamExt};
+use futures::TryStreamExt;
 use itertools::Itertools;
-use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
 
-use super::feed::{Pending, Work};
+use super::done::Done;
+use super::feed::Pending;
 use super::files::scratch_file;
-use super::plan::{Query, Shape};
-use super::progress::Progress;
-use super::status::{Outcome, Status};
+use super::notes::Notes;
+use super::running::Running;
 use crate::error::{Error, ErrorKind, Result};
-use crate::query::{Event, Observer, probe};
-use crate::sources::record::{Record, Value};
-use crate::sources::reference::{AudioRef, Source, Stretch};
+use crate::sources::record::Record;
 
-/// A part that has run and is not committed yet.
-pub struct Done {
-    pub work: Work,
-    /// One for each of `work`'s recordings.
-    pub outcomes: Vec<Outcome>,
-    pub seconds_heard: f64,
-    /// The query's rows, those of failed recordings among them, as Arrow streams.
-    spools: Vec<File>,
+/// How soon a commit that is due, and has nothing in it, is tried again.
+const SOON: Duration = Duration::from_millis(50);
+
+/// Commits on the way as often as `job` says, and gives the rest. After an error, or once `stop` is
+/// cancelled, what is finished is committed before this fails.
+pub async fn run(
+    job: &Arc<Running>,
+    recordings: Vec<Pending>,
+    stop: &CancellationToken,
+) -> Result<Done> {
+    let mut part = Part {
+        notes: Arc::new(Notes::new(&recordings, &job.progress)),
+        due: Instant::now() + job.commit_every,
+        job,
+        recordings,
+        handed: 0,
+        finished: 0,
+        spools: Vec::new(),
+        open: None,
+    };
+    match part.run_all(stop).await {
+        Ok(()) => part.hand_over().await,
+        Err(error) => match part.commit().await {
+            Err(lost) if error.kind() == ErrorKind::Interrupted => Err(lost),
+            _ => Err(error),
+        },
+    }
 }
 
-impl Done {
-    pub fn for_each_batch(&self, mut take: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-        for mut spool in &self.spools {
-            spool.rewind()?;
-            StreamReader::try_new_buffered(spool, None)?.try_for_each(|batch| take(batch?))?;
+struct Part<'a> {
+    job: &'a Arc<Running>,
+    recordings: Vec<Pending>,
+    notes: Arc<Notes>,
+    /// How many of the recordings have been handed over, and how many have all their rows spooled.
+    handed: usize,
+    finished: usize,
+    /// Each with the position of the first recording that it has no rows of.
+    spools: Vec<(Arc<File>, usize)>,
+    open: Option<StreamWriter<BufWriter<File>>>,
+    due: Instant,
+}
+
+impl Part<'_> {
+    /// An error that no function could put down to a recording, such as a failed cast, is traced by halving.
+    async fn run_all(&mut self, stop: &CancellationToken) -> Result<()> {
+        let mut ranges = Vec::from([0..self.recordings.len(); 1]);
+        while let Some(range) = ranges.pop() {
+            let Err(error) = self.run_range(range.clone(), stop).await else { continue };
+            if self.job.shape.combines.is_some() || error.kind() != ErrorKind::Data {
+                return Err(error);
+            }
+            // The rows of this attempt go, but for those that are committed.
+            let left = range.start.max(self.handed)..range.end;
+            (self.open, self.finished) = (None, left.start);
+            self.spools.retain(|&(_, end)| end <= range.start);
+            if left.len() == 1 {
+                self.notes.fail_at(left.start, &error);
+                self.finished = left.end;
+            } else {
+                let middle = left.start.midpoint(left.end);
+                ranges.extend([middle..left.end, left.start..middle]);
+            }
         }
         Ok(())
     }
-}
 
-pub async fn run(
-    query: &Query,
-    shape: &Shape,
-    work: Work,
-    progress: &Arc<Progress>,
-) -> Result<Done> {
-    let is_whole = shape.combines.is_some();
-    // A recipe over the whole corpus sees what `read_audio` would give it.
-    let takes_part =
-        |record: &&Record| if is_whole { !record.key.is_empty() } else { record.error.is_none() };
-    let records: Vec<Record> =
-        work.recordings.iter().map(|pending| &pending.record).filter(takes_part).cloned().collect();
-    let notes = Arc::new(Notes::new(&records, progress));
-
-    // An error that no function could put down to a recording, such as a failed cast, is traced by halving.
-    let (mut spools, mut ranges): (Vec<File>, Vec<Range<usize>>) = Default::default();
-    ranges.extend(Some(0..records.len()).filter(|all| !all.is_empty()));
-    while let Some(range) = ranges.pop() {
-        match spool(query, shape, &records[range.clone()], &notes).await {
-            Ok(spool) => spools.push(spool),
-            Err(error) if is_whole || error.kind() != ErrorKind::Data => return Err(error),
-            Err(error) if range.len() == 1 => {
-                notes.state.lock().recordings[range.start].fail(&error)
-            }
-            Err(_) => {
-                let middle = range.start.midpoint(range.end);
-                ranges.extend([middle..range.end, range.start..middle]);
+    async fn run_range(&mut self, range: Range<usize>, stop: &CancellationToken) -> Result<()> {
+        // A recipe over the whole corpus sees what `read_audio` would give it.
+        let is_whole = self.job.shape.combines.is_some();
+        let takes_part = |record: &&Record| {
+            if is_whole { !record.key.is_empty() } else { record.error.is_none() }
+        };
+        let records = self.recordings[range.clone()].iter().map(|pending| &pending.record);
+        let records = records.filter(takes_part).cloned().collect_vec();
+        if !records.is_empty() {
+            let (mut batches, is_in_order) =
+                self.job.query.execute(&records, Arc::clone(&self.notes) as _).await?;
+            loop {
+                tokio::select! {
+                    biased;
+                    () = stop.cancelled() => return Err(Error::interrupted()),
+                    () = sleep_until(self.due) => self.commit().await?,
+                    batch = batches.try_next() => match batch? {
+                        Some(batch) => self.spool(&batch, is_in_order && !is_whole)?,
+                        None => break,
+                    },
+                }
             }
         }
+        self.close_spool(range.end)?;
+        self.finished = range.end;
+        Ok(())
     }
 
-    let lengths =
-        try_join_all(work.recordings.iter().map(|pending| length(query, &pending.record))).await?;
-    records.iter().filter_map(Record::audio).for_each(|audio| query.engine.resolver.release(audio));
-
-    let state = std::mem::take(&mut *notes.state.lock());
-    let mut done = Done { work, outcomes: Vec::new(), seconds_heard: state.seconds_heard, spools };
-    let mut notes: HashMap<(&str, &str), Note> =
-        records.iter().map(|record| (&*record.shard, &*record.key)).zip(state.recordings).collect();
-    let mut counts: HashMap<(String, String), u64> = HashMap::new();
-    if let Some(origin) = shape.origin {
-        done.for_each_batch(|batch| {
-            let runs = origin.of(&batch).dedup_with_count();
-            runs.for_each(|(count, (shard, key))| {
-                *counts.entry((shard.into(), key.into())).or_default() += count as u64
-            });
-            Ok(())
-        })?;
-    }
-    let outcomes = done.work.recordings.iter().zip(lengths).map(|(pending, seconds)| {
-        let Record { shard, key, .. } = &pending.record;
-        let rows = shape
-            .origin
-            .map(|_| counts.get(&(shard.to_string(), key.clone())).copied().unwrap_or(0));
-        outcome(pending, notes.remove(&(shard, key)).unwrap_or_default(), seconds, rows)
-    });
-    done.outcomes = outcomes.collect();
-    Ok(done)
-}
-
-/// Runs the query over `records`, into a temporary file.
-async fn spool(
-    query: &Query,
-    shape: &Shape,
-    records: &[Record],
-    notes: &Arc<Notes>,
-) -> Result<File> {
-    let mut batches = query.execute(records, Arc::clone(notes) as _).await?;
-    let mut spool = StreamWriter::try_new(BufWriter::new(scratch_file()?), &shape.schema)?;
-    while let Some(batch) = batches.try_next().await? {
-        let columns = batch
-            .columns()
-            .iter()
-            .zip(shape.schema.fields())
-            .map(|(column, field)| arrow::compute::cast(column, field.data_type()));
-        spool.write(&RecordBatch::try_new(Arc::clone(&shape.schema), columns.try_collect()?)?)?;
-    }
-    Ok(spool.into_inner()?.into_inner().map_err(std::io::IntoInnerError::into_error)?)
-}
-
-/// A recording's length in seconds, if it has audio that can be read.
-fn length(query: &Query, record: &Record) -> impl Future<Output = Result<Option<f64>>> + use<> {
-    let Some(audio) = record.audio() else { return std::future::ready(Ok(None)).left_future() };
-    let stretch = audio.stretch;
-    let seconds = probe(&query.engine, audio).map(move |info| match info {
-        Err(error) if error.kind() == ErrorKind::Data => Ok(None),
-        info => Ok(Some(stretch.seconds(info?.seconds()))),
-    });
-    seconds.right_future()
-}
-
-fn outcome(pending: &Pending, note: Note, seconds: Option<f64>, rows: Option<u64>) -> Outcome {
-    let record = &pending.record;
-    let (status, error) = match (record.error.clone().or(note.error), rows) {
-        (Some(error), _) => (Status::Failed, Some(error.to_string())),
-        (None, Some(0)) if record.audio().is_none() || seconds == Some(0.0) => {
-            (Status::Empty, Some("no audio".into()))
-        }
-        (None, Some(0)) if note.is_silent => (Status::Empty, Some("no speech".into())),
-        (None, Some(0)) => (Status::Empty, Some("no row left by the query".into())),
-        (None, _) => (Status::Ok, None),
-    };
-    let rows = rows.map(|rows| if status == Status::Failed { 0 } else { rows });
-    Outcome {
-        shard: Arc::clone(&record.shard),
-        key: record.key.clone(),
-        position: pending.position,
-        status,
-        error,
-        seconds,
-        rows,
-    }
-}
-
-/// Takes down what the query's functions report about each recording.
-#[derive(Debug)]
-struct Notes {
-    /// The recordings that have audio in each source.
-    by_source: HashMap<Arc<Source>, Vec<(usize, Stretch)>>,
-    by_key: HashMap<(Arc<str>, String), usize>,
-    state: Mutex<NotesState>,
-    progress: Arc<Progress>,
-}
-
-#[derive(Debug, Default)]
-struct NotesState {
-    recordings: Vec<Note>,
-    seconds_heard: f64,
-}
-
-#[derive(Clone, Debug, Default)]
-struct Note {
-    error: Option<Error>,
-    is_silent: bool,
-}
-
-impl Note {
-    /// The first error is the cause; later ones follow from it.
-    fn fail(&mut self, error: &Error) {
-        self.error.get_or_insert_with(|| error.clone());
-    }
-}
-
-impl Notes {
-    fn new(records: &[Record], progress: &Arc<Progress>) -> Self {
-        let audios = records.iter().enumerate().flat_map(|(index, record)| {
-            record.values.iter().filter_map(move |(_, value)| match value {
-                Value::Audio(audio) => Some((Arc::clone(&audio.source), (index, audio.stretch))),
-                _ => None,
-            })
-        });
-        let state =
-            NotesState { recordings: vec![Note::default(); records.len()], seconds_heard: 0.0 };
-        Self {
-            by_source: audios.into_group_map(),
-            by_key: records
-                .iter()
-                .map(|record| (Arc::clone(&record.shard), record.key.clone()))
-                .zip(0..)
-                .collect(),
-            state: Mutex::new(state),
-            progress: Arc::clone(progress),
-        }
-    }
-}
-
-impl Observer for Notes {
-    fn observe(&self, audio: &AudioRef, event: Event<'_>) -> bool {
-        let sharers = self.by_source.get(&audio.source).into_iter().flatten();
-        let owners: Vec<usize> = sharers
-            .filter(|(_, stretch)| stretch.contains(&audio.stretch))
-            .map(|&(index, _)| index)
-            .collect();
-        let mut state = self.state.lock();
-        match event {
-            Event::Failed(error) => {
-                owners.iter().for_each(|&index| state.recordings[index].fail(error))
-            }
-            Event::NoSpeech => {
-                owners.iter().for_each(|&index| state.recordings[index].is_silent = true)
-            }
-            Event::Heard { seconds } => {
-                state.seconds_heard += seconds;
-                self.progress.update().seconds_heard += seconds;
+    fn spool(&mut self, batch: &RecordBatch, is_in_order: bool) -> Result<()> {
+        let schema = &self.job.shape.schema;
+        let columns = batch.columns().iter().zip(schema.fields());
+        let columns =
+            columns.map(|(column, field)| arrow::compute::cast(column, field.data_type()));
+        let batch = RecordBatch::try_new(Arc::clone(schema), columns.try_collect()?)?;
+        let mut reached = self.finished;
+        if let Some(origin) = self.job.shape.origin.filter(|_| is_in_order) {
+            for (shard, key) in origin.of(&batch).dedup() {
+                let at = self.notes.position(shard, key).filter(|&at| at >= reached);
+                reached =
+                    at.ok_or_else(|| Error::internal(format!("a row of {key} is out of order")))?;
             }
         }
-        !owners.is_empty()
+        // A spool that a write has failed on is dropped, and with it the recordings that it had rows of.
+        let written = self.write(&batch);
+        self.finished = if written.is_ok() { reached } else { self.handed };
+        written
     }
 
-    fn fail(&self, shard: &str, key: &str, error: &Error) -> bool {
-        let index = self.by_key.get(&(shard.into(), key.into()));
-        index.inspect(|&&index| self.state.lock().recordings[index].fail(error)).is_some()
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let mut open = match self.open.take() {
+            Some(open) => open,
+            None => StreamWriter::try_new_buffered(scratch_file()?, batch.schema_ref())?,
+        };
+        open.write(batch).map_err(super::files::unwritable)?;
+        self.open = Some(open);
+        Ok(())
+    }
+
+    /// `end` is the position of the first recording that the spool has no rows of.
+    fn close_spool(&mut self, end: usize) -> Result<()> {
+        let Some(open) = self.open.take() else { return Ok(()) };
+        let file = open.into_inner().map_err(super::files::unwritable);
+        let file = file.and_then(|file| file.into_inner().map_err(super::files::unwritable));
+        self.spools.push((Arc::new(file.inspect_err(|_| self.finished = self.handed)?), end));
+        Ok(())
+    }
+
+    async fn commit(&mut self) -> Result<()> {
+        if self.finished == self.handed {
+            self.due = Instant::now() + SOON;
+            return Ok(());
+        }
+        let done = self.hand_over().await?;
+        self.job.commit(done).await?;
+        self.due = Instant::now() + self.job.commit_every;
+        Ok(())
+    }
+
+    async fn hand_over(&mut self) -> Result<Done> {
+        self.close_spool(self.finished + 1)?;
+        let range = self.handed..self.finished;
+        let spools = self.spools.iter().map(|(file, _)| Arc::clone(file)).collect();
+        self.spools.retain(|&(_, end)| end > range.end);
+        self.handed = range.end;
+
+        let (engine, recordings) = (&self.job.query.engine, &self.recordings[range.clone()]);
+        let notes = range.clone().map(|at| self.notes.take(at)).collect();
+        let done = Done::new(recordings.into(), notes, spools, (&self.job.shape, engine)).await;
+        let next = self.recordings.get(range.end).and_then(|next| next.record.audio());
+        let audios = recordings.iter().filter_map(|pending| pending.record.audio());
+        audios
+            .filter(|audio| next.is_none_or(|next| next.source != audio.source))
+            .for_each(|audio| engine.resolver.release(audio));
+        done
     }
 }

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::MemTable;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{self, Expr, LogicalPlan};
+use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use itertools::Itertools;
 
-use super::lineage::{Lineage, RECORDINGS, trace};
+use super::lineage::{Lineage, RECORDINGS, scans, trace};
 use super::recipe::{Recipe, Values};
 use crate::error::{About, Error, Result};
 use crate::models::ModelId;
@@ -42,12 +43,7 @@ impl Query {
         shards: &[&str],
         observer: Option<Arc<dyn Observer>>,
     ) -> Result<(SessionContext, LogicalPlan)> {
-        // One partition keeps the rows in the order of the recordings. The workers are the parallelism.
-        let config = SessionConfig::new().with_target_partitions(1).with_batch_size(BATCH_ROWS);
-        let context =
-            query::context(&self.engine, Settings { observer, ..self.settings.clone() }, config)?;
-        super::register(&context, &self.engine);
-
+        let context = context(&self.engine, Settings { observer, ..self.settings.clone() })?;
         let columns = Projection::new(&self.input_schema, None)?;
         let batches =
             records.chunks(BATCH_ROWS).map(|records| columns.batch(records)).try_collect()?;
@@ -81,15 +77,17 @@ impl Query {
         )?))
     }
 
-    /// Starts the query over `records`.
+    /// Starts the query over `records`. Gives its rows, and whether they come in the order of those.
     pub async fn execute(
         &self,
         records: &[Record],
         observer: Arc<dyn Observer>,
-    ) -> Result<SendableRecordBatchStream> {
+    ) -> Result<(SendableRecordBatchStream, bool)> {
         let shards = records.iter().map(|record| &*record.shard).unique().collect_vec();
         let (context, plan) = self.plan(records, &shards, Some(observer)).await?;
-        Ok(context.execute_logical_plan(plan).await?.execute_stream().await?)
+        let plan = context.state().create_physical_plan(&plan).await?;
+        let is_in_order = scans(plan.as_ref(), &self.input_schema) == [true];
+        Ok((execute_stream(plan, context.task_ctx())?, is_in_order))
     }
 
     /// Loads the models and finds what the query needs for `shards`, so that a failure comes before any work.
@@ -140,6 +138,15 @@ impl Query {
         };
         Ok(Shape {
             combines: combines.about(&self.recipe.name)?,
+            is_in_order: !plan.exists(|plan| {
+                Ok(matches!(
+                    plan,
+                    LogicalPlan::Aggregate(_)
+                        | LogicalPlan::Window(_)
+                        | LogicalPlan::Union(_)
+                        | LogicalPlan::Join(_)
+                ))
+            })?,
             models: query::models_in(&plan)?,
             reads: Projection::new(&self.input_schema, Some(&self.columns_read(&plan)?))?,
             schema,
@@ -166,6 +173,12 @@ impl Query {
     }
 }
 
+/// One partition keeps the rows in the order of the recordings. The workers are the parallelism.
+fn context(engine: &Arc<Engine>, settings: Settings) -> Result<SessionContext> {
+    let config = SessionConfig::new().with_target_partitions(1).with_batch_size(BATCH_ROWS);
+    query::context(engine, settings, config).inspect(|context| super::register(context, engine))
+}
+
 /// The rows of `recipe` over all of `corpus`, as a query that stores nothing.
 pub async fn preview(
     recipe: Recipe,
@@ -174,9 +187,7 @@ pub async fn preview(
     engine: &Arc<Engine>,
     settings: Settings,
 ) -> Result<DataFrame> {
-    let config = SessionConfig::new().with_target_partitions(1).with_batch_size(BATCH_ROWS);
-    let context = query::context(engine, settings.clone(), config)?;
-    super::register(&context, engine);
+    let context = context(engine, settings.clone())?;
     let (values, input_schema) =
         (recipe.values(parameters)?, corpus.recordings_schema(&engine.resolver)?);
     let recordings = Recordings::table(corpus, Arc::clone(&input_schema), engine);
@@ -194,6 +205,8 @@ pub struct Shape {
     pub origin: Option<Origin>,
     /// What makes rows depend on several recordings, if anything does.
     pub combines: Option<&'static str>,
+    /// Whether its rows are sure to come in the order of the recordings. After a join, they still may.
+    pub is_in_order: bool,
     pub models: Vec<ModelId>,
     /// The columns of `recordings` that it reads.
     pub reads: Projection,

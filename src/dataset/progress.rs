@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::log::Log;
+use super::marker::Amount;
 use super::status::Status;
 
 /// Shared between a job and its watcher.
@@ -15,12 +16,10 @@ pub struct Progress(Mutex<Option<Tally>>);
 #[derive(Clone, Debug)]
 pub struct Tally {
     started: Instant,
-    pub recordings: u64,
-    /// Of committed audio.
-    pub(super) seconds: f64,
+    /// What it has committed.
+    pub done: Amount,
     /// Of audio that a model has been over, in parts that are not committed yet.
     pub(super) seconds_heard: f64,
-    pub(super) bytes: u64,
     /// The input that no earlier run has covered, if its size is known.
     pub(super) bytes_to_do: Option<u64>,
 }
@@ -34,10 +33,8 @@ impl Progress {
     pub(super) fn update(&self) -> MappedMutexGuard<'_, Tally> {
         let begin = || Tally {
             started: Instant::now(),
-            recordings: 0,
-            seconds: 0.0,
+            done: Amount::default(),
             seconds_heard: 0.0,
-            bytes: 0,
             bytes_to_do: None,
         };
         MutexGuard::map(self.0.lock(), |tally| tally.get_or_insert_with(begin))
@@ -50,12 +47,12 @@ impl Tally {
     }
 
     pub fn audio_seconds(&self) -> f64 {
-        self.seconds + self.seconds_heard.max(0.0)
+        self.done.seconds + self.seconds_heard.max(0.0)
     }
 
     /// Judged by bytes, since the length of audio that has not been opened is unknown.
     pub fn time_left(&self) -> Option<Duration> {
-        let done = self.bytes as f64 * self.audio_seconds() / self.seconds;
+        let done = self.done.bytes as f64 * self.audio_seconds() / self.done.seconds;
         let left = (self.bytes_to_do? as f64 - done).max(0.0);
         Duration::try_from_secs_f64(self.elapsed().as_secs_f64() * left / done).ok()
     }

@@ -42,6 +42,15 @@ pub fn remove<'a>(folder: &Location, files: impl IntoIterator<Item = &'a PartFil
     })
 }
 
+/// Deletes whatever has been staged of a part that no marker will name.
+pub fn discard(folder: &Location, part: &str) -> Result<()> {
+    let staged = staging(folder)?.list(Depth::Children)?;
+    staged
+        .iter()
+        .filter(|file| file.name.contains(part))
+        .try_for_each(|file| file.location.delete())
+}
+
 /// What is in a job's folder.
 pub struct Survey {
     staged: HashMap<String, File>,

@@ -93,7 +93,7 @@ impl Recipe {
                 "unknown recipe '{name}'; give a .sql file, or one of {known}"
             )));
         }
-        Self::parse(name, &decode_text(&std::fs::read(name).about(name)?).about(name)?, false)
+        Self::parse(name, &decode_text(std::fs::read(name).about(name)?).about(name)?, false)
     }
 
     pub fn parse(name: &str, sql: &str, is_built_in: bool) -> Result<Self> {

@@ -12,11 +12,12 @@ use super::rows::{Row, Rows};
 use super::shelf::Shelf;
 use super::{Format, Sample};
 use crate::error::{Error, Result};
-use crate::query::Engine;
+use crate::query::{Engine, bytes_of};
 use crate::sources::Resolver;
 use crate::sources::reference::{AudioRef, Kind};
 use crate::sources::resolve::{Clip, Encoding};
 use crate::sources::store::Location;
+use crate::workers::in_order;
 
 /// A row's audio, as an export has it.
 pub enum Sound {
@@ -118,8 +119,14 @@ impl<'a> Cutter<'a> {
         mut take: impl FnMut(usize, Sample) -> Result<()>,
     ) -> Result<()> {
         let workers = self.engine.workers();
-        let start = |&row: &usize| async move {
-            let Row { name, audio, fields } = rows.get(row)?;
+        let weigh = |&row: &usize| async move {
+            let row = rows.get(row);
+            let rate = |own: u32| self.knife.encoding.rate.unwrap_or(own);
+            let audio = row.as_ref().ok().and_then(|row| row.audio.as_ref());
+            (bytes_of(self.engine, audio, rate).await, row)
+        };
+        let start = |row: Result<Row>| async move {
+            let Row { name, audio, fields } = row?;
             let (knife, clip, called) = (Arc::clone(&self.knife), audio.clone(), name.clone());
             let sound = workers
                 .run(move || clip.map(|clip| knife.cut(&clip, &called)).transpose())
@@ -127,9 +134,10 @@ impl<'a> Cutter<'a> {
                 .map_err(suggest_map)?;
             Ok::<_, Error>((Sample { name, fields, sound }, audio))
         };
-        let samples = futures::executor::block_on_stream(
-            stream::iter(order).map(start).buffered(8 * workers.threads()),
-        );
+        let (window, room) = (8 * workers.threads(), self.engine.resolver.budget().clips());
+        let tasks =
+            stream::iter(order).map(weigh).buffered(window).map(|(bytes, row)| (bytes, start(row)));
+        let samples = futures::executor::block_on_stream(Box::pin(in_order(tasks, window, room)));
         for (position, cut) in samples.enumerate() {
             let (sample, audio) = cut?;
             let is_last_of_source = order

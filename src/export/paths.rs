@@ -15,9 +15,7 @@ impl Roots {
     pub fn new(moves: &[(String, String)]) -> Result<Self> {
         let uri = |text: &str| {
             let location = Location::parse(text)?;
-            Ok::<_, Error>(
-                location.canonical().unwrap_or(location).uri().trim_end_matches('/').to_owned(),
-            )
+            Ok::<_, Error>(location.canonical_if_there()?.uri().trim_end_matches('/').to_owned())
         };
         moves.iter().map(|(old, new)| Ok((uri(old)?, uri(new)?))).collect::<Result<_>>().map(Self)
     }

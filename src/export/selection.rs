@@ -225,7 +225,7 @@ impl Selection {
     fn query(&self) -> Result<Option<String>> {
         let path = std::path::Path::new(&self.source);
         if path.is_file() {
-            return decode_text(&std::fs::read(path).about(&self.source)?)
+            return decode_text(std::fs::read(path).about(&self.source)?)
                 .about(&self.source)
                 .map(Some);
         }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use itertools::Itertools;
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 use super::checkpoint::Checkpoint;
 use super::device::Lane;
 use super::graph::{self, Graph};
+use super::room::{Needs, Room};
 use super::runtime::{Build, Output, Purpose, Runtime, Session, Tensor};
 use super::weights::Weights;
 use super::{ModelId, Precision, home};
@@ -18,6 +20,8 @@ use crate::workers::Workers;
 
 /// The file of a model that is one graph.
 const GRAPH: &str = "model.onnx";
+/// What such a model takes for half a minute of audio.
+const USUAL_WORK_BYTES: usize = 512 << 20;
 
 /// Where and how a model runs.
 pub struct Placement {
@@ -26,8 +30,7 @@ pub struct Placement {
     pub lanes: Vec<Lane>,
     /// The threads that prepare its input.
     pub workers: Workers,
-    /// What a batch on one of those may hold.
-    pub batch_memory: usize,
+    pub room: Arc<Room>,
 }
 
 impl fmt::Display for Placement {
@@ -97,6 +100,18 @@ impl Model {
         Ok(folder?.join(GRAPH))
     }
 
+    /// Counts the files at `graphs` against the host's memory, unless they go to cards. One thread's
+    /// work takes from `least` to `most`.
+    pub fn admit(&self, graphs: &Path, least: usize, most: usize) -> Result<()> {
+        let Placement { lanes, room, workers, .. } = &self.placement;
+        if lanes[0].card.is_some() {
+            return Ok(());
+        }
+        let files = walkdir::WalkDir::new(graphs).into_iter().flatten();
+        let weights = files.filter_map(|file| Some(file.metadata().ok()?.len() as usize)).sum();
+        room.admit(&self.id, Needs { weights, least, most: most * workers.threads() })
+    }
+
     /// What `load` makes on each lane.
     pub fn on_each_lane<T>(&self, load: impl Fn(&Lane) -> Result<T>) -> Result<Vec<T>> {
         let load = |lane| {
@@ -119,11 +134,17 @@ impl Model {
     pub fn runner(&self, graph: &Path) -> Result<Runner> {
         let runtime = Runtime::get(self.placement.build)?;
         let float = self.placement.precision.float();
+        let own_folder = graph.parent().filter(|_| self.checkpoint.onnx().is_none());
+        self.admit(own_folder.unwrap_or(graph), 0, USUAL_WORK_BYTES)?;
         let sessions = self.on_each_lane(|lane| {
             let session = runtime.session(graph, lane.place(), Purpose::Compute(float))?;
             Ok((session, lane.card.as_ref().map(|_| Mutex::new(()))))
         });
-        Ok(Runner { sessions: sessions?, turn: AtomicUsize::new(0) })
+        Ok(Runner {
+            sessions: sessions?,
+            turn: AtomicUsize::new(0),
+            room: Arc::clone(&self.placement.room),
+        })
     }
 }
 
@@ -132,14 +153,19 @@ impl Model {
 pub struct Runner {
     sessions: Vec<(Session, Option<Mutex<()>>)>,
     turn: AtomicUsize,
+    room: Arc<Room>,
 }
 
 impl Runner {
-    pub fn run(&self, inputs: &[Tensor<'_>]) -> Result<Vec<Tensor<'static>>> {
+    /// On the CPU, the run takes about `bytes` of memory.
+    pub fn run(&self, inputs: &[Tensor<'_>], bytes: usize) -> Result<Vec<Tensor<'static>>> {
         let turn = self.turn.fetch_add(1, Ordering::Relaxed);
         let (session, card) = &self.sessions[turn % self.sessions.len()];
-        let _card = card.as_ref().map(Mutex::lock);
-        session.run(inputs, std::iter::repeat(Output::Host))
+        let run = || session.run(inputs, std::iter::repeat(Output::Host));
+        match card.as_ref().map(Mutex::lock) {
+            Some(_card) => run(),
+            None => self.room.with(bytes, run),
+        }
     }
 
     /// The number of axes of each input.

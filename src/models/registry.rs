@@ -12,7 +12,9 @@ use super::device::{Device, Hardware, Lane};
 use super::model::{Loadable, Model, Placement};
 use super::runtime::{Build, Runtime};
 use super::whisper::Whisper;
-use super::{Codec, Ctc, Lazy, ModelId, Precision, Silero, Speaker, Tokenizer, names, speaker};
+use super::{
+    Codec, Ctc, Lazy, ModelId, Precision, Room, Silero, Speaker, Tokenizer, names, speaker,
+};
 use crate::error::{Error, Result};
 use crate::text::English;
 use crate::workers::Workers;
@@ -41,7 +43,7 @@ pub struct Models {
     /// Starting NVIDIA's driver takes time, which a query with no model should not pay.
     hardware: Lazy<Hardware>,
     workers: Workers,
-    batch_memory: usize,
+    room: Arc<Room>,
     opened: Mutex<HashMap<Key, Arc<dyn Any + Send + Sync>>>,
     tokenizers: Mutex<HashMap<String, Arc<Tokenizer>>>,
     silero: Lazy<Silero>,
@@ -49,11 +51,11 @@ pub struct Models {
 }
 
 impl Models {
-    /// A batch on one of the `workers` may hold `batch_memory` bytes. Cards that `device` names must be usable.
-    pub fn new(device: Device, workers: Workers, batch_memory: usize) -> Result<Self> {
+    /// Cards that `device` names must be usable.
+    pub fn new(device: Device, workers: Workers, room: Room) -> Result<Self> {
+        let room = Arc::new(room);
         let (hardware, opened, tokenizers, silero, english) = Default::default();
-        let models =
-            Self { device, hardware, workers, batch_memory, opened, tokenizers, silero, english };
+        let models = Self { device, hardware, workers, room, opened, tokenizers, silero, english };
         if matches!(models.device, Device::Cuda(_)) {
             models.hardware()?;
         }
@@ -62,7 +64,7 @@ impl Models {
 
     /// Models that fetch and build what a GPU needs, on a machine that has none.
     pub fn for_absent_card(workers: Workers) -> Result<Self> {
-        let models = Self::new(Device::Cpu, workers, 0)?;
+        let models = Self::new(Device::Cpu, workers, Room::unlimited())?;
         models.hardware.get_or_load(|| Ok(Hardware::without_its_cards()))?;
         Ok(models)
     }
@@ -174,8 +176,8 @@ impl Models {
         } else if precision == Precision::Int8 || lanes.is_empty() {
             lanes = vec![Lane { card: None, workers: self.workers.clone() }];
         }
-        let (workers, batch_memory) = (self.workers.clone(), self.batch_memory);
-        Ok(Placement { build: hardware.build, precision, lanes, workers, batch_memory })
+        let (workers, room) = (self.workers.clone(), Arc::clone(&self.room));
+        Ok(Placement { build: hardware.build, precision, lanes, workers, room })
     }
 
     pub fn tokenizer(&self, name: &str) -> Result<Arc<Tokenizer>> {

@@ -19,6 +19,8 @@ const KERNELS: [usize; 5] = [5, 3, 3, 1, 1];
 const DILATIONS: [usize; 5] = [1, 2, 3, 1, 1];
 /// A convolution reflects up to three frames.
 const LEAST_FRAMES: usize = 4;
+/// What the x-vector model takes while it runs: 2 GB an hour.
+const BYTES_PER_SAMPLE: usize = 40;
 
 pub struct Speaker {
     model: Model,
@@ -57,10 +59,13 @@ impl Speaker {
         let features = self.mel.features(samples);
         let frames = features.len() / XVectorMel::BANDS;
         let unbiased = [frames as f32 / (frames - 1) as f32];
-        self.runner()?.run(&[
-            Tensor::lend(&[1, frames, XVectorMel::BANDS], &features)?,
-            Tensor::lend(&[1], &unbiased)?,
-        ])
+        self.runner()?.run(
+            &[
+                Tensor::lend(&[1, frames, XVectorMel::BANDS], &features)?,
+                Tensor::lend(&[1], &unbiased)?,
+            ],
+            samples.len() * BYTES_PER_SAMPLE,
+        )
     }
 
     fn run_waveform(&self, samples: &[f32], rate: u32) -> Result<Vec<Tensor<'static>>> {
@@ -68,14 +73,17 @@ impl Speaker {
         let runner = self.runner()?;
         let shape = [1, 1, samples.len()];
         // What the graph refuses is taken for a fault of the clip, which is mostly that it is too short.
-        runner.run(&[Tensor::lend(&shape[3 - runner.input_ranks()[0]..], samples)?]).map_err(
-            |error| match error.kind() {
+        runner
+            .run(
+                &[Tensor::lend(&shape[3 - runner.input_ranks()[0]..], samples)?],
+                samples.len() * BYTES_PER_SAMPLE,
+            )
+            .map_err(|error| match error.kind() {
                 ErrorKind::Model => error
                     .with_kind(ErrorKind::Data)
                     .about(format_args!("the model refused {} samples", samples.len())),
                 _ => error,
-            },
-        )
+            })
     }
 
     fn runner(&self) -> Result<Arc<Runner>> {

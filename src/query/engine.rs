@@ -4,10 +4,13 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 
+use super::stores::Stores;
+use crate::budget::Budget;
 use crate::error::Result;
-use crate::models::{Device, Models};
+use crate::models::{Device, Models, Room};
 use crate::sources::Resolver;
 use crate::sources::layouts::{Corpus, Layout};
 use crate::workers::{Pool, Workers};
@@ -18,8 +21,8 @@ use crate::workers::{Pool, Workers};
 pub struct Resources {
     /// Threads for decoding and models. The default is one per core.
     pub threads: Option<NonZeroUsize>,
-    /// Bytes for audio caches, model batches and queries, beside the models' weights. The default
-    /// is 4 GiB, or 1 GiB per thread if that is more.
+    /// Bytes for models, audio and queries together. The default is three quarters of what the
+    /// process can have.
     pub memory: Option<usize>,
     /// Where models run.
     pub device: Device,
@@ -41,7 +44,6 @@ pub struct Engine {
     pub models: Models,
     pub runtime: Arc<RuntimeEnv>,
     layouts: Vec<Arc<dyn Layout>>,
-    memory: usize,
     pub(super) model_calls: AtomicU64,
 }
 
@@ -51,16 +53,20 @@ impl Engine {
             .threads
             .or_else(|| std::thread::available_parallelism().ok())
             .map_or(1, NonZeroUsize::get);
-        let memory = resources.memory.unwrap_or(threads.max(4) << 30);
-        let (pool, batch_memory) = (Pool::new(threads)?, memory * 7 / 16 / threads);
+        let (pool, budget) =
+            (Pool::new(threads)?, resources.memory.map_or_else(Budget::usual, Budget));
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_limit(budget.queries_and_models(), 1.0)
+            .with_object_store_registry(Arc::new(Stores::default()))
+            .build_arc()?;
+        let taken = MemoryConsumer::new("models").register(&runtime.memory_pool);
+        let room = Room::new(budget.models(), move |bytes| taken.resize(bytes));
         Ok(Arc::new(Self {
-            // Audio that does not fit is read back from the page cache, which costs little.
-            resolver: Arc::new(Resolver::new(memory / 16)),
-            models: Models::new(resources.device, pool.workers().clone(), batch_memory)?,
+            resolver: Arc::new(Resolver::new(budget)),
+            models: Models::new(resources.device, pool.workers().clone(), room)?,
             pool,
-            runtime: RuntimeEnvBuilder::new().with_memory_limit(memory / 2, 1.0).build_arc()?,
+            runtime,
             layouts,
-            memory,
             model_calls: AtomicU64::new(0),
         }))
     }
@@ -91,7 +97,7 @@ impl std::fmt::Debug for Engine {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Engine")
             .field("threads", &self.workers().threads())
-            .field("memory", &self.memory)
+            .field("memory", &self.resolver.budget())
             .finish_non_exhaustive()
     }
 }

@@ -8,6 +8,7 @@ mod manual;
 mod options;
 pub mod parameters;
 mod settings;
+mod stores;
 mod tables;
 
 use std::sync::Arc;
@@ -16,8 +17,8 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 pub use self::engine::{Engine, Resources, Usage};
-pub use self::functions::{AudioArg, pages as function_pages, probe};
-pub use self::inference::models_in;
+pub use self::functions::{AudioArg, bytes_of, pages as function_pages, probe};
+pub use self::inference::{Lifted, models_in};
 pub use self::manual::{Page, SEED};
 pub use self::options::{Arguments, constant};
 pub use self::settings::{Event, Observer, Settings};

@@ -81,6 +81,8 @@ fn split_evenly(segment: Segment, limit: f64) -> impl Iterator<Item = Segment> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     const RULES: MergeRules = MergeRules {
@@ -125,5 +127,49 @@ mod tests {
         assert_eq!(spans(&[(10.0, 76.0)], RULES), [(10.0, 32.0), (32.0, 54.0), (54.0, 76.0)]);
         let whole = MergeRules { split_over: f64::INFINITY, ..RULES };
         assert_eq!(spans(&[(10.0, 76.0)], whole), [(10.0, 76.0)]);
+    }
+
+    /// Up to 30 segments in ten minutes, in any order, each with one of two speakers.
+    fn turns() -> impl Strategy<Value = (Vec<Segment>, Vec<bool>)> {
+        let segment =
+            (0.0..600.0, 0.0..70.0).prop_map(|(start, len)| Segment { start, end: start + len });
+        prop::collection::vec((segment, any::<bool>()), 0..30)
+            .prop_map(|turns| turns.into_iter().unzip())
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_speech_is_lost_and_no_chunk_is_too_long(
+            (segments, speakers) in turns(),
+            max_seconds in 1.0..30.0,
+            max_gap in 0.0..20.0,
+        ) {
+            let rules = MergeRules { max_seconds, max_gap, split_over: max_seconds, ..RULES };
+            let chunks = merge(&segments, |at| speakers[at], &rules, None);
+            prop_assert!(chunks.is_sorted_by_key(|chunk| chunk.span.start));
+            for Chunk { span, segments } in &chunks {
+                prop_assert!(span.seconds() <= max_seconds + 1e-9);
+                prop_assert!(segments.iter().all(|&at| speakers[at] == speakers[segments[0]]));
+            }
+            for (at, segment) in segments.iter().enumerate() {
+                let its = chunks.iter().filter(|chunk| chunk.segments.contains(&at));
+                let reached = its.fold(segment.start, |reached, Chunk { span, .. }| {
+                    if span.start <= reached { reached.max(span.end) } else { reached }
+                });
+                prop_assert!(reached >= segment.end, "{segment:?} is covered up to {reached}");
+            }
+        }
+
+        #[test]
+        fn the_order_of_the_segments_does_not_matter((mut segments, _) in turns()) {
+            let spans = |segments: &[Segment]| -> Vec<_> {
+                merge(segments, |_| (), &RULES, None).iter().map(|chunk| chunk.span).collect()
+            };
+            let first = spans(&segments);
+            segments.reverse();
+            prop_assert_eq!(spans(&segments), first);
+        }
     }
 }

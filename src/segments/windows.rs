@@ -17,6 +17,8 @@ pub fn fixed_windows(total: f64, seconds: f64, stride: f64) -> impl Iterator<Ite
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn windows(total: f64, seconds: f64, stride: f64) -> Vec<(f64, f64)> {
@@ -31,5 +33,25 @@ mod tests {
         assert_eq!(windows(0.0, 5.0, 5.0), []);
         // 3 × 0.7 is a little under 2.1.
         assert_eq!(windows(2.1, 0.7, 0.7).len(), 3);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn windows_are_those_of_exact_arithmetic(
+            total in 1..3000_u32,
+            length in 1..400_u32,
+            stride in 1..400_u32,
+        ) {
+            let seconds = |hundredths: u32| f64::from(hundredths) / 100.0;
+            let count = (1 + total.saturating_sub(length).div_ceil(stride)).min(total.div_ceil(stride));
+            let found = windows(seconds(total), seconds(length), seconds(stride));
+            prop_assert_eq!(found.len(), count as usize);
+            for (n, (start, end)) in (0..).zip(found) {
+                prop_assert!((start - seconds(n * stride)).abs() < 1e-9);
+                prop_assert!((end - seconds(total.min(n * stride + length))).abs() < 1e-9);
+            }
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::error::{About, Result};
+use crate::error::{About, Error, ErrorKind, Result};
 
 /// Bytes that several threads can read at once.
 pub trait ReadAt: Send + Sync {
@@ -15,6 +15,8 @@ pub trait ReadAt: Send + Sync {
 struct LocalFile {
     file: std::fs::File,
     path: PathBuf,
+    /// When it was opened.
+    len: u64,
 }
 
 impl ReadAt for LocalFile {
@@ -23,7 +25,14 @@ impl ReadAt for LocalFile {
         let read = std::os::unix::fs::FileExt::read_at(&self.file, buffer, offset);
         #[cfg(windows)]
         let read = std::os::windows::fs::FileExt::seek_read(&self.file, buffer, offset);
-        read.about(self.path.display())
+        match read.about(self.path.display())? {
+            // What a decoder makes of that says nothing about the recording.
+            0 if offset < self.len && !buffer.is_empty() => {
+                Err(Error::new(ErrorKind::Io, "it shrank while it was read")
+                    .about(self.path.display()))
+            }
+            len => Ok(len),
+        }
     }
 }
 
@@ -51,7 +60,7 @@ impl Extent {
     /// `path` is what to call `file` in messages.
     pub fn of_open_file(file: std::fs::File, path: &Path) -> Result<Self> {
         let len = file.metadata().about(path.display())?.len();
-        Ok(Self::new(Arc::new(LocalFile { file, path: path.into() }), 0, len))
+        Ok(Self::new(Arc::new(LocalFile { file, path: path.into(), len }), 0, len))
     }
 
     pub fn len(&self) -> u64 {

@@ -15,5 +15,8 @@ mod spool;
 pub mod store;
 mod tar_index;
 
-pub use pattern::{EXPORT_RECORD, EXPORT_STAGING, JOB_FOLDER, Listing};
+pub use cache::Cache;
+#[cfg(feature = "fuzzing")]
+pub use pattern::expand;
+pub use pattern::{EXPORT_RECORD, EXPORT_STAGING, JOB_FOLDER, Listing, absolute_input};
 pub use resolve::{Info, Resolver};

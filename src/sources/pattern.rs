@@ -65,6 +65,16 @@ pub fn list(inputs: &[String]) -> Result<Vec<Listing>> {
     Ok(listings.into_values().collect())
 }
 
+/// `input` in a form that means the same in any working directory.
+pub fn absolute_input(input: &str) -> Result<String> {
+    let patterns = if exists_as_typed(input) { vec![input.into()] } else { split_lists(input) };
+    let absolute = |pattern: String| match is_url(&pattern) || pattern.starts_with("{/") {
+        true => Ok(pattern),
+        false => Location::parse(&pattern).map(|location| location.to_string()),
+    };
+    patterns.into_iter().map(absolute).process_results(|mut patterns| patterns.join("::"))
+}
+
 fn list_one(pattern: &str) -> Result<Listing> {
     let nothing = |why: &str| Error::invalid(format!("{pattern}: {why}"));
     if let Some((folder, glob)) = split_glob(pattern) {
@@ -73,7 +83,7 @@ fn list_one(pattern: &str) -> Result<Listing> {
             .build()
             .map_err(|error| nothing(&error.kind().to_string()))?;
         let (matcher, root) = (matcher.compile_matcher(), Location::parse(folder)?);
-        let root = root.canonical().unwrap_or(root);
+        let root = root.canonical_if_there()?;
         // A glob matches folders too, as in a shell. One with a suffix is first tried on files
         // alone, because what lies below them may take minutes to list.
         let is_flat = !glob.contains('/') && !glob.contains("**") && glob.contains('.');
@@ -156,7 +166,7 @@ fn split_glob(pattern: &str) -> Option<(&str, &str)> {
 }
 
 /// Expands `::`, `{a,b}` and `{000..012}`.
-fn expand(input: &str) -> Result<Vec<String>> {
+pub fn expand(input: &str) -> Result<Vec<String>> {
     if exists_as_typed(input) {
         return Ok(vec![input.into()]);
     }

@@ -73,7 +73,7 @@ impl Value {
             None => npy::parse(&bytes).map(Self::Arrow),
             Some(DataType::Binary) => Ok(Self::Bytes(bytes)),
             Some(data_type) => {
-                let text = decode_text(&bytes)?.trim_end_matches('\n').to_owned();
+                let text = decode_text(bytes)?.trim_end_matches('\n').to_owned();
                 let number = text.trim().parse().ok().filter(|_| data_type == DataType::Int64);
                 Ok(number.map_or(Self::Text(text), Self::Int))
             }
@@ -92,8 +92,15 @@ pub fn type_of_field(field: &str) -> Option<DataType> {
 }
 
 /// UTF-8, or what a byte order mark says, with every kind of line end as `\n`.
-pub fn decode_text(bytes: &[u8]) -> Result<String> {
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+pub fn decode_text(bytes: Vec<u8>) -> Result<String> {
+    // A large manifest is not copied, unless it must be changed.
+    let bytes = match String::from_utf8(bytes) {
+        Ok(text) if !text.contains(['\0', '\r']) && !text.starts_with('\u{FEFF}') => {
+            return Ok(text);
+        }
+        other => other.map_or_else(|error| error.into_bytes(), String::into_bytes),
+    };
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed || text.contains('\0') {
         return Err(Error::data(
             "not UTF-8 text, nor UTF-16 with a byte order mark; save it as UTF-8",
@@ -108,8 +115,12 @@ pub fn decode_text(bytes: &[u8]) -> Result<String> {
 
 fn read_limited(reader: impl Read) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    match reader.take(MAX_FIELD_BYTES + 1).read_to_end(&mut bytes)? as u64 {
-        0..=MAX_FIELD_BYTES => Ok(bytes),
+    check_size(reader.take(MAX_FIELD_BYTES + 1).read_to_end(&mut bytes)? as u64).map(|()| bytes)
+}
+
+fn check_size(bytes: u64) -> Result<()> {
+    match bytes {
+        0..=MAX_FIELD_BYTES => Ok(()),
         _ => Err(Error::data(format!(
             "larger than the limit of {} MiB for a side field",
             MAX_FIELD_BYTES >> 20
@@ -156,7 +167,8 @@ impl Cell {
                     }
                     Unread::Member(place, bytes) => (bytes, place.to_string()),
                 };
-                read_limited(bytes)
+                check_size(bytes.len())
+                    .and_then(|()| bytes.to_vec())
                     .and_then(|bytes| Value::of_file(&suffix, bytes))
                     .map(Some)
                     .about(name)
@@ -210,6 +222,15 @@ impl Entry {
             Cell::Audio(Unread::File(_, meta), _) => meta.map(|meta| meta.size),
             Cell::Audio(Unread::Member(place, _), _) => Some(place.size),
             Cell::Ready(Value::Audio(audio)) => Some(audio.source.place.size),
+            _ => None,
+        })
+    }
+
+    /// A name for the file that its audio is in, if it is a file of its own or a reference.
+    pub fn audio_file(&self) -> Option<String> {
+        self.cells.iter().find(|(name, _)| **name == *AUDIO).and_then(|(_, cell)| match cell {
+            Cell::Audio(Unread::File(location, _), _) => Some(location.uri()),
+            Cell::Ready(Value::Audio(audio)) => Some(audio.source.place.to_string()),
             _ => None,
         })
     }
@@ -276,6 +297,17 @@ impl Record {
             Value::Audio(audio) => Some(audio),
             _ => None,
         }
+    }
+
+    /// The memory that its side fields take.
+    pub fn side_bytes(&self) -> usize {
+        let bytes = |(_, value): &(Arc<str>, Value)| match value {
+            Value::Text(text) => text.len(),
+            Value::Bytes(bytes) => bytes.len(),
+            Value::Arrow(array) => array.to_data().get_slice_memory_size().unwrap_or(0),
+            _ => 0,
+        };
+        self.values.iter().map(bytes).sum()
     }
 
     /// A hash of what was read. Jobs store it to tell when a recording changed, or moved so that

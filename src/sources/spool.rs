@@ -19,6 +19,10 @@ const BLOCK: u64 = 1 << 20;
 /// Up to this many blocks ahead, reading on is cheaper than a new request.
 const READ_THROUGH: u64 = 16;
 const OPEN_STREAMS: u64 = 128;
+/// Audio inflates two or three times, and text ten. Zeros inflate a thousand times.
+const MAX_RATIO: u64 = 100;
+/// Up to this size, a stream may inflate by any ratio.
+const ANY_RATIO_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Coding {
@@ -158,6 +162,9 @@ impl Spooled {
                 Err(error) => Some(format!("its gzip stream is damaged ({error})")),
             };
             let end = number * BLOCK + bytes.len() as u64;
+            let damage = damage.or((end
+                > ANY_RATIO_BYTES.max(self.id.size.saturating_mul(MAX_RATIO)))
+            .then(|| format!("it inflates to more than the limit of {MAX_RATIO} times its size")));
             let short = (bytes.len() as u64) < BLOCK;
             if self.id.coding == Coding::Plain && short && end < self.id.size {
                 return Err(

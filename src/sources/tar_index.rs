@@ -10,6 +10,7 @@ use super::store::{Location, Meta};
 use crate::error::{Error, ErrorKind, Result};
 
 const HEADER: u64 = 512;
+const MAX_MEMBER_BYTES: u64 = 64 << 30;
 
 #[derive(Clone)]
 pub struct Member {
@@ -39,15 +40,14 @@ impl TarIndex {
         let (bytes, kind) = resolver.open_inflated(location, meta)?;
         let mut index = Self { bytes, kind, members: Vec::new(), damage: None };
         let walked = index.walk();
-        let cut = index.members.last().map(|last| index.is_cut(last)).transpose()?.unwrap_or(false);
-        index.damage = match walked {
-            Err(error) if error.kind() != ErrorKind::Data => return Err(error),
-            _ if cut => Some(Damage {
-                why: "the shard is cut off or damaged inside this member".into(),
-                in_last_member: true,
-            }),
-            Err(error) => Some(Damage { why: error.to_string(), in_last_member: false }),
-            Ok(()) => None,
+        let reached = index.members.last().map_or(Ok(()), |last| index.reach_end_of(last));
+        index.damage = match (walked, reached) {
+            (Err(error), _) | (_, Err(error)) if error.kind() != ErrorKind::Data => {
+                return Err(error);
+            }
+            (_, Err(error)) => Some(Damage { why: error.to_string(), in_last_member: true }),
+            (Err(error), _) => Some(Damage { why: error.to_string(), in_last_member: false }),
+            (Ok(()), Ok(())) => None,
         };
         Ok(index)
     }
@@ -74,8 +74,14 @@ impl TarIndex {
         let mut end = 0;
         for entry in archive.entries_with_seek()? {
             let entry = entry.map_err(|error| classify(error, &self.members))?;
-            end = entry.raw_file_position().saturating_add(entry.size().next_multiple_of(HEADER));
             let name = tidy(&entry.path_bytes());
+            if entry.size() > MAX_MEMBER_BYTES {
+                let limit = MAX_MEMBER_BYTES >> 30;
+                return Err(Error::data(format!(
+                    "{name} is larger than the limit of {limit} GiB for a member"
+                )));
+            }
+            end = entry.raw_file_position().saturating_add(entry.size().next_multiple_of(HEADER));
             let kind = entry.header().entry_type();
             if is_litter(&name) {
                 continue;
@@ -104,12 +110,14 @@ impl TarIndex {
         Ok(())
     }
 
-    fn is_cut(&self, member: &Member) -> Result<bool> {
-        let Some(last_byte) = member.size.checked_sub(1) else { return Ok(false) };
+    fn reach_end_of(&self, member: &Member) -> Result<()> {
+        const CUT: &str = "the shard is cut off or damaged inside this member";
+        let Some(last_byte) = member.size.checked_sub(1) else { return Ok(()) };
         match self.member(member).slice(last_byte, 1).read(&mut [0]).map_err(Error::from) {
-            Err(error) if error.kind() != ErrorKind::Data => Err(error),
-            read => Ok(read.unwrap_or(0) == 0
-                || member.offset.saturating_add(member.size) > self.bytes.len()),
+            Err(error) if error.kind() == ErrorKind::Data => Err(error.about(CUT)),
+            Err(error) => Err(error),
+            Ok(1..) if member.offset.saturating_add(member.size) <= self.bytes.len() => Ok(()),
+            Ok(_) => Err(Error::data(CUT)),
         }
     }
 }

@@ -8,8 +8,11 @@ import os
 import subprocess
 from pathlib import Path
 
+import pyarrow.fs
 import pyarrow.ipc
 import pytest
+
+import servers
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = Path(os.environ.get("EARROW_TEST_DATA", ROOT.parent / "shared" / "data")).resolve()
@@ -24,20 +27,32 @@ def corpora_are_there():
     assert (DATA / "librispeech").is_dir(), f"no corpora in {DATA}; set EARROW_TEST_DATA"
 
 
-def earrow(*arguments, status=0, env=None):
+def start(*arguments, env=None, **options):
     # No real credentials or endpoints reach a test.
     clouds = ("AWS_", "AZURE_", "GOOGLE_", "EARROW_INSTANCE")
     clean = {name: value for name, value in os.environ.items() if not name.startswith(clouds)}
-    done = subprocess.run(
-        [BINARY, *arguments], capture_output=True, env=clean | (env or {}), check=False
-    )
-    assert done.returncode == status, done.stderr.decode()
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    return subprocess.Popen([BINARY, *arguments], env=clean | (env or {}), **options)
+
+
+def finish(process, status=0):
+    """Waits for `process`, which must end with `status` unless that is None."""
+    try:
+        output = process.communicate(timeout=900)
+    finally:
+        process.kill()
+    done = subprocess.CompletedProcess(process.args, process.returncode, *output)
+    assert status in (None, done.returncode), done.stderr.decode()
     return done
 
 
-def sql(query, env=None):
+def earrow(*arguments, status=0, **options):
+    return finish(start(*arguments, **options), status)
+
+
+def sql(query, env=None, flags=()):
     """The rows of a query, as dictionaries."""
-    output = earrow("sql", "--format", "arrow", query, env=env).stdout
+    output = earrow("sql", "--format", "arrow", query, *flags, env=env).stdout
     return pyarrow.ipc.open_stream(output).read_all().to_pylist()
 
 
@@ -55,6 +70,29 @@ def env(tmp_path_factory):
     for shared in ("runtime", "models"):
         (home / shared).symlink_to(graphs_of("tiny", "f32").parents[1] / shared)
     return {"EARROW_HOME": str(home)}
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    """A proxy in front of an S3 server that has `bucket`, with `env` for earrow and `client` for pyarrow."""
+    with (
+        servers.seaweedfs(tmp_path_factory.mktemp("s3")) as port,
+        servers.serving(servers.Proxy, port=port) as proxy,
+    ):
+        proxy.client = pyarrow.fs.S3FileSystem(
+            access_key=servers.KEY,
+            secret_key=servers.SECRET,
+            region="us-east-1",
+            endpoint_override=f"http://127.0.0.1:{port}",
+            allow_bucket_creation=True,
+        )
+        proxy.client.create_dir("bucket")
+        proxy.env = {
+            "AWS_ACCESS_KEY_ID": servers.KEY,
+            "AWS_SECRET_ACCESS_KEY": servers.SECRET,
+            "AWS_ENDPOINT_URL": proxy.url,
+        }
+        yield proxy
 
 
 def ffmpeg(*arguments):

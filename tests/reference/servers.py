@@ -65,21 +65,44 @@ def seaweedfs(folder):
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
-    """Notes each request in `server.requests`, and gives it to `answer`."""
+    """Notes each request in `server.requests`, and gives it to `answer`.
+
+    `server.fault` is asked about each, with its number, method and path. It gives None, a status
+    to refuse it with, or what happens to the reply: it is "lost", "cut" in the middle, or "stalls" there.
+    """
 
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def handle_any(self):
-        self.server.requests.append((self.command, self.path))
-        status, headers, body = self.answer()
+        with self.server.lock:
+            fault = self.server.fault(len(self.server.requests), self.command, self.path)
+            self.server.requests.append((self.command, self.path))
+        length = int(self.headers.get("Content-Length", 0))
+        self.body = self.rfile.read(length)
+        self.close_connection = fault is not None or len(self.body) < length
+        if len(self.body) < length:
+            return
+        status, headers, body = (fault, {}, b"") if isinstance(fault, int) else self.answer()
+        if fault == "lost":
+            return
         self.send_response(status)
         for name, value in ({"Content-Length": len(body)} | headers).items():
             self.send_header(name, str(value))
+        if isinstance(fault, int):
+            self.send_header("Connection", "close")
         self.end_headers()
-        with contextlib.suppress(ConnectionError):
-            self.wfile.write(b"" if self.command == "HEAD" else body)
+        if fault and status < 300:
+            body = body[: len(body) // 2]
+        self.wfile.write(b"" if self.command == "HEAD" else body)
+        if fault == "stalls":
+            self.rfile.read()
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = handle_any
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):
+            super().handle()
 
     def log_message(self, *_):
         pass
@@ -89,11 +112,10 @@ class Proxy(Handler):
     """Passes requests on to `server.port`."""
 
     def answer(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         with contextlib.closing(
             http.client.HTTPConnection("127.0.0.1", self.server.port)
         ) as upstream:
-            upstream.request(self.command, self.path, body or None, dict(self.headers))
+            upstream.request(self.command, self.path, self.body or None, dict(self.headers))
             reply = upstream.getresponse()
             headers = {
                 name: value for name, value in reply.getheaders() if name != "Transfer-Encoding"
@@ -106,9 +128,6 @@ class Files(Handler):
 
     def answer(self):
         path = urllib.parse.unquote(urllib.parse.urlsplit(self.path).path)
-        if self.server.failures > 0:
-            self.server.failures -= 1
-            return 503, {}, b""
         if "/datasets/" in path and self.headers.get("Authorization") != "Bearer dummy-token":
             return 401, {}, b""
         if path.startswith("/api/datasets/org/name/tree/main"):
@@ -143,10 +162,15 @@ class Files(Handler):
         return 200, headers, body
 
 
+def no_fault(*_):
+    return None
+
+
 @contextlib.contextmanager
 def serving(handler, **settings):
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
     vars(server).update(settings, requests=[], url=f"http://127.0.0.1:{server.server_port}")
+    server.lock, server.fault = threading.Lock(), no_fault
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:
         yield server

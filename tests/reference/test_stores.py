@@ -4,7 +4,6 @@ import concurrent.futures
 import shutil
 import tarfile
 
-import pyarrow.fs
 import pyarrow.parquet
 import pytest
 
@@ -36,36 +35,18 @@ def corpus(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def s3(corpus, tmp_path_factory):
-    """A proxy in front of a server that holds the corpus, with `env` for earrow and `client` for pyarrow."""
-    with (
-        servers.seaweedfs(tmp_path_factory.mktemp("s3")) as port,
-        servers.serving(servers.Proxy, port=port) as proxy,
-    ):
-        proxy.client = pyarrow.fs.S3FileSystem(
-            access_key=servers.KEY,
-            secret_key=servers.SECRET,
-            region="us-east-1",
-            endpoint_override=f"http://127.0.0.1:{port}",
-            allow_bucket_creation=True,
-        )
-        proxy.client.create_dir("bucket")
-        for file in filter(lambda path: path.is_file(), corpus.rglob("*")):
-            with proxy.client.open_output_stream(
-                str(file.relative_to(corpus)), compression=None
-            ) as stream:
-                stream.write(file.read_bytes())
-        proxy.env = {
-            "AWS_ACCESS_KEY_ID": servers.KEY,
-            "AWS_SECRET_ACCESS_KEY": servers.SECRET,
-            "AWS_ENDPOINT_URL": proxy.url,
-        }
-        yield proxy
+def s3(corpus, store):
+    """The store, with the corpus in it."""
+    for file in filter(lambda path: path.is_file(), corpus.rglob("*")):
+        name = str(file.relative_to(corpus))
+        with store.client.open_output_stream(name, compression=None) as stream:
+            stream.write(file.read_bytes())
+    return store
 
 
 @pytest.fixture
 def web(corpus):
-    with servers.serving(servers.Files, root=corpus, has_ranges=True, failures=0) as server:
+    with servers.serving(servers.Files, root=corpus, has_ranges=True) as server:
         yield server
 
 
@@ -144,7 +125,7 @@ def test_wrong_or_absent_credentials_and_missing_objects_are_clear(s3):
 
 @pytest.mark.parametrize("has_ranges", [True, False])
 def test_http_with_retries_and_stored_references(web, corpus, recipe, has_ranges, tmp_path):
-    web.has_ranges, web.failures = has_ranges, 2
+    web.has_ranges, web.fault = has_ranges, lambda number, *_: 503 if number < 2 else None
     for name in [
         "x-{0..1}.tar",
         "lj%20speech/metadata.csv",

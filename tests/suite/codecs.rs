@@ -33,7 +33,10 @@ fn a_flac_without_a_length_is_measured() {
 fn impossible_headers_and_samples_are_named() {
     assert_eq!(seconds(&wav(0, 1, &[0; 10])), "~/x.wav: its header says 0 Hz and 1 channels");
     assert_contains(&seconds(&wav(5, 1, &[0; 10])), "a rate of 5 Hz is outside");
-    assert_contains(&seconds(&wav(8000, 100, &[0; 100])), "100 channels are more than 64");
+    assert_contains(
+        &seconds(&wav(8000, 100, &[0; 100])),
+        "100 channels are more than the limit of 64",
+    );
     let not_a_number =
         wav_of(3, 32, 8000, 1, &[0.5_f32.to_le_bytes(), f32::NAN.to_le_bytes()].concat());
     let query = "SET earrow.on_error = 'fail';\nSELECT vad('~/x.wav')";

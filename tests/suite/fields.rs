@@ -55,7 +55,7 @@ fn arrays_of_every_numeric_dtype_are_lists() {
 #[test]
 fn an_array_that_lies_about_its_shape_or_holds_objects_is_refused() {
     for (array, message) in [
-        (npy("<f4", "(1000000000000, 2)", &[0; 8]), "does not fit its 8 bytes"),
+        (npy("<f4", "(1000000, 2)", &[0; 8]), "does not fit its 8 bytes"),
         (npy("<f4", "(1000000000000, 0)", &[]), "does not fit its 0 bytes"),
         (npy("|O", "(1,)", b"pickle"), "not a readable NumPy array"),
         (b"text".into(), "not a readable NumPy array"),

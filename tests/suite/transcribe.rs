@@ -112,7 +112,7 @@ fn bad_recordings_get_their_status_rows_and_the_job_goes_on() {
         scratch.rows("SELECT key, position, status, regexp_replace(error, ': only .*', ''), round(seconds, 2), rows FROM read_status('~/out') ORDER BY key"),
         [
             "blip|0|empty|no speech|0.01|0",
-            "cut|1|failed|~/in/cut.flac: cut off or damaged||0",
+            "cut|1|failed|~/in/cut.flac: cut off or damaged|4.56|0",
             "none|2|empty|no audio|0.0|0",
             "speech|3|ok||4.56|1",
             "tone|4|empty|no speech|3.0|0",

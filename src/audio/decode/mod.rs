@@ -20,6 +20,8 @@ use super::{AudioError, Result};
 
 pub const RATES: std::ops::RangeInclusive<u32> = 1_000..=768_000;
 const MAX_CHANNELS: usize = 64;
+/// Two days at 48 kHz. A few megabytes of FLAC can hold more silence than any disk.
+const MAX_FRAMES: u64 = 1 << 33;
 
 /// The bytes of one audio file.
 pub trait Encoded: Read + Seek + Send + Sync + 'static {}
@@ -43,9 +45,15 @@ impl Format {
         if rate == 0 || channels == 0 {
             Err(AudioError::Corrupt(format!("its header says {rate} Hz and {channels} channels")))
         } else if !RATES.contains(&rate) {
-            Err(AudioError::OverLimit(format!("a rate of {rate} Hz is outside {RATES:?}")))
+            Err(AudioError::OverLimit(format!(
+                "a rate of {rate} Hz is outside the limits of {} to {} Hz",
+                RATES.start(),
+                RATES.end()
+            )))
         } else if channels > MAX_CHANNELS {
-            Err(AudioError::OverLimit(format!("{channels} channels are more than {MAX_CHANNELS}")))
+            Err(AudioError::OverLimit(format!(
+                "{channels} channels are more than the limit of {MAX_CHANNELS}"
+            )))
         } else {
             Ok(self)
         }
@@ -87,6 +95,9 @@ impl Decoder {
         let demuxer = Demuxer::open(bytes)?;
         let codec = Codec::new(demuxer.parameters())?;
         let format = codec.format().checked()?;
+        if let Length::Declared(frames) = demuxer.length() {
+            check_length(frames)?;
+        }
         let block = Block { rate: format.rate, channels: format.channels, samples: Vec::new() };
         Ok(Self { demuxer, codec, format, block, frames: 0, packets: 0, damaged: 0 })
     }
@@ -128,7 +139,7 @@ impl Decoder {
         let kept = self.demuxer.trim(&packet, self.block.frames());
         self.block.keep(kept);
         self.frames += self.block.frames();
-        Ok(Some(&self.block))
+        check_length(self.frames).map(|()| Some(&self.block))
     }
 
     fn check_whole(&self) -> Result<()> {
@@ -148,6 +159,15 @@ impl Decoder {
             }
             _ => Ok(()),
         }
+    }
+}
+
+fn check_length(frames: u64) -> Result<()> {
+    match frames {
+        ..=MAX_FRAMES => Ok(()),
+        _ => Err(AudioError::OverLimit(format!(
+            "it is longer than the limit of {MAX_FRAMES} frames"
+        ))),
     }
 }
 

@@ -127,6 +127,8 @@ pub struct Stream {
     waiting: Vec<f32>,
     tokens: Tokens,
 }
+/// What a run takes: mostly the first layers' windows, at the full rate.
+const BYTES_PER_SAMPLE: usize = 1000;
 
 impl Stream {
     pub fn push(&mut self, samples: &[f32]) -> Result<()> {
@@ -160,7 +162,7 @@ impl Stream {
         for state in &self.states[self.convolutions.len()..] {
             inputs.push(Tensor::lend(&[1, 1, state.len()], state)?);
         }
-        let outputs = self.runner.run(&inputs)?;
+        let outputs = self.runner.run(&inputs, samples * BYTES_PER_SAMPLE)?;
         drop(inputs);
 
         for (state, output) in self.states.iter_mut().zip(&outputs) {

@@ -18,7 +18,7 @@ use super::graph::{Layers, MatMul};
 use super::model::{Loadable, Model, Runner, check_length};
 use super::runtime::Tensor;
 use super::{Lazy, ModelId, Precision, Silero, Timed, Transcript};
-use crate::audio::{RATES, energies, standardize};
+use crate::audio::{RATES, Samples, standardize};
 use crate::error::{Error, Result};
 use crate::segments::split_at_quietest;
 use crate::text::compression_ratio;
@@ -28,6 +28,8 @@ const WHOLE_SECONDS: usize = 40;
 const WINDOW_SECONDS: usize = 26;
 /// What a window hears on each side of the frames that it gives.
 const CONTEXT_SECONDS: usize = 2;
+/// What a run takes, mostly for the first convolutions.
+const BYTES_PER_SAMPLE: usize = 800;
 /// A longer pause between words starts a new segment.
 const PAUSE_SECONDS: f64 = 0.5;
 
@@ -74,46 +76,47 @@ impl Ctc {
     /// there, a window in which it hears no speech has no text.
     pub async fn transcribe(
         self: Arc<Self>,
-        samples: Vec<f32>,
+        samples: Arc<dyn Samples>,
         start: f64,
         silero: Option<Arc<Silero>>,
     ) -> Result<Transcript> {
-        check_length(samples.len(), self.config.frame_len(), self.rate())?;
-        let (workers, samples) = (&self.model.placement.workers, Arc::new(samples));
-        let windows = stream::iter(self.cut(&samples)).map(|piece| {
+        check_length(samples.count(), self.config.frame_len(), self.rate())?;
+        let workers = &self.model.placement.workers;
+        let windows = stream::iter(self.cut(samples.as_ref())?).map(|piece| {
             let (ctc, samples, silero) = (Arc::clone(&self), Arc::clone(&samples), silero.clone());
-            workers.run(move || ctc.hear(&samples, piece, silero.as_deref()))
+            workers.run(move || ctc.hear(samples.as_ref(), piece, silero.as_deref()))
         });
         let frames: Vec<Frame> = windows.buffered(2 * workers.threads()).try_concat().await?;
         Ok(self.transcript(&self.alphabet.words(&frames), start))
     }
 
     /// Pieces that start on frames.
-    fn cut(&self, samples: &[f32]) -> Vec<Range<usize>> {
+    fn cut(&self, samples: &dyn Samples) -> Result<Vec<Range<usize>>> {
         let (second, hop) = (self.rate() as usize, self.config.hop());
         let longest =
-            if samples.len() > WHOLE_SECONDS * second { WINDOW_SECONDS } else { WHOLE_SECONDS };
+            if samples.count() > WHOLE_SECONDS * second { WINDOW_SECONDS } else { WHOLE_SECONDS };
         let pieces = split_at_quietest(
-            0..samples.len(),
+            0..samples.count(),
             longest * second,
-            &energies(samples, 4 * hop),
+            &samples.energies(0..samples.count(), 4 * hop)?,
             4 * hop,
         );
         let starts = pieces.into_iter().map(|piece| piece.start / hop * hop);
-        starts.chain([samples.len()]).tuple_windows().map(|(start, end)| start..end).collect()
+        Ok(starts.chain([samples.count()]).tuple_windows().map(|(start, end)| start..end).collect())
     }
 
     /// The frames of `piece`.
     fn hear(
         &self,
-        samples: &[f32],
+        samples: &dyn Samples,
         piece: Range<usize>,
         silero: Option<&Silero>,
     ) -> Result<Vec<Frame>> {
         let hop = self.config.hop();
         let context = (CONTEXT_SECONDS * self.rate() as usize).next_multiple_of(hop);
         let (first, count) = (piece.start.saturating_sub(context), piece.len() / hop);
-        let mut window = samples[first..samples.len().min(piece.end + context)].to_vec();
+        let mut window =
+            samples.read(first..samples.count().min(piece.end + context))?.into_owned();
         if let Some(silero) = silero.filter(|_| self.rate() == Silero::RATE)
             && !silero.hears_speech(&window)?
         {
@@ -122,7 +125,10 @@ impl Ctc {
         if self.preprocessing.do_normalize {
             standardize(&mut window, 1e-7);
         }
-        let outputs = self.runner()?.run(&[Tensor::lend(&[1, window.len(), 1], &window)?])?;
+        let outputs = self.runner()?.run(
+            &[Tensor::lend(&[1, window.len(), 1], &window)?],
+            window.len() * BYTES_PER_SAMPLE,
+        )?;
         let frames = outputs[0].numbers()?.iter().zip(outputs[1].values::<i64>()?);
         let frames = frames.map(|(&logprob, &token)| Frame { token: token as usize, logprob });
         Ok(frames.skip((piece.start - first) / hop).take(count).collect())

@@ -11,7 +11,7 @@ use super::join::Heard;
 use super::options::{Options, Strategy};
 use super::queue::Turn;
 use super::vocabulary::{Language, TICKS_PER_SECOND};
-use crate::audio::energies;
+use crate::audio::Samples;
 use crate::error::Result;
 use crate::models::{Silero, Transcript};
 use crate::segments::split_at_quietest;
@@ -32,17 +32,17 @@ pub struct Clip {
     /// `None` to detect it in each window.
     pub language: Option<Language>,
     /// At [`Whisper::RATE`].
-    pub samples: Vec<f32>,
+    pub samples: Arc<dyn Samples>,
 }
 
 impl Clip {
     /// Its windows are decoded in batches with whatever else is waiting. Times count from `start`, in seconds.
     pub async fn transcribe(self, start: f64) -> Result<Transcript> {
-        let (whole, clip) = (0..self.samples.len(), Arc::new(self));
+        let (whole, clip) = (0..self.samples.count(), Arc::new(self));
         let window = clip.whisper.blueprint.sizes.max_source_positions * SAMPLES_PER_TICK;
         // Whisper tends to drop the last words of a full window, so a cut leaves it some room.
         let pieces =
-            clip.cut(whole.clone(), if whole.len() > window { window * 28 / 30 } else { window });
+            clip.cut(whole.clone(), if whole.len() > window { window * 28 / 30 } else { window })?;
         let pieces = stream::iter(pieces).map(|piece| Arc::clone(&clip).hear(piece));
         let heard =
             pieces.buffered(clip.whisper.clips_under_way(&clip.options)).try_concat().await?;
@@ -57,7 +57,7 @@ impl Clip {
             let (decoded, is_speech) = self.decode(span.clone(), language, turn).await?;
             (language, turn) = (Some(decoded.opening.language.clone()), Turn::Again);
             if is_speech && self.overflows(&decoded, &span) {
-                left.extend(self.cut(span.clone(), span.len() * 3 / 4).into_iter().rev());
+                left.extend(self.cut(span.clone(), span.len() * 3 / 4)?.into_iter().rev());
                 continue;
             }
             let rest = decoded.stopped_at.filter(|_| is_speech);
@@ -77,7 +77,7 @@ impl Clip {
         let (clip, queue, whole) = (Arc::clone(self), self.whisper.queue()?, span.clone());
         // It is queued from the worker, where a batch that is filling up finds it at once.
         let prepared = self.whisper.model.placement.workers.run(move || {
-            let samples = &clip.samples[whole];
+            let samples = &clip.samples.read(whole)?;
             let window = clip.whisper.window(samples, language, &clip.options.style);
             let is_voiced =
                 clip.silero.as_ref().map_or(Ok(true), |silero| silero.hears_speech(samples))?;
@@ -107,12 +107,15 @@ impl Clip {
     }
 
     /// Cuts `span` where it is quietest, into pieces of at most `longest`.
-    fn cut(&self, span: Range<usize>, longest: usize) -> Vec<Range<usize>> {
+    fn cut(&self, span: Range<usize>, longest: usize) -> Result<Vec<Range<usize>>> {
         if span.len() <= longest {
-            return vec![span];
+            return Ok(vec![span]);
         }
-        let level = energies(&self.samples[span.clone()], TENTH);
+        let level = self.samples.energies(span.clone(), TENTH)?;
         let pieces = split_at_quietest(0..span.len(), longest, &level, TENTH);
-        pieces.into_iter().map(|piece| span.start + piece.start..span.start + piece.end).collect()
+        Ok(pieces
+            .into_iter()
+            .map(|piece| span.start + piece.start..span.start + piece.end)
+            .collect())
     }
 }

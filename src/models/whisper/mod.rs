@@ -33,6 +33,7 @@ use self::queue::{Queue, Station};
 use self::sizing::Sizing;
 use self::vocabulary::{Language, Token, Vocabulary};
 use super::checkpoint::Checkpoint;
+use super::device::Lane;
 use super::model::{Loadable, Model};
 use super::runtime::Runtime;
 use super::{Lazy, ModelId};
@@ -97,26 +98,27 @@ impl Whisper {
     /// Clips leave in order, so for each thread one batch is under way, one is done and one is ready.
     pub fn clips_under_way(&self, options: &Options) -> usize {
         let lanes = self.model.placement.lanes.iter().map(|lane| {
-            let room =
-                if lane.card.is_some() { usize::MAX } else { self.model.placement.batch_memory };
             lane.workers.threads()
-                * Sizing::new(&self.blueprint, lane, room)
-                    .batch_size(&self.blueprint, &options.style)
+                * self.sizing(lane, usize::MAX).batch_size(&self.blueprint, &options.style)
         });
         3 * lanes.sum::<usize>()
+    }
+
+    fn sizing(&self, lane: &Lane, free: usize) -> Sizing {
+        Sizing::new(&self.blueprint, lane, &self.model.placement.room, free)
     }
 
     fn queue(&self) -> Result<Arc<Queue>> {
         self.queue.get_or_load(|| {
             let (folder, placement) = (self.build()?, &self.model.placement);
             let runtime = Runtime::get(placement.build)?;
+            let [least, most] = self.sizing(&placement.lanes[0], 0).needs(&self.blueprint);
+            self.model.admit(&folder, least, most)?;
             let stations = self.model.on_each_lane(|lane| {
                 let (blueprint, runtime) = (Arc::clone(&self.blueprint), Arc::clone(&runtime));
                 let network = Network::load(blueprint, runtime, &folder, lane.place())?;
-                let room = lane.card.as_ref().map(|card| card.free_memory()).transpose()?;
-                let sizing =
-                    Sizing::new(&self.blueprint, lane, room.unwrap_or(placement.batch_memory));
-                Ok(Station::new(lane.clone(), network, sizing))
+                let free = lane.card.as_ref().map_or(Ok(0), |card| card.free_memory())?;
+                Ok(Station::new(lane.clone(), network, self.sizing(lane, free)))
             });
             stations.map(Queue::new)
         })

@@ -64,6 +64,20 @@ pub struct Style {
     pub batch_size: Option<usize>,
 }
 
+impl Style {
+    /// Greedy, with nothing added.
+    pub fn plain() -> Self {
+        Self {
+            strategy: Strategy::Beams(1),
+            timestamps: Timestamps::None,
+            task: Task::Transcribe,
+            prompt: Arc::default(),
+            seed: 0,
+            batch_size: None,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Options {
     pub style: Style,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use itertools::Itertools;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::batch::{self, Request, Window};
 use super::decoded::Decoded;
@@ -14,7 +14,7 @@ use super::memory::{Capacity, Memory};
 use super::network::Network;
 use super::options::Style;
 use super::sizing::Sizing;
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind, Result, catch_panic};
 use crate::models::device::Lane;
 use crate::workers::reply_channel;
 
@@ -26,11 +26,27 @@ pub struct Station {
     /// Batches larger than this have run out of memory.
     limit: AtomicUsize,
     spare: Mutex<Vec<Memory>>,
+    load: Mutex<Load>,
+}
+
+/// The batches under way on a station.
+#[derive(Default)]
+struct Load {
+    bytes: usize,
+    /// Threads that found no room for another, and went away.
+    turned_away: usize,
 }
 
 impl Station {
     pub fn new(lane: Lane, network: Network, sizing: Sizing) -> Self {
-        Self { lane, network, sizing, limit: usize::MAX.into(), spare: Mutex::default() }
+        Self {
+            lane,
+            network,
+            sizing,
+            limit: usize::MAX.into(),
+            spare: Mutex::default(),
+            load: Mutex::default(),
+        }
     }
 }
 
@@ -70,21 +86,42 @@ impl Queue {
             false => self.waiting.lock().push_back(request),
         }
         // One task per window and station, so none is left behind. Most find that theirs has been taken.
-        for (n, station) in self.stations.iter().enumerate() {
-            let queue = Arc::clone(self);
-            station.lane.workers.run_batch(move || queue.run_batch(&queue.stations[n]));
+        (0..self.stations.len()).for_each(|station| self.call(station));
+    }
+
+    fn call(self: &Arc<Self>, station: usize) {
+        let queue = Arc::clone(self);
+        self.stations[station].lane.workers.run_batch(move || queue.serve(station));
+    }
+
+    /// Runs a batch, if a window waits and there is room. There always is for one.
+    fn serve(self: &Arc<Self>, number: usize) {
+        let station = &self.stations[number];
+        let (sizing, blueprint) = (&station.sizing, &station.network.blueprint);
+        let mut load = station.load.lock();
+        let Some(request) = self.take(None, 1).pop() else { return };
+        let style = &request.window.style;
+        let size = sizing.batch_size(blueprint, style).min(station.limit.load(Ordering::Relaxed));
+        let bytes = sizing.bytes(blueprint, style, size);
+        if load.bytes > 0 && load.bytes + bytes > sizing.room() {
+            load.turned_away += 1;
+            return self.waiting.lock().push_front(request);
+        }
+        load.bytes += bytes;
+        // A panic drops the replies, which tells those who wait for them.
+        MutexGuard::unlocked(&mut load, || {
+            drop(catch_panic(|| self.run_batch(station, request, size)))
+        });
+        load.bytes -= bytes;
+        (0..std::mem::take(&mut load.turned_away)).for_each(|_| self.call(number));
+        // An idle model leaves the host's memory to others.
+        if load.bytes == 0 && station.lane.card.is_none() && self.waiting.lock().is_empty() {
+            station.spare.lock().clear();
         }
     }
 
-    fn run_batch(self: &Arc<Self>, station: &Station) {
-        let mut requests = self.take(None, 1);
-        let Some(style) = requests.first().map(|request| request.window.style.clone()) else {
-            return;
-        };
-        let size = station
-            .sizing
-            .batch_size(&station.network.blueprint, &style)
-            .min(station.limit.load(Ordering::Relaxed));
+    fn run_batch(self: &Arc<Self>, station: &Station, first: Request, size: usize) {
+        let (style, mut requests) = (first.window.style.clone(), vec![first]);
         match self.decode(station, &style, size, &mut requests) {
             Ok(()) => {}
             Err(error) if error.kind() == ErrorKind::OutOfMemory && size > 1 => {
@@ -164,8 +201,7 @@ mod tests {
     use futures::future::join_all;
 
     use super::*;
-    use crate::models::whisper::{Strategy, Task, Timestamps};
-    use crate::models::{Device, Models, Precision, Recognizer};
+    use crate::models::{Device, Models, Precision, Recognizer, Room};
     use crate::workers::Pool;
 
     /// The sample shard's longest recording.
@@ -176,7 +212,7 @@ mod tests {
         let mut bytes = Vec::new();
         let member = members.find(|member| *member.path_bytes() == *b"lighthouse.flac");
         member.unwrap().read_to_end(&mut bytes).unwrap();
-        let resolver = crate::sources::Resolver::new(1 << 26);
+        let resolver = crate::sources::Resolver::new(crate::budget::Budget(1 << 30));
         resolver.samples(&resolver.refer_to_blob(&bytes).unwrap(), 16_000).unwrap()
     }
 
@@ -184,20 +220,13 @@ mod tests {
     #[test]
     fn running_out_of_memory_shrinks_the_batch_and_loses_no_window() {
         let pool = Pool::new(1).unwrap();
-        let models = Models::new(Device::Cpu, pool.workers().clone(), 1 << 30).unwrap();
+        let models = Models::new(Device::Cpu, pool.workers().clone(), Room::unlimited()).unwrap();
         let recognizer = models.recognizer("tiny", Some(Precision::F16), &[]).unwrap();
         let Recognizer::Whisper(whisper) = &*recognizer else { panic!("tiny is Whisper") };
         let queue = whisper.queue().unwrap();
         let station = &queue.stations[0];
         let samples = sample();
-        let style = Style {
-            strategy: Strategy::Beams(1),
-            timestamps: Timestamps::None,
-            task: Task::Transcribe,
-            prompt: Arc::default(),
-            seed: 0,
-            batch_size: Some(8),
-        };
+        let style = Style { batch_size: Some(8), ..Style::plain() };
         let run = || {
             // The worker is held until all are queued, so that they make one batch.
             let (open, gate) = std::sync::mpsc::channel::<()>();

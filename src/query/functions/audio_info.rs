@@ -46,6 +46,19 @@ pub fn probe(engine: &Engine, audio: &AudioRef) -> BoxFuture<'static, Result<Inf
     }
 }
 
+/// The memory that the samples of `audio` take at the `rate` that follows from its own. It is 0 for
+/// what cannot be read, which whoever reads it finds out.
+pub async fn bytes_of(
+    engine: &Engine,
+    audio: Option<&AudioRef>,
+    rate: impl Fn(u32) -> u32,
+) -> usize {
+    let Some(audio) = audio else { return 0 };
+    let count =
+        |info: Info| audio.stretch.seconds(info.seconds()) * f64::from(rate(info.format.rate));
+    probe(engine, audio).await.map_or(0, |info| count(info) as usize * size_of::<f32>())
+}
+
 fn row(found: Option<(&Info, Stretch)>, error: Option<&Error>) -> ArrayRef {
     let channels =
         found.map(|(info, stretch)| stretch.channel.map_or(info.format.channels as i32, |_| 1));

@@ -62,6 +62,10 @@ impl AudioCall for EncodeAudio {
         self.engine.workers().run(encode).boxed()
     }
 
+    fn rate_held(&self, source_rate: u32) -> Option<u32> {
+        self.encoding.rate.or(Some(source_rate))
+    }
+
     fn cost(&self) -> Cost {
         Cost::Decoding
     }

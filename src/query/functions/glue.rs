@@ -73,10 +73,15 @@ impl Udf {
 
     /// Checks `constants`, and for a function that reads audio gives the call that they make.
     pub fn bind(&self, constants: &[ScalarValue], settings: &Settings) -> Result<Option<Call>> {
-        self.bind_options(&self.options(constants)?, settings)
+        self.bind_options(&self.options(constants)?, constants, settings)
     }
 
-    fn bind_options(&self, options: &Options, settings: &Settings) -> Result<Option<Call>> {
+    fn bind_options(
+        &self,
+        options: &Options,
+        constants: &[ScalarValue],
+        settings: &Settings,
+    ) -> Result<Option<Call>> {
         match self.function.body {
             Body::Pure(bind) | Body::WithModel(bind, _) => {
                 bind(options, &self.engine).map(|_| None)
@@ -85,6 +90,7 @@ impl Udf {
                 let bound = bind(options, &self.engine, settings)?;
                 Ok(Some(Call::new(
                     self.function.name,
+                    constants,
                     (self.function.returns)(),
                     bound,
                     &self.engine,
@@ -170,7 +176,8 @@ impl Udf {
             Some(ColumnarValue::Array(given)) => (options.without(&PER_ROW), Some(given.as_ref())),
             _ => (options, None),
         };
-        let call = self.bind_options(&options, &Settings::of(&arguments.config_options))?;
+        let call =
+            self.bind_options(&options, &constants, &Settings::of(&arguments.config_options))?;
         call.ok_or_else(|| Error::internal("an audio function made no call"))?
             .evaluate_now(Row::from_arrays(&columns[0], per_row)?)
     }

@@ -70,6 +70,10 @@ impl AudioCall for LogMel {
         self.engine.workers().run(compute).boxed()
     }
 
+    fn rate_held(&self, _: u32) -> Option<u32> {
+        Some(WhisperMel::RATE)
+    }
+
     fn cost(&self) -> Cost {
         Cost::Decoding
     }

@@ -36,7 +36,7 @@ use datafusion::prelude::SessionContext;
 use futures::future::BoxFuture;
 use itertools::Itertools;
 
-pub use self::audio_info::probe;
+pub use self::audio_info::{bytes_of, probe};
 pub use self::glue::Udf;
 pub use self::values::AudioArg;
 use super::engine::Engine;
@@ -80,6 +80,12 @@ pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
         context.register_udf(ScalarUDF::new_from_impl(Udf::new(function, Arc::clone(engine))));
     }
     error_rate::aggregates().into_iter().for_each(|aggregate| context.register_udaf(aggregate));
+}
+
+pub fn named(name: &str, engine: &Arc<Engine>) -> Option<Udf> {
+    ALL.iter()
+        .find(|function| function.name == name)
+        .map(|function| Udf::new(function, Arc::clone(engine)))
 }
 
 pub fn pages() -> impl Iterator<Item = Page> {
@@ -165,6 +171,11 @@ pub trait AudioCall: Send + Sync {
 
     fn cost(&self) -> Cost {
         Cost::Headers
+    }
+
+    /// The rate at which a row that is under way holds its samples, given the source's. One that streams has none.
+    fn rate_held(&self, _source_rate: u32) -> Option<u32> {
+        None
     }
 
     /// The checkpoint that it runs.

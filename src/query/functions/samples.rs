@@ -43,6 +43,10 @@ impl AudioCall for Samples {
         self.engine.workers().run(read).boxed()
     }
 
+    fn rate_held(&self, source_rate: u32) -> Option<u32> {
+        self.rate.or(Some(source_rate))
+    }
+
     fn cost(&self) -> Cost {
         Cost::Decoding
     }

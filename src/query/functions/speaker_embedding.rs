@@ -65,6 +65,10 @@ impl AudioCall for SpeakerEmbedding {
         self.engine.workers().run(embed).boxed()
     }
 
+    fn rate_held(&self, _: u32) -> Option<u32> {
+        Some(self.rate)
+    }
+
     fn cost(&self) -> Cost {
         Cost::one_by_one(&self.engine)
     }

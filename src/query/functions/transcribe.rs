@@ -4,11 +4,10 @@ use arrow::array::{ArrayRef, BooleanArray, Float64Array, StringArray};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 use itertools::Itertools;
-use tokio::sync::Semaphore;
 
-use super::audio_info::probe;
 use super::values::{floats, lists, structure};
 use super::{Argument, AudioCall, Body, Cost, Function};
+use crate::audio::Samples;
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::models::whisper::{self, Clip, Strategy, Style, Task, Timestamps, Whisper};
 use crate::models::{Ctc, Loadable, ModelId, Recognizer, Timed, Transcript};
@@ -63,7 +62,6 @@ const TASKS: [(&str, Task); 2] = [("transcribe", Task::Transcribe), ("translate"
 const TIMESTAMPS: [(&str, Timestamps); 3] =
     [("none", Timestamps::None), ("segments", Timestamps::Segments), ("words", Timestamps::Words)];
 
-const USUAL_SECONDS: usize = 30;
 /// The language of a model that names none, unless one is given.
 const UNDETERMINED: &str = "und";
 
@@ -75,8 +73,6 @@ struct Transcribe {
     speech_check: bool,
     /// The rows that are kept under way.
     window: usize,
-    /// A permit for each second of audio that those may hold, so that long clips wait their turn.
-    room: Arc<Semaphore>,
     /// For a row that has none of its own, as is the next.
     language: String,
     tstart: Option<f64>,
@@ -89,7 +85,7 @@ enum Decoder {
 }
 
 /// Transcribes the samples that it is given.
-type Listener = Box<dyn FnOnce(Vec<f32>) -> BoxFuture<'static, Result<Transcript>> + Send>;
+type Listener = Box<dyn FnOnce(Arc<dyn Samples>) -> BoxFuture<'static, Result<Transcript>> + Send>;
 
 fn bind(
     options: &Options,
@@ -136,7 +132,6 @@ fn bind(
     };
     Ok(Box::new(Transcribe {
         window,
-        room: Arc::new(Semaphore::new(window * USUAL_SECONDS)),
         engine: Arc::clone(engine),
         model: recognizer.model(),
         decoder,
@@ -153,6 +148,13 @@ fn given(language: &str) -> Option<&str> {
 }
 
 impl Transcribe {
+    fn rate(&self) -> u32 {
+        match &self.decoder {
+            Decoder::Whisper(..) => Whisper::RATE,
+            Decoder::Ctc(ctc) => ctc.rate(),
+        }
+    }
+
     fn listener(&self, audio: &AudioRef, row: &Options) -> Result<Listener> {
         let language = given(row.text("language")?.unwrap_or(&self.language));
         let start = row.seconds("tstart")?.or(self.tstart).unwrap_or(audio.stretch.start);
@@ -181,22 +183,14 @@ impl Transcribe {
 
 impl AudioCall for Transcribe {
     fn evaluate(&self, audio: AudioRef, row: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
-        let rate = match &self.decoder {
-            Decoder::Whisper(..) => Whisper::RATE,
-            Decoder::Ctc(ctc) => ctc.rate(),
-        };
         let (listener, observer, timestamps) =
             (self.listener(&audio, row), self.observer.clone(), self.timestamps);
         let (resolver, source) = (Arc::clone(&self.engine.resolver), audio.clone());
-        let (workers, info) = (self.engine.workers().clone(), probe(&self.engine, &audio));
-        // However long they are, two fit, so that one is decoded while the other is heard.
-        let (room, most) = (Arc::clone(&self.room), self.window * USUAL_SECONDS / 2);
+        let (workers, rate) = (self.engine.workers().clone(), self.rate());
         async move {
             let listen = listener.about(&audio.source.place)?;
-            let wanted = audio.stretch.seconds(info.await?.seconds()).min(most as f64);
-            let _held = room.acquire_many(wanted as u32).await.map_err(Error::internal)?;
-            let samples = workers.run(move || resolver.samples(&source, rate)).await?;
-            let seconds = samples.len() as f64 / f64::from(rate);
+            let samples = workers.run(move || resolver.long_samples(&source, rate)).await?;
+            let seconds = samples.count() as f64 / f64::from(rate);
             let transcript = listen(samples).await.about(&audio.source.place)?;
             if let Some(observer) = observer {
                 observer.observe(&audio, Event::Heard { seconds });
@@ -204,6 +198,10 @@ impl AudioCall for Transcribe {
             Ok(column(&[transcript], timestamps))
         }
         .boxed()
+    }
+
+    fn rate_held(&self, _: u32) -> Option<u32> {
+        Some(self.rate())
     }
 
     fn cost(&self) -> Cost {

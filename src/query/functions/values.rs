@@ -72,7 +72,7 @@ impl AudioArg {
             Self::Blob(bytes) => resolver.refer_to_blob(&bytes),
             Self::Path(path) => {
                 let location = Location::parse(&path).map_err(Error::data)?;
-                resolver.refer_to_file(&location.canonical().unwrap_or(location), None)
+                resolver.refer_to_file(&location.canonical_if_there()?, None)
             }
         }
     }

@@ -5,14 +5,16 @@ use std::sync::atomic::Ordering;
 
 use arrow::array::{ArrayRef, new_empty_array, new_null_array};
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::row::Row;
+use crate::budget::Budget;
 use crate::error::{Error, ErrorKind, Result};
 use crate::models::ModelId;
 use crate::query::engine::Engine;
-use crate::query::functions::{AudioArg, AudioCall, Cost};
+use crate::query::functions::{AudioArg, AudioCall, Cost, bytes_of};
 use crate::query::options::Options;
 use crate::query::settings::{Event, Settings};
 use crate::sources::reference::AudioRef;
@@ -22,6 +24,8 @@ pub struct Call(Arc<Bound>);
 
 struct Bound {
     name: &'static str,
+    /// What the function was bound to.
+    constants: Vec<ScalarValue>,
     data_type: DataType,
     function: Box<dyn AudioCall>,
     engine: Arc<Engine>,
@@ -31,6 +35,7 @@ struct Bound {
 impl Call {
     pub fn new(
         name: &'static str,
+        constants: &[ScalarValue],
         data_type: DataType,
         function: Box<dyn AudioCall>,
         engine: &Arc<Engine>,
@@ -38,6 +43,7 @@ impl Call {
     ) -> Self {
         Self(Arc::new(Bound {
             name,
+            constants: constants.into(),
             data_type,
             function,
             engine: Arc::clone(engine),
@@ -47,6 +53,10 @@ impl Call {
 
     pub fn name(&self) -> &'static str {
         self.0.name
+    }
+
+    pub fn constants(&self) -> &[ScalarValue] {
+        &self.0.constants
     }
 
     pub fn data_type(&self) -> &DataType {
@@ -68,6 +78,24 @@ impl Call {
             Cost::Decoding => Some(8 * self.0.engine.workers().threads()),
             Cost::Model { window } => Some(window),
         }
+    }
+
+    pub fn budget(&self) -> Budget {
+        self.0.engine.resolver.budget()
+    }
+
+    /// The memory that `row` holds while it is under way.
+    pub async fn weigh(&self, row: Option<&Row>) -> usize {
+        let Bound { function, engine, .. } = &*self.0;
+        let audio = match row.filter(|_| function.rate_held(1).is_some()).map(|row| &row.audio) {
+            None => None,
+            Some(AudioArg::Reference(audio)) => Some(audio.clone()),
+            Some(other) => {
+                let (other, resolver) = (other.clone(), Arc::clone(&engine.resolver));
+                engine.workers().run(move || other.resolve(&resolver)).await.ok()
+            }
+        };
+        bytes_of(engine, audio.as_ref(), |rate| function.rate_held(rate).unwrap_or(0)).await
     }
 
     pub fn load(&self) -> Result<()> {

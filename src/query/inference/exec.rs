@@ -28,11 +28,10 @@ use super::call::Call;
 use super::row::Row;
 use crate::error::{Error, Result};
 use crate::query::functions::AudioArg;
+use crate::workers::in_order;
 
-/// A join repeats a side's rows, so a model remembers this many of its latest results.
+/// A join repeats a side's rows, so a model remembers this many of its latest results, if a buffer holds them.
 const REMEMBERED: usize = 4096;
-/// Or fewer, if they take more than this.
-const REMEMBERED_BYTES: usize = 64 << 20;
 /// Batches under way for a call that only reads headers.
 const BATCHES_AHEAD: usize = 2;
 
@@ -156,23 +155,31 @@ impl ExecutionPlan for InferenceExec {
 
         let output = match call.window() {
             // Rows go on as soon as they are done, so that the next model is never idle.
-            Some(window) => batches
-                .map_ok(|(arguments, batch)| {
+            Some(window) => {
+                let rows = batches.map_ok(|(arguments, batch)| {
+                    let rows = arguments.into_iter().zip(0..);
                     stream::iter(
-                        arguments
-                            .into_iter()
-                            .zip(0..)
-                            .map(move |(argument, row)| Ok((Arc::clone(&batch), row, argument))),
+                        rows.map(move |(argument, row)| Ok((Arc::clone(&batch), row, argument))),
                     )
-                })
-                .try_flatten()
-                .map_ok(move |(batch, row, argument)| {
-                    evaluator.remembered(argument).map(move |result| Ok((batch, row, result?)))
-                })
-                .try_buffered(window)
-                .ready_chunks(window)
-                .map(move |rows| gather(rows, &call, &schema))
-                .boxed(),
+                });
+                let (scales, room) = (call.clone(), call.budget().clips());
+                let weighed = rows.try_flatten().map(move |row: Result<(_, u32, Option<Row>)>| {
+                    let call = scales.clone();
+                    async move {
+                        (call.weigh(row.as_ref().ok().and_then(|row| row.2.as_ref())).await, row)
+                    }
+                });
+                let tasks = weighed.buffered(window).map(move |(bytes, row)| {
+                    let started = row
+                        .map(|(batch, row, argument)| (batch, row, evaluator.remembered(argument)));
+                    (bytes, async {
+                        let (batch, row, result) = started?;
+                        Ok((batch, row, result.await?))
+                    })
+                });
+                let rows = in_order(tasks, window, room).ready_chunks(window);
+                rows.map(move |rows| gather(rows, &call, &schema)).boxed()
+            }
             None => batches
                 .map_ok(move |(arguments, batch)| {
                     let results = try_join_all(
@@ -229,7 +236,7 @@ impl Evaluator {
 
     fn forget_oldest(&mut self) {
         while (self.order.len() >= REMEMBERED
-            || self.bytes.load(Ordering::Relaxed) > REMEMBERED_BYTES)
+            || self.bytes.load(Ordering::Relaxed) > self.call.budget().buffer())
             && let Some(oldest) = self.order.front()
             && let Some(result) = self.results[oldest].peek()
         {

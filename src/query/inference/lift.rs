@@ -51,7 +51,7 @@ impl AnalyzerRule for LiftCalls {
 }
 
 /// A rewritten plan, which may have more columns than the original.
-struct Lifted {
+struct Rewritten {
     plan: LogicalPlan,
     /// Calls, in terms of this plan's columns, and the columns that already hold their results.
     known: Vec<(Expr, Column)>,
@@ -79,7 +79,7 @@ impl Lifter {
         project(plan, schema.columns().into_iter().map(Expr::Column).collect())
     }
 
-    fn rewrite(&mut self, plan: LogicalPlan) -> Result<Lifted> {
+    fn rewrite(&mut self, plan: LogicalPlan) -> Result<Rewritten> {
         let plan = plan.map_subqueries(|subquery| self.close(subquery).map(Transformed::yes))?.data;
         match &plan {
             LogicalPlan::Projection(projection) => {
@@ -110,7 +110,7 @@ impl Lifter {
                 if matches!(plan, LogicalPlan::Aggregate(_) | LogicalPlan::Distinct(_)) {
                     input.known.clear();
                 }
-                Ok(Lifted {
+                Ok(Rewritten {
                     plan: plan.with_new_exprs(exprs, vec![input.plan])?,
                     known: input.known,
                 })
@@ -118,13 +118,13 @@ impl Lifter {
             LogicalPlan::Join(join) => self.rewrite_join(&plan, join),
             _ => {
                 let plan = plan.map_children(|child| self.close(child).map(Transformed::yes))?.data;
-                Ok(Lifted { plan, known: Vec::new() })
+                Ok(Rewritten { plan, known: Vec::new() })
             }
         }
     }
 
     /// A call on one side's columns goes under the join, where it is made per row and not per pair.
-    fn rewrite_join(&mut self, plan: &LogicalPlan, join: &Join) -> Result<Lifted> {
+    fn rewrite_join(&mut self, plan: &LogicalPlan, join: &Join) -> Result<Rewritten> {
         let mut left = self.rewrite(LogicalPlan::clone(&join.left))?;
         let mut right = self.rewrite(LogicalPlan::clone(&join.right))?;
         let exprs = self.lift(plan, plan.expressions(), &mut left)?;
@@ -136,7 +136,7 @@ impl Lifter {
             _ => Vec::new(),
         };
         let mut joined =
-            Lifted { plan: plan.with_new_exprs(exprs, vec![left.plan, right.plan])?, known };
+            Rewritten { plan: plan.with_new_exprs(exprs, vec![left.plan, right.plan])?, known };
 
         // A call on both sides' columns can go above an inner join.
         if let LogicalPlan::Join(join @ Join { join_type: JoinType::Inner, .. }) = &mut joined.plan
@@ -158,7 +158,7 @@ impl Lifter {
         &mut self,
         owner: &LogicalPlan,
         mut exprs: Vec<Expr>,
-        input: &mut Lifted,
+        input: &mut Rewritten,
     ) -> Result<Vec<Expr>> {
         exprs = replace(owner, exprs, &input.known)?;
         while let Some((Occurrence { call: expr, guard }, Bound { call, per_row })) =
@@ -276,7 +276,11 @@ fn replace(owner: &LogicalPlan, exprs: Vec<Expr>, known: &[(Expr, Column)]) -> R
 }
 
 /// Carries `known` through `plan`, whose nth column is its input's `sources[n]` if it is any.
-fn renamed(plan: LogicalPlan, sources: Vec<Option<Column>>, known: Vec<(Expr, Column)>) -> Lifted {
+fn renamed(
+    plan: LogicalPlan,
+    sources: Vec<Option<Column>>,
+    known: Vec<(Expr, Column)>,
+) -> Rewritten {
     let names: HashMap<Column, Column> = sources
         .into_iter()
         .zip(plan.schema().columns())
@@ -292,5 +296,5 @@ fn renamed(plan: LogicalPlan, sources: Vec<Option<Column>>, known: Vec<(Expr, Co
         });
         Some((call.ok()?.data, names.get(&result)?.clone()))
     };
-    Lifted { known: known.into_iter().filter_map(rename).collect(), plan }
+    Rewritten { known: known.into_iter().filter_map(rename).collect(), plan }
 }

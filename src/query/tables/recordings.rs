@@ -22,7 +22,7 @@ use crate::query::engine::Engine;
 use crate::query::settings::Settings;
 use crate::sources::Resolver;
 use crate::sources::columns::{KEY, Projection, SHARD};
-use crate::sources::layouts::{Corpus, Shard};
+use crate::sources::layouts::{Corpus, Shard, Share};
 use crate::sources::record::{Entry, Record, read_all};
 
 /// Batches start small, so that the first rows come at once, and double up to the largest.
@@ -33,6 +33,7 @@ const BATCH_BYTES: u64 = 64 << 20;
 
 pub struct Recordings {
     shards: Vec<Arc<dyn Shard>>,
+    share: Share,
     schema: SchemaRef,
     resolver: Arc<Resolver>,
 }
@@ -41,9 +42,35 @@ impl Recordings {
     pub fn table(corpus: &Corpus, schema: SchemaRef, engine: &Engine) -> Arc<dyn TableProvider> {
         Arc::new(Self {
             shards: corpus.shards().cloned().collect(),
+            share: Share::ALL,
             schema,
             resolver: Arc::clone(&engine.resolver),
         })
+    }
+
+    pub fn shards(&self) -> &[Arc<dyn Shard>] {
+        &self.shards
+    }
+
+    /// The same columns, of that `share` of `shards`.
+    pub fn part(&self, shards: Vec<Arc<dyn Shard>>, share: Share) -> Arc<dyn TableProvider> {
+        Arc::new(Self {
+            shards,
+            share,
+            schema: self.schema(),
+            resolver: Arc::clone(&self.resolver),
+        })
+    }
+
+    /// The shards that those of `filters` leave which depend on nothing else.
+    pub fn shards_that_pass(
+        &self,
+        filters: &[Expr],
+        session: &dyn Session,
+    ) -> Result<Vec<Arc<dyn Shard>>> {
+        let filters =
+            filters.iter().filter(|filter| uses_only(filter, &[SHARD])).cloned().collect();
+        Sieve::new(filters, self, session)?.sift(self.shards.clone(), |shard| (shard.name(), ""))
     }
 }
 
@@ -86,14 +113,14 @@ impl TableProvider for Recordings {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let (on_shards, on_keys) =
-            filters.iter().cloned().partition(|filter| uses_only(filter, &[SHARD]));
-        let (on_shards, on_keys) =
-            (Sieve::new(on_shards, self, session)?, Sieve::new(on_keys, self, session)?);
-        let shards = on_shards.sift(self.shards.clone(), |shard| (shard.name(), ""))?;
+        let shards = self.shards_that_pass(filters, session)?;
+        let on_keys =
+            filters.iter().filter(|filter| !uses_only(filter, &[SHARD])).cloned().collect();
+        let on_keys = Sieve::new(on_keys, self, session)?;
 
         let scan = Scan {
             shards: Vec::new(),
+            share: self.share,
             projection: Projection::new(&self.schema, columns)?,
             on_keys,
             limit,
@@ -160,6 +187,7 @@ impl Sieve {
 #[derive(Clone)]
 struct Scan {
     shards: Vec<Arc<dyn Shard>>,
+    share: Share,
     projection: Projection,
     on_keys: Sieve,
     limit: Option<usize>,
@@ -173,7 +201,9 @@ impl Scan {
         let wanted = self.projection.wanted();
         let (mut left, mut batch_size) = (self.limit.unwrap_or(usize::MAX), FIRST_BATCH);
         for shard in &self.shards {
-            let mut entries = shard.entries(&self.resolver, &wanted)?.peekable();
+            let entries = shard.entries(&self.resolver, &wanted)?;
+            let mut entries =
+                entries.filter_ok(|entry| self.share.has(shard.as_ref(), entry)).peekable();
             while entries.peek().is_some() {
                 let mut bytes = 0;
                 let has_room = |entry: &Result<Entry>| {

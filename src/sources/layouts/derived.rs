@@ -100,13 +100,13 @@ pub fn find(
     {
         // A folder of audio shards may hold derived ones too. Most show it by their names.
         let may_be_derived = file.name.ends_with(".tar.gz");
-        let audio = Tar::new(file, may_be_derived);
+        let audio = Tar::new(file, may_be_derived)?;
         if may_be_derived && beside.places(audio.location())?.is_empty() {
             continue;
         }
         let derived = match naming.find(audio.location()) {
             Err(_) if may_be_derived && audio.columns(resolver)?.is_none() => continue,
-            derived => Tar::new(derived?, false),
+            derived => Tar::new(derived?, false)?,
         };
         shards.push(Arc::new(Derived { audio, derived, is_vad: naming.kind == "vad", check }));
     }

@@ -194,6 +194,10 @@ impl Shard for Files {
         Some(stamp_of(files.chain(chapters).map(|index| &self.0.files[index])))
     }
 
+    fn has_loose_files(&self) -> bool {
+        true
+    }
+
     fn columns(&self, resolver: &Resolver) -> Result<Option<Columns>> {
         let mut columns =
             columns_of(self.0.samples.iter().map(|sample| self.0.entry(sample)), resolver)?;

@@ -72,7 +72,7 @@ pub fn objects(manifest: &Location, resolver: &Resolver) -> Result<Objects> {
     if !first_line.starts_with('[') && first_line != "{" {
         let parse = move |line: &str| {
             serde_json::from_str(line.trim_start_matches('\u{FEFF}'))
-                .map_err(|error| format!("not JSON ({error})"))
+                .map_err(complaint)
                 .and_then(object)
         };
         return Ok(Box::new(lines(text).map(move |(number, line)| (number, parse(&line)))));
@@ -81,11 +81,20 @@ pub fn objects(manifest: &Location, resolver: &Resolver) -> Result<Objects> {
     let values: Result<Vec<Json>, _> =
         serde_json::Deserializer::from_str(&text).into_iter().collect();
     let values =
-        values.map_err(|error| Error::invalid(format!("{manifest}: not JSON ({error})")))?;
+        values.map_err(|error| Error::invalid(format!("{manifest}: {}", complaint(error))))?;
     let items = values
         .into_iter()
         .flat_map(|value| if let Json::Array(items) = value { items } else { vec![value] });
     Ok(Box::new((1..).zip(items.map(object))))
+}
+
+fn complaint(error: serde_json::Error) -> String {
+    match error.to_string() {
+        why if why.starts_with("recursion limit") => {
+            "JSON nested deeper than the limit of 127".into()
+        }
+        why => format!("not JSON ({why})"),
+    }
 }
 
 /// Lists and objects stay JSON text, for the `json_…` functions.

@@ -100,10 +100,10 @@ pub fn adopt(
     let names: HashSet<String> = manifests.iter().map(|(file, _)| file.name.clone()).collect();
     let folders: HashSet<&str> = names.iter().map(|name| folder_of(name)).collect();
     let shard = |(file, parse): (File, Parse)| {
-        let location = file.location.canonical().unwrap_or(file.location);
-        Arc::new(Manifest { name: location.uri().into(), location, parse })
+        let location = file.location.canonical_if_there()?;
+        Ok(Arc::new(Manifest { name: location.uri().into(), location, parse }))
     };
-    let shards = manifests.into_iter().map(shard).collect_vec();
+    let shards = manifests.into_iter().map(shard).collect::<Result<Vec<_>>>()?;
 
     if let Some(listed) = &mut listing.in_manifests {
         for shard in &shards {
@@ -187,6 +187,10 @@ impl Shard for Manifest {
     /// The audio can change while the manifest does not.
     fn stamp(&self) -> Option<u64> {
         None
+    }
+
+    fn has_loose_files(&self) -> bool {
+        true
     }
 
     fn columns(&self, resolver: &Resolver) -> Result<Option<Columns>> {

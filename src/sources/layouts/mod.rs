@@ -12,6 +12,7 @@ mod nemo;
 mod parquet;
 mod paths;
 mod samples;
+mod share;
 mod table;
 mod webdataset;
 
@@ -25,6 +26,7 @@ use twox_hash::XxHash3_128;
 
 pub use self::parquet::Roles;
 pub use self::samples::{TEXT, audio_rank, file_name, has_tar_suffix};
+pub use self::share::Share;
 use super::Resolver;
 use super::columns::Columns;
 use super::pattern::{self, Listing};
@@ -45,6 +47,11 @@ pub trait Shard: Send + Sync {
 
     /// Changes whenever any of its recordings may have, if the listing tells.
     fn stamp(&self) -> Option<u64>;
+
+    /// Whether its recordings can each be read without the others, so that processes may share it.
+    fn has_loose_files(&self) -> bool {
+        false
+    }
 
     /// Its fields, or `None` if it turns out to hold no recordings.
     fn columns(&self, resolver: &Resolver) -> Result<Option<Columns>>;
@@ -206,4 +213,30 @@ fn stamp_of<'a>(files: impl IntoIterator<Item = &'a File>) -> u64 {
         hasher.write(&file.meta.stamp.to_le_bytes());
     }
     hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn keys_become_unique_and_stay_as_a_table_grows(
+            keys in prop::collection::vec("[ab](~[23]){0,2}", 1..20),
+        ) {
+            let made = |keys: &[String]| {
+                let entries = keys.iter().map(|key| Ok(Entry { key: key.clone(), ..Entry::default() }));
+                let entries = Box::new(entries.collect_vec().into_iter());
+                unique_keys(entries).map(|entry| entry.unwrap().key).collect_vec()
+            };
+            let found = made(&keys);
+            prop_assert!(found.iter().all_unique());
+            prop_assert!(found.iter().zip_eq(&keys).all(|(found, key)| found.starts_with(key)));
+            prop_assert!(found.starts_with(&made(&keys[..keys.len() / 2])));
+        }
+    }
 }

@@ -39,15 +39,15 @@ impl Layout for Parquet {
                 || (how == Choice::Forced && is_named(file))
         });
         let shard = |file: File| {
-            let location = file.location.canonical().unwrap_or(file.location.clone());
+            let location = file.location.clone().canonical_if_there()?;
             let (must_have_audio, name) = (is_named(&file), location.uri().into());
-            Arc::new(ParquetShard {
+            Ok(Arc::new(ParquetShard {
                 name,
                 must_have_audio,
                 file: File { name: location.name(), location, ..file },
-            }) as _
+            }) as _)
         };
-        Ok(claimed.map(shard).collect())
+        claimed.map(shard).collect()
     }
 }
 

@@ -51,7 +51,8 @@ impl Paths {
             let location = Location::parse(path).map_err(Error::data)?;
             return match location.as_local() {
                 Some(_) => {
-                    location.stat()?.ok_or_else(missing).map(|meta| (tidy(location), Some(meta)))
+                    let meta = location.stat()?.ok_or_else(missing)?;
+                    Ok((tidy(location)?, Some(meta)))
                 }
                 None => Ok((location, None)),
             };
@@ -65,7 +66,7 @@ impl Paths {
             if let Some(meta) = location.stat()? {
                 self.bases[..=position].rotate_right(1);
                 self.has_found = true;
-                return Ok((tidy(location), Some(meta)));
+                return Ok((tidy(location)?, Some(meta)));
             }
         }
         Err(missing())
@@ -96,10 +97,10 @@ pub fn command(command: &str) -> Error {
 }
 
 /// A URI cannot hold `..`, and only the file system knows where that leads.
-fn tidy(location: Location) -> Location {
+fn tidy(location: Location) -> Result<Location> {
     let has_parent = |path: &PathBuf| path.components().any(|part| part == Component::ParentDir);
     match &location {
-        Location::Local(path) if has_parent(path) => location.canonical().unwrap_or(location),
-        _ => location,
+        Location::Local(path) if has_parent(path) => location.canonical_if_there(),
+        _ => Ok(location),
     }
 }

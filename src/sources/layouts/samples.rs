@@ -185,6 +185,8 @@ pub fn columns_of(entries: impl Iterator<Item = Entry>, resolver: &Resolver) -> 
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn grouped(names: &[&str]) -> Vec<String> {
@@ -218,5 +220,33 @@ mod tests {
         assert_eq!(grouped(&["ep 2.0.mp3", "ep 2.0.txt"]), ["ep 2: audio=0 txt=1"]);
         let names = ["ep 2.0.mp3", "ep 2.1.mp3", "ep 2.1.txt", "ep 2.json"];
         assert_eq!(grouped(&names), ["ep 2.0: audio=0 json=3", "ep 2.1: audio=1 txt=2 json=3"]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn each_stem_of_audio_is_one_sample_and_no_member_is_lost(
+            names in prop::collection::btree_set(r"(d\.e/)?[aé](\.[01]){0,2}\.(wav|FLAC|txt|vad\.npy)", 0..12)
+                .prop_map(Vec::from_iter)
+                .prop_shuffle(),
+        ) {
+            let names = names.iter().map(String::as_str).collect_vec();
+            let samples = group(&names);
+            prop_assert!(samples.iter().map(|sample| &sample.key).all_unique());
+            let members = samples.iter().flat_map(|sample| &sample.files).map(|&(_, at)| at);
+            prop_assert_eq!(members.unique().count(), names.len());
+
+            let stem = |name: &str| Some(name.strip_suffix(".wav").or(name.strip_suffix(".FLAC"))?.to_owned());
+            let mut stems = Vec::new();
+            for Sample { key, files } in &samples {
+                let its = files.iter().filter_map(|&(_, at)| stem(names[at])).unique().collect_vec();
+                prop_assert!(its.len() <= 1 && its.iter().all(|stem| stem.starts_with(key)));
+                prop_assert_eq!(files.iter().filter(|(field, _)| **field == *AUDIO).count(), its.len());
+                prop_assert!(files.iter().map(|(field, _)| field).all_unique(), "{key}: {files:?}");
+                stems.extend(its);
+            }
+            prop_assert!(stems.iter().all_unique());
+        }
     }
 }

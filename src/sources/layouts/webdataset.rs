@@ -36,7 +36,7 @@ impl Layout for WebDataset {
                 || (is_named && (how == Choice::Forced || looks_like_tar(&file, resolver)?))
             {
                 let may_be_derived = how == Choice::Guessed && file.name.ends_with(".tar.gz");
-                shards.push(Arc::new(Tar::new(file, may_be_derived)));
+                shards.push(Arc::new(Tar::new(file, may_be_derived)?));
             } else {
                 listing.files.push(file);
             }
@@ -68,10 +68,15 @@ pub struct Tar {
 }
 
 impl Tar {
-    pub fn new(mut file: File, may_be_derived: bool) -> Self {
-        file.location = file.location.canonical().unwrap_or(file.location);
+    pub fn new(mut file: File, may_be_derived: bool) -> Result<Self> {
+        file.location = file.location.canonical_if_there()?;
         file.name = file.location.name();
-        Self { name: file.location.uri().into(), file, may_be_derived, sampled: Mutex::new(None) }
+        Ok(Self {
+            name: file.location.uri().into(),
+            file,
+            may_be_derived,
+            sampled: Mutex::new(None),
+        })
     }
 
     pub fn location(&self) -> &Location {

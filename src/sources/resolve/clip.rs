@@ -80,6 +80,7 @@ impl Resolver {
         }
         let is_whole = frames == (0..info.frames) && channels == info.format.channels;
         if is_whole && let Some(suffix) = self.suffix_if_unchanged(audio, encoding)? {
+            self.check_room(audio, audio.source.place.size as usize)?;
             let bytes = self.open(&audio.source)?.to_vec()?;
             return Ok(Clip { bytes, suffix, rate: info.format.rate, frames: info.frames });
         }
@@ -88,6 +89,8 @@ impl Resolver {
             encoding.rate.unwrap_or(info.format.rate),
             encoding.container.unwrap_or(Container::Flac),
         );
+        let count = audio.stretch.seconds(info.seconds()) * f64::from(rate);
+        self.check_room(audio, count as usize * channels * size_of::<f32>())?;
         let read = |channel: usize| {
             let channel = if channels > 1 { Some(channel as u32) } else { audio.stretch.channel };
             self.samples(

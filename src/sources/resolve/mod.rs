@@ -24,6 +24,7 @@ use super::reference::{AudioRef, Kind, Place, Source, Stretch};
 use super::spool::{Coding, Spool};
 use super::store::{Location, Meta};
 use super::tar_index::TarIndex;
+use crate::budget::Budget;
 use crate::error::{About, Error, ErrorKind, Result};
 
 /// What each of the caches may hold, in memory and on disk together.
@@ -46,11 +47,12 @@ pub struct Resolver {
     pcm: Cache<PcmKey, Result<Arc<Pcm>>>,
     infos: Cache<Arc<Source>, Info>,
     decodes: AtomicU64,
+    budget: Budget,
 }
 
 impl Resolver {
-    /// The caches keep `memory` bytes in memory, and the rest on disk.
-    pub fn new(memory: usize) -> Self {
+    pub fn new(budget: Budget) -> Self {
+        let memory = budget.caches();
         let pager = Pager::new(memory / 4);
         Self {
             spool: Spool::new(Arc::clone(&pager), CACHE_BYTES),
@@ -63,7 +65,12 @@ impl Resolver {
             pcm: Cache::new(CACHE_BYTES, |pcm| pcm.as_ref().map_or(1 << 16, |pcm| pcm.weight())),
             infos: Cache::new(REMEMBERED_FILES, |_| 1),
             decodes: AtomicU64::new(0),
+            budget,
         }
+    }
+
+    pub fn budget(&self) -> Budget {
+        self.budget
     }
 
     /// How many times a source has been decoded.
@@ -98,10 +105,18 @@ impl Resolver {
 
     /// The text of a file, which may be gzip.
     pub fn read_text(&self, location: &Location) -> Result<String> {
-        let bytes = self
-            .open_inflated(location, self.meta(location, None)?)
-            .and_then(|(bytes, _)| bytes.to_vec());
-        bytes.and_then(|bytes| decode_text(&bytes)).about(location)
+        let limit = self.budget.manifest() as u64;
+        let read = |(bytes, kind): (Extent, Kind)| {
+            let is_too_long = kind != Kind::Gzip && bytes.len() > limit;
+            match bytes.slice(0, if is_too_long { 0 } else { limit + 1 }).to_vec()? {
+                text if !is_too_long && text.len() as u64 <= limit => decode_text(text),
+                _ => Err(Error::invalid(format!(
+                    "its text is over the limit of {}; split it, or raise --memory",
+                    indicatif::HumanBytes(limit)
+                ))),
+            }
+        };
+        self.open_inflated(location, self.meta(location, None)?).and_then(read).about(location)
     }
 
     fn meta(&self, location: &Location, known: Option<Meta>) -> Result<Meta> {

@@ -1,6 +1,7 @@
 //! Decoded audio. A source is decoded whole, once, and every slice of it is read from the cache.
 
-use std::io::{Read, Seek, SeekFrom};
+use std::borrow::Cow;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -8,7 +9,8 @@ use std::sync::atomic::Ordering;
 use parking_lot::Mutex;
 
 use super::{Resolver, ffmpeg, whole};
-use crate::audio::{AudioError, Decoder, Format, Resampler, decode_mono};
+use crate::audio::{AudioError, Decoder, Format, Resampler, Samples, decode_mono};
+use crate::budget::too_large;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::sources::extent::Extent;
 use crate::sources::pages::Pages;
@@ -17,6 +19,9 @@ use crate::workers::check_wanted;
 
 /// Frames read from the cache at a time.
 const BLOCK: u64 = 1 << 16;
+const WIDTH: u64 = size_of::<f32>() as u64;
+/// A longer clip is read by a model window by window.
+const HELD_SECONDS: f64 = 60.0;
 
 /// A source's format and exact length.
 #[derive(Clone, Debug)]
@@ -34,21 +39,39 @@ impl Info {
 /// One channel, or the mix of all, at the source's rate.
 pub struct Pcm {
     info: Info,
-    samples: Arc<Pages>,
+    samples: Paged,
 }
 
 impl Pcm {
     pub fn weight(&self) -> u64 {
-        self.samples.weight()
+        self.samples.0.weight()
     }
 
     fn read(&self, frames: Range<u64>, into: &mut Vec<f32>) -> Result<()> {
-        const WIDTH: u64 = size_of::<f32>() as u64;
         check_wanted()?;
+        Ok(self.samples.read_into(frames, into)?)
+    }
+}
+
+/// Samples that are on disk as far as the cache has no room for them.
+struct Paged(Arc<Pages>);
+
+impl Paged {
+    fn read_into(&self, frames: Range<u64>, into: &mut Vec<f32>) -> io::Result<()> {
         into.resize((frames.end - frames.start) as usize, 0.0);
-        let mut bytes =
-            whole(&self.samples).slice(frames.start * WIDTH, (frames.end - frames.start) * WIDTH);
-        Ok(bytes.read_exact(bytemuck::cast_slice_mut(into))?)
+        let mut bytes = whole(&self.0).slice(frames.start * WIDTH, into.len() as u64 * WIDTH);
+        bytes.read_exact(bytemuck::cast_slice_mut(into))
+    }
+}
+
+impl Samples for Paged {
+    fn count(&self) -> usize {
+        (self.0.len() / WIDTH) as usize
+    }
+
+    fn read(&self, span: Range<usize>) -> io::Result<Cow<'_, [f32]>> {
+        let mut samples = Vec::new();
+        self.read_into(span.start as u64..span.end as u64, &mut samples).map(|()| samples.into())
     }
 }
 
@@ -83,12 +106,43 @@ impl Resolver {
 
     /// The samples of `audio`, cut at the source's rate and then resampled to `rate`.
     pub fn samples(&self, audio: &AudioRef, rate: u32) -> Result<Vec<f32>> {
-        let mut samples = Vec::new();
+        let count = (self.seconds(audio)? * f64::from(rate)) as usize;
+        self.check_room(audio, count * size_of::<f32>())?;
+        let mut samples = Vec::with_capacity(count + 2);
         self.stream(audio, rate, |block| {
             samples.extend_from_slice(block);
             Ok(())
         })?;
         Ok(samples)
+    }
+
+    /// The same, of any length.
+    pub fn long_samples(&self, audio: &AudioRef, rate: u32) -> Result<Arc<dyn Samples>> {
+        if self.seconds(audio)? <= HELD_SECONDS {
+            return Ok(Arc::new(self.samples(audio, rate)?));
+        }
+        let mut pages = self.pcm_pager.writer();
+        self.stream(audio, rate, |block| pages.write(bytemuck::cast_slice(block)))?;
+        Ok(Arc::new(Paged(Arc::new(pages.finish()?))))
+    }
+
+    /// Refuses to hold `bytes` of `audio` in memory, if they are more than a clip may take.
+    pub(super) fn check_room(&self, audio: &AudioRef, bytes: usize) -> Result<()> {
+        match self.budget.clips() {
+            room if bytes > room => {
+                Err(too_large("the clip", bytes, room).about(&audio.source.place))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// For a caller that is about to read the samples, so that the headers are not read twice.
+    fn seconds(&self, audio: &AudioRef) -> Result<f64> {
+        let decoded =
+            || Ok::<_, Error>(self.pcm(&audio.source, audio.stretch.channel)?.info.clone());
+        Ok(audio
+            .stretch
+            .seconds(self.known_info(&audio.source).map_or_else(decoded, Ok)?.seconds()))
     }
 
     /// The same, block by block, in constant memory.
@@ -172,7 +226,7 @@ impl Resolver {
         }
         let info = Info { format, frames: mixed.frames };
         self.infos.insert(source, info.clone());
-        Ok(Pcm { info, samples: Arc::new(samples.finish()?) })
+        Ok(Pcm { info, samples: Paged(Arc::new(samples.finish()?)) })
     }
 
     /// Runs `work` on a decoder of `source`: a built-in one, or else one fed by ffmpeg.
@@ -228,5 +282,24 @@ impl Read for Watched {
 impl Seek for Watched {
     fn seek(&mut self, to: SeekFrom) -> std::io::Result<u64> {
         self.bytes.seek(to)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::audio::{Container, encode};
+    use crate::budget::Budget;
+
+    #[test]
+    fn a_panic_while_decoding_is_the_fault_of_that_recording_alone() {
+        let resolver = Resolver::new(Budget(1 << 30));
+        let file = encode(&[vec![0.5; 100]], 8000, 16, Container::Flac).unwrap();
+        let audio = resolver.refer_to_blob(&file).unwrap();
+        let error =
+            resolver.with_decoder::<()>(&audio.source, |_| panic!("no such table")).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Data);
+        assert!(error.to_string().ends_with("its decoder crashed (no such table)"), "{error}");
+        assert_eq!(resolver.samples(&audio, 8000).unwrap(), [0.5; 100]);
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures::TryStreamExt;
 use hf_hub::HFClient;
 use hf_hub::repository::RepoTreeEntry;
@@ -92,9 +93,22 @@ impl Connection {
 
     /// A name for the store that is all in the scheme and host, which is what DataFusion goes by.
     pub fn registry_url(&self) -> Result<Url> {
-        let hash = twox_hash::XxHash3_64::oneshot(self.root.as_bytes());
-        Url::parse(&format!("earrow://store-{hash:x}")).map_err(Error::internal)
+        Url::parse(&format!("earrow://{}", BASE64_URL_SAFE_NO_PAD.encode(&self.root)))
+            .map_err(Error::internal)
     }
+}
+
+/// The store that `url` is in, which may be a [`Connection::registry_url`] from another process.
+pub fn store_at(url: &Url) -> Result<Arc<dyn ObjectStore>> {
+    let root = match url.scheme() {
+        "earrow" => {
+            let root = BASE64_URL_SAFE_NO_PAD.decode(url.authority()).map_err(Error::invalid)?;
+            String::from_utf8_lossy(&root).into()
+        }
+        "hf" => return Err(Error::invalid("only earrow's table functions read hf:// URLs")),
+        scheme => format!("{scheme}://{}", url.authority()),
+    };
+    Ok(Arc::clone(&Connection::open(&root)?.0.store))
 }
 
 /// Only HTTP paths are percent-encoded. Other stores' URLs hold the key as it is, as in their own tools.

@@ -11,7 +11,10 @@ use super::{DRAFT, Depth, File, Location, Meta};
 use crate::error::{Error, Result};
 
 pub fn canonical(path: &Path) -> Result<PathBuf> {
-    let target = path.canonicalize()?;
+    let target = path.canonicalize().map_err(|error| match names_nothing(&error) {
+        true => io::ErrorKind::NotFound.into(),
+        false => error,
+    })?;
     // Caches such as Hugging Face's link a name to a blob called by its hash. The name says more.
     match path.parent().zip(path.file_name()) {
         Some((parent, name)) if target.is_file() && target.extension() != path.extension() => {
@@ -19,6 +22,16 @@ pub fn canonical(path: &Path) -> Result<PathBuf> {
         }
         _ => Ok(target),
     }
+}
+
+/// Whether the path is one that no file can have.
+fn names_nothing(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidFilename, InvalidInput, NotADirectory};
+    #[cfg(unix)]
+    if error.raw_os_error() == Some(libc::ELOOP) {
+        return true;
+    }
+    matches!(error.kind(), NotADirectory | InvalidFilename | InvalidInput)
 }
 
 fn meta(metadata: &Metadata) -> Meta {
@@ -36,16 +49,7 @@ fn meta(metadata: &Metadata) -> Meta {
 
 pub fn stat(path: &Path) -> Result<Option<Meta>> {
     match fs::metadata(path) {
-        Err(error)
-            if matches!(
-                error.kind(),
-                io::ErrorKind::NotADirectory
-                    | io::ErrorKind::InvalidFilename
-                    | io::ErrorKind::InvalidInput
-            ) =>
-        {
-            Ok(None)
-        }
+        Err(error) if names_nothing(&error) => Ok(None),
         metadata => Ok(Some(metadata?).filter(Metadata::is_file).as_ref().map(meta)),
     }
 }

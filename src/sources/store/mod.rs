@@ -15,6 +15,7 @@ use itertools::Itertools;
 use object_store::ObjectStore;
 use url::Url;
 
+pub use self::connect::store_at;
 use self::remote::Remote;
 use crate::error::{About, Error, ErrorKind, Result};
 
@@ -93,6 +94,11 @@ impl Location {
             Self::Local(path) => local::canonical(path).map(Self::Local).about(self),
             Self::Remote(_) => Ok(self.clone()),
         }
+    }
+
+    /// The same, unless it does not exist. A passing fault must not give a place a second name.
+    pub fn canonical_if_there(self) -> Result<Self> {
+        Ok(unless_missing(self.canonical())?.unwrap_or(self))
     }
 
     /// `relative` has `/` between its parts.

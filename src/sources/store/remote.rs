@@ -24,7 +24,10 @@ use super::{Depth, File, Location, Meta};
 use crate::error::{Error, ErrorKind, Result};
 
 /// How long a reply may stall. A whole transfer has no limit, because it goes at its reader's pace.
-const PATIENCE: Duration = Duration::from_secs(300);
+static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
+    let seconds = std::env::var("EARROW_STORE_TIMEOUT").ok().and_then(|text| text.parse().ok());
+    Duration::from_secs(seconds.filter(|&seconds| seconds > 0).unwrap_or(300))
+});
 const UPLOAD_PART: usize = 16 << 20;
 
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
@@ -47,7 +50,7 @@ pub fn wait<T: Send + 'static>(
 async fn patiently<T>(step: impl Future<Output = object_store::Result<T>>) -> Result<T> {
     let stalled =
         |_| Error::new(ErrorKind::Io, format_args!("no reply for {} s", PATIENCE.as_secs()));
-    Ok(tokio::time::timeout(PATIENCE, step).await.map_err(stalled)??)
+    Ok(tokio::time::timeout(*PATIENCE, step).await.map_err(stalled)??)
 }
 
 impl From<object_store::Error> for Error {
@@ -133,7 +136,7 @@ impl Remote {
             Service::Hub(dataset) => wait(dataset.clone().list(self.path.clone(), depth))?,
             Service::Bucket => self.request(|store, path| async move {
                 if depth == Depth::Children {
-                    return Ok(store.list_with_delimiter(Some(&path)).await?.objects);
+                    return Ok(patiently(store.list_with_delimiter(Some(&path))).await?.objects);
                 }
                 let (mut pages, mut objects) = (store.list(Some(&path)), Vec::new());
                 while let Some(object) = patiently(pages.try_next()).await? {
@@ -221,6 +224,10 @@ impl Remote {
     pub fn rename(&self, target: &Self) -> Result<()> {
         let target = target.path.clone();
         self.request(|store, path| async move { patiently(store.rename(&path, &target)).await })
+            // Some stores call a copy of an object that is gone a bad request.
+            .map_err(|error| {
+                self.stat().err().filter(|why| why.kind() == ErrorKind::Missing).unwrap_or(error)
+            })
     }
 
     pub fn delete(&self) -> Result<()> {

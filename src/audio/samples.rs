@@ -1,0 +1,32 @@
+//! A clip's samples, which need not all be in memory.
+
+use std::borrow::Cow;
+use std::io;
+use std::ops::Range;
+
+use super::energies;
+
+pub trait Samples: Send + Sync {
+    fn count(&self) -> usize;
+
+    fn read(&self, span: Range<usize>) -> io::Result<Cow<'_, [f32]>>;
+
+    /// The sum of squares of each `frame` samples of `span`.
+    fn energies(&self, span: Range<usize>, frame: usize) -> io::Result<Vec<f32>> {
+        let (block, mut all) = (256 * frame, Vec::new());
+        for start in span.clone().step_by(block) {
+            all.extend(energies(&self.read(start..span.end.min(start + block))?, frame));
+        }
+        Ok(all)
+    }
+}
+
+impl Samples for Vec<f32> {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn read(&self, span: Range<usize>) -> io::Result<Cow<'_, [f32]>> {
+        Ok(self[span].into())
+    }
+}

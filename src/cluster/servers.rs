@@ -1,0 +1,152 @@
+//! Ballista's scheduler and executor, with earrow's functions and steps.
+//!
+//! Executors pull their tasks, so each needs one port, and joins a scheduler again after its restart.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ballista_core::config::TaskSchedulingPolicy::PullStaged;
+use ballista_core::error::BallistaError;
+use ballista_core::extension::SessionConfigExt;
+use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_scheduler::cluster::BallistaCluster;
+use ballista_scheduler::config::SchedulerConfig;
+use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use super::client::{Client, MAX_MESSAGE_BYTES};
+use super::wire::Codec;
+use super::worker::Worker;
+use crate::error::{About, Error, ErrorKind, Result};
+use crate::query::Engine;
+
+/// For a client to fetch a query's rows in.
+const RESULTS_KEPT_SECONDS: u64 = 3600;
+/// For the last executor to come back in, before the jobs fail.
+const NO_EXECUTOR_SECONDS: u64 = 3600;
+
+pub struct Scheduler {
+    pub address: SocketAddr,
+    /// After so long without a word from an executor, its tasks go to others.
+    pub executor_timeout: u64,
+}
+
+impl Scheduler {
+    /// `state` has the functions that plans may name.
+    pub async fn serve(self, state: SessionState) -> Result<()> {
+        let listener = listen(self.address).await?;
+        let address = listener.local_addr()?;
+        let config = state.config().clone().upgrade_for_ballista();
+        let session = move |config| {
+            Ok(SessionStateBuilder::new_from_existing(state.clone()).with_config(config).build())
+        };
+        let config = Arc::new(SchedulerConfig {
+            bind_host: address.ip().to_string(),
+            bind_port: address.port(),
+            scheduling_policy: PullStaged,
+            executor_timeout_seconds: self.executor_timeout,
+            expire_dead_executor_interval_seconds: 1,
+            no_executors_grace_period_seconds: NO_EXECUTOR_SECONDS,
+            finished_job_data_clean_up_interval_seconds: RESULTS_KEPT_SECONDS,
+            grpc_server_max_decoding_message_size: MAX_MESSAGE_BYTES as u32,
+            grpc_server_max_encoding_message_size: MAX_MESSAGE_BYTES as u32,
+            override_config_producer: Some(Arc::new(move || config.clone())),
+            override_session_builder: Some(Arc::new(session)),
+            override_physical_codec: Some(Arc::new(Codec::default())),
+            ..SchedulerConfig::default()
+        });
+        let cluster = BallistaCluster::new_from_config(&config).await?;
+        let scheduler =
+            create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, config).await?;
+        tracing::info!("scheduler listening on df://{address}");
+        Ok(start_grpc_service_with_listener(listener, scheduler).await?)
+    }
+}
+
+pub struct Executor {
+    pub scheduler: Client,
+    /// Where it serves rows to the client and to other executors. Port 0 is any that is free.
+    pub address: SocketAddr,
+    /// The name by which those reach it.
+    pub advertised: Option<String>,
+    /// Each task uses all its threads, so a second only fills the gaps of the first.
+    pub tasks: usize,
+}
+
+impl Executor {
+    /// Works until `stop` is cancelled, and then commits what is finished.
+    pub async fn serve(
+        self,
+        state: SessionState,
+        engine: &Arc<Engine>,
+        stop: CancellationToken,
+    ) -> Result<()> {
+        let address = listen(self.address).await?.local_addr()?;
+        if stop.run_until_cancelled(self.wait_for_scheduler()).await.transpose()?.is_none() {
+            return Ok(());
+        }
+        let (worker, runtime) =
+            (Arc::new(Worker::new(Arc::clone(engine), stop)), Arc::clone(&engine.runtime));
+        let config =
+            state.config().clone().upgrade_for_ballista().with_extension(Arc::clone(&worker));
+        let shuffles = tempfile::tempdir().about(std::env::temp_dir().display())?;
+        let host = |ip: IpAddr| if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() };
+        let config = ExecutorProcessConfig {
+            bind_host: host(address.ip()),
+            port: address.port(),
+            // Without one, the scheduler takes the address that it is called from.
+            external_host: self
+                .advertised
+                .or((!address.ip().is_unspecified()).then(|| host(address.ip()))),
+            scheduler_host: self.scheduler.host.clone(),
+            scheduler_port: self.scheduler.port,
+            task_scheduling_policy: PullStaged,
+            vcores: self.tasks,
+            work_dir: Some(shuffles.path().display().to_string()),
+            grpc_max_decoding_message_size: MAX_MESSAGE_BYTES as u32,
+            grpc_max_encoding_message_size: MAX_MESSAGE_BYTES as u32,
+            // This leaves memory to the engine's pool.
+            memory_pool_size: Some(0),
+            override_runtime_producer: Some(Arc::new(move |_| Ok(Arc::clone(&runtime)))),
+            override_config_producer: Some(Arc::new(move || config.clone())),
+            override_function_registry: Some(Arc::new((&state).into())),
+            override_physical_codec: Some(Arc::new(Codec::default())),
+            ..ExecutorProcessConfig::default()
+        };
+        tracing::info!("executor listening on {address}, for {}", self.scheduler);
+        tokio::select! {
+            served = start_executor_process(Arc::new(config)) => Ok(served?),
+            // Ballista has seen the signal too, and gets a moment to tell the scheduler.
+            () = async { worker.stopped().await; tokio::time::sleep(Duration::from_millis(300)).await } => Ok(()),
+        }
+    }
+
+    async fn wait_for_scheduler(&self) -> Result<()> {
+        loop {
+            match self.scheduler.connect().await {
+                Err(error) if error.kind() == ErrorKind::Io => {
+                    tracing::warn!("waiting for the scheduler at {}", self.scheduler);
+                    tokio::time::sleep(Duration::from_millis(500)).await;
+                }
+                connected => return connected.map(drop),
+            }
+        }
+    }
+}
+
+async fn listen(address: SocketAddr) -> Result<TcpListener> {
+    if !address.ip().is_loopback() {
+        tracing::warn!("whoever reaches {address} can read and write all that this process can");
+    }
+    TcpListener::bind(address).await.about(format_args!("cannot listen on {address}"))
+}
+
+impl From<BallistaError> for Error {
+    fn from(error: BallistaError) -> Self {
+        Self::new(ErrorKind::Io, error)
+    }
+}

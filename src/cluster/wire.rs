@@ -1,0 +1,124 @@
+//! What goes between the processes: steps, their constants, and errors.
+
+use std::sync::{Arc, LazyLock};
+
+use ballista_core::serde::BallistaPhysicalExtensionCodec;
+use datafusion::common::ScalarValue;
+use datafusion::error::{DataFusionError, Result as DataFusionResult};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use datafusion_proto::protobuf;
+use prost::Message;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::step::{Step, StepExec};
+use crate::dataset::StoredSchema;
+use crate::error::{Error, ErrorKind, Result};
+
+/// How a step begins: then come the version, a line break, and JSON.
+const MAGIC: &str = "earrow ";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Ballista's own operators, and steps. It refuses a step from any other version of earrow.
+#[derive(Debug, Default)]
+pub struct Codec(BallistaPhysicalExtensionCodec);
+
+impl Codec {
+    /// A step without content, which a scheduler can only refuse. How it does so tells whether the versions agree.
+    pub fn greeting() -> Vec<u8> {
+        format!("{MAGIC}{VERSION}\n").into()
+    }
+
+    pub const WELCOME: &str = "the versions agree";
+}
+
+impl PhysicalExtensionCodec for Codec {
+    fn try_encode(
+        &self,
+        node: Arc<dyn ExecutionPlan>,
+        bytes: &mut Vec<u8>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> DataFusionResult<()> {
+        let Some(exec) = node.downcast_ref::<StepExec>() else {
+            return self.0.try_encode(node, bytes, converter);
+        };
+        bytes.extend(Self::greeting());
+        Ok(serde_json::to_writer(bytes, &(&exec.step, StoredSchema(node.schema())))
+            .map_err(Error::internal)?)
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        inputs: &[Arc<dyn ExecutionPlan>],
+        context: &TaskContext,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let text = std::str::from_utf8(bytes).ok();
+        let Some((version, json)) =
+            text.and_then(|text| text.strip_prefix(MAGIC)?.split_once('\n'))
+        else {
+            return self.0.try_decode(bytes, inputs, context, converter);
+        };
+        if version != VERSION {
+            let why = format!(
+                "earrow {version} cannot work with earrow {VERSION}; install one version on all machines"
+            );
+            return Err(Error::invalid(why).into());
+        }
+        let [input] = inputs else { return Err(Error::invalid(Self::WELCOME).into()) };
+        let (step, schema): (Step, StoredSchema) =
+            serde_json::from_str(json).map_err(Error::internal)?;
+        Ok(StepExec::plan(step, Arc::clone(input), schema.0))
+    }
+}
+
+/// Each in DataFusion's own encoding.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Constants(Vec<Vec<u8>>);
+
+impl Constants {
+    pub fn new(values: &[ScalarValue]) -> Result<Self> {
+        let encode =
+            |value| protobuf::ScalarValue::try_from(value).map(|value| value.encode_to_vec());
+        values.iter().map(encode).collect::<Result<_, _>>().map(Self).map_err(Error::invalid)
+    }
+
+    pub fn values(&self) -> Result<Vec<ScalarValue>> {
+        let decode = |bytes: &Vec<u8>| {
+            let value = protobuf::ScalarValue::decode(&bytes[..]).map_err(Error::internal)?;
+            ScalarValue::try_from(&value).map_err(Error::internal)
+        };
+        self.0.iter().map(decode).collect()
+    }
+}
+
+/// Ballista tries a task again only if its error is rooted in an `IoError`. An error that is not
+/// earrow's own may be a lost shuffle file, which Ballista must be able to recognise.
+pub fn to_ballista(error: DataFusionError) -> DataFusionError {
+    let mut causes =
+        std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+    match causes.find_map(|cause| cause.downcast_ref::<Error>()) {
+        Some(ours) if matches!(ours.kind(), ErrorKind::Io | ErrorKind::Missing) => {
+            DataFusionError::IoError(ours.clone().into())
+        }
+        _ => error,
+    }
+}
+
+/// The error in a scheduler's `report`, which has it in the form of `{:?}`.
+pub fn from_ballista(report: &str) -> Error {
+    static OURS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"Error \{ kind: (\w+), message: ("(?:[^"\\]|\\.)*")"#)
+            .expect("it is a constant")
+    });
+    let Some(found) = OURS.captures(report) else {
+        return Error::new(ErrorKind::Io, report.trim()).about("the cluster");
+    };
+    use ErrorKind::{Data, Internal, Invalid, Io, Missing, Model, OutOfMemory};
+    let kinds = [Invalid, Data, Missing, Io, Model, OutOfMemory].into_iter();
+    let kind = { kinds }.find(|kind| format!("{kind:?}") == found[1]).unwrap_or(Internal);
+    Error::new(kind, serde_json::from_str(&found[2]).unwrap_or_else(|_| found[2].to_owned()))
+}

@@ -1,0 +1,77 @@
+//! What `fuzz/` feeds arbitrary bytes to: the parsers that earrow has of its own. Any error is
+//! fine. A panic, a hang or a huge allocation is a finding.
+
+use std::fs;
+use std::io::Cursor;
+use std::sync::{Arc, LazyLock};
+
+use itertools::Itertools;
+
+use crate::audio::Decoder;
+use crate::budget::Budget;
+use crate::dataset::Recipe;
+use crate::error::{Result, catch_panic};
+use crate::sources::columns::Projection;
+use crate::sources::layouts::{Corpus, built_in};
+use crate::sources::record::{Cell, Unread, read_all};
+use crate::sources::{Resolver, expand, lists, npy};
+use crate::text::{English, basic, longest_loop};
+
+/// The target called `name`.
+pub fn target(name: &str) -> Option<fn(&[u8])> {
+    Some(match name {
+        "audio" => |bytes| drop(catch_panic(|| audio(bytes))),
+        "shard" => |bytes| drop((npy::parse(bytes), read_folder([("x.tar", bytes)]))),
+        "manifest" => |bytes| drop(read_folder(bytes.split(|&byte| byte == 0x0C).filter_map(file))),
+        "text" => |bytes| text(&String::from_utf8_lossy(bytes)),
+        "checkpoint" => |bytes| drop(crate::models::torch_tensors(bytes)),
+        _ => return None,
+    })
+}
+
+fn audio(bytes: &[u8]) -> crate::audio::Result<()> {
+    let open = || Decoder::open(Cursor::new(bytes.to_vec()));
+    let _ = open()?.count_frames();
+    // A few bytes can rightly be hours of silence.
+    let (mut decoder, mut samples) = (open()?, 0);
+    while let Some(block) = decoder.next_block()?.filter(|_| samples < 1 << 20) {
+        samples += block.samples.len();
+    }
+    Ok(())
+}
+
+/// A line with a file's name, and then its content.
+fn file(bytes: &[u8]) -> Option<(&str, &[u8])> {
+    let (name, content) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n')?);
+    let name = str::from_utf8(name).ok().filter(|name| !name.contains(['/', '\\']))?;
+    Some((name, &content[1..]))
+}
+
+/// Reads `files` as a corpus, all but the audio files that its manifests name, which may be anywhere.
+fn read_folder<'a>(files: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    files.into_iter().try_for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes))?;
+    fs::write(folder.path().join("a.wav"), "")?;
+    let inputs = [folder.path().display().to_string()];
+    let resolver = Arc::new(Resolver::new(Budget(1 << 30)));
+    let _ = lists::read_rttm(&inputs, &resolver);
+
+    let corpus = Corpus::find(&inputs, &built_in(), None, &resolver)?;
+    let columns = Projection::new(&corpus.recordings_schema(&resolver)?, None)?;
+    for shard in corpus.shards() {
+        let mut entries: Vec<_> = shard.entries(&resolver, &columns.wanted())?.try_collect()?;
+        for entry in &mut entries {
+            entry.cells.retain(|(_, cell)| !matches!(cell, Cell::Audio(Unread::File(..), _)));
+        }
+        columns.batch(&read_all(&entries, shard.name(), &columns.wanted(), &resolver)?)?;
+    }
+    Ok(())
+}
+
+fn text(text: &str) {
+    static ENGLISH: LazyLock<English> = LazyLock::new(|| English::new(Default::default()));
+    let _ = (ENGLISH.normalize(text), basic(text), longest_loop(text), expand(text));
+    let _ = Recipe::parse("fuzz", text, false).and_then(|recipe| {
+        recipe.bind(&recipe.values(&[])?, &["x"], &arrow::datatypes::Schema::empty())
+    });
+}

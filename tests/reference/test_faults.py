@@ -1,0 +1,231 @@
+"""Kills, failing disks and failing stores. After each, a rerun must give the rows of an undisturbed run."""
+
+import concurrent.futures
+import itertools
+import random
+import subprocess
+import time
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+
+import servers
+from conftest import SAMPLE, finish, sql, start
+from places import PEAKS, Place, noise, tar
+
+# With a window, rows wait for the end of their part, and a short interval makes many small parts.
+IN_PARTS = f"SELECT *, count(*) OVER (PARTITION BY shard, src_key) AS n FROM ({PEAKS})"
+
+
+class Job:
+    """A job over `place`/in, which is run into new folders."""
+
+    def __init__(self, place, recipe, *flags):
+        self.place, self.numbers, self.earlier = place, itertools.count(), {}
+        self.command = ["run", recipe, (place / "in").url, *flags]
+
+    def new_folder(self):
+        out = self.place / f"out-{next(self.numbers)}"
+        out.write(self.earlier)
+        return out
+
+    def start(self, out, **env):
+        return start(*self.command, "-o", out.url, env=out.env | env)
+
+    def run_undisturbed(self):
+        out, began = self.new_folder(), time.monotonic()
+        finish(self.start(out))
+        self.seconds, self.expected = time.monotonic() - began, out.plain()
+        return out
+
+    def assert_rerun_completes(self, out, why):
+        rerun = finish(self.start(out), status=None)
+        assert rerun.returncode == 0, (why, rerun.stderr)
+        assert out.plain() == self.expected, why
+
+
+def small_job(place, tmp_path, has_changed):
+    """Loose files, a tar and a gzip tar. If one `has_changed`, the job must replace a part."""
+    (tmp_path / "peaks.sql").write_text(PEAKS)
+    job = Job(place, tmp_path / "peaks.sql", "--threads", "1")
+    shards = {"x.tar": tar({"b.wav": noise(1, 2)}), "y.tar.gz": tar({"c.wav": noise(2, 1)}, "w:gz")}
+    (place / "in").write(shards | {"a.wav": noise(3, 1)})
+    if has_changed:
+        job.earlier = job.run_undisturbed().read()
+        (place / "in").write({"a.wav": noise(4, 2)})
+    job.run_undisturbed()
+    rows = [(row["key"], row["rows"]) for row in job.expected["status"]]
+    assert rows == [("a", 1 + has_changed), ("b", 2), ("c", 1)]
+    return job
+
+
+def assert_retried_or_told(done, why):
+    errors = [line for line in done.stderr.decode().splitlines() if line.startswith("error: ")]
+    assert (done.returncode, len(errors)) in [(0, 0), (1, 1)], (why, done.stderr)
+    assert b"panic" not in done.stderr and b"internal" not in done.stderr, (why, done.stderr)
+
+
+@pytest.fixture(params=["disk", "store"])
+def place(request, tmp_path):
+    if request.param == "disk":
+        return Place.on_disk(tmp_path / "root")
+    return Place.in_store(request.getfixturevalue("store"))
+
+
+@pytest.fixture
+def faulty(store):
+    yield store
+    store.fault = servers.no_fault
+
+
+def test_a_job_killed_at_fifty_random_moments_is_finished_by_a_rerun(place, tmp_path):
+    (tmp_path / "parts.sql").write_text(IN_PARTS)
+    flags = ["--commit-every", "0.3", "--threads", "1", "--partition-by", "is_odd"]
+    job = Job(place, tmp_path / "parts.sql", *flags)
+    shard = tar({f"{n}.wav": noise(n, 2) for n in range(4)})
+    (place / "in").write({"x.tar": shard} | {f"loose-{n}.wav": noise(9 + n, 3) for n in range(3)})
+    rows = job.run_undisturbed().committed()
+    assert len(rows) == 4 * 2 + 3 * 3
+
+    def kill_and_rerun(moment):
+        out = job.new_folder()
+        process = job.start(out)
+        time.sleep(moment * job.seconds)
+        process.kill()
+        finish(process, status=None)
+        visible = out.plain()["data"]
+        committed = out.committed() if "_earrow/commits/0000000000.json" in out.read() else []
+        keys = {row["src_key"] for row in committed}
+        assert committed == [row for row in rows if row["src_key"] in keys], moment
+        assert {row["src_key"] for row in visible} <= keys, moment
+        job.assert_rerun_completes(out, moment)
+        return len(committed)
+
+    moments = random.Random(8)
+    counts = {kill_and_rerun(moments.random()) for _ in range(50)}
+    assert len(counts) >= 3, "the kills have missed the middle of the job"
+
+
+@pytest.mark.parametrize("has_changed", [False, True])
+def test_each_operation_on_a_disk_fails_in_turn(tmp_path, has_changed):
+    shim, root = tmp_path / "shim.so", tmp_path / "root"
+    source = Path(__file__).with_name("failing_disk.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-w", source, "-o", shim, "-ldl"], check=True)
+    job = small_job(Place.on_disk(root), tmp_path, has_changed)
+    (root / "tmp").mkdir()
+
+    def fail(number):
+        out, log = job.new_folder(), tmp_path / f"{number}.log"
+        fault = {"FAULT_ROOT": str(root), "FAULT_AT": str(number), "FAULT_LOG": str(log)}
+        done = finish(job.start(out, LD_PRELOAD=shim, TMPDIR=root / "tmp", **fault), status=None)
+        operations = log.read_text().splitlines()
+        why = operations[number : number + 1]
+        assert_retried_or_told(done, why)
+        if done.returncode == 0:
+            assert out.plain() == job.expected, why
+        else:
+            assert b"Input/output error" in done.stderr or b"No space" in done.stderr, (why, done)
+            job.assert_rerun_completes(out, why)
+        return operations
+
+    operations = fail(-1)
+    kinds = {"open", "read", "write", "sync", "list", "stat", "resolve", "rename"}
+    assert {line.split()[0] for line in operations} >= kinds | {
+        "delete" if has_changed else "mkdir"
+    }
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        list(pool.map(fail, range(len(operations))))
+
+
+@pytest.mark.parametrize("has_changed", [False, True])
+@pytest.mark.parametrize("fault", [403, "lost"])
+def test_each_request_to_a_store_fails_in_turn(faulty, tmp_path, fault, has_changed):
+    job = small_job(Place.in_store(faulty), tmp_path, has_changed)
+    for number in itertools.count():
+        out = job.new_folder()
+        faulty.requests.clear()
+        faulty.fault = lambda at, *_, number=number: fault if at == number else None
+        done = finish(job.start(out), status=None)
+        faulty.fault, why = servers.no_fault, faulty.requests[number : number + 1]
+        if not why:
+            break
+        assert_retried_or_told(done, why)
+        assert done.returncode == (fault == 403), (why, done.stderr)
+        if done.returncode == 0:
+            assert out.plain() == job.expected, why
+        job.assert_rerun_completes(out, why)
+    assert number >= 20
+
+
+@pytest.mark.parametrize("fault", [429, 503, "cut"])
+def test_a_store_that_throttles_or_cuts_replies_short_is_asked_again(faulty, tmp_path, fault):
+    job, seen = small_job(Place.in_store(faulty), tmp_path, has_changed=True), set()
+
+    def the_first_time(_, method, path):
+        is_new = (method, path) not in seen
+        seen.add((method, path))
+        return (
+            fault if is_new and (fault != "cut" or (method == "GET" and "?" not in path)) else None
+        )
+
+    out, faulty.fault = job.new_folder(), the_first_time
+    finish(job.start(out))
+    assert out.plain() == job.expected
+
+
+@pytest.mark.parametrize("fault", ["stalls", "cut", 404])
+@pytest.mark.parametrize("name", ["a.wav", "x.tar", "y.tar.gz"])
+def test_a_source_that_stalls_or_vanishes_is_no_bad_recording(faulty, tmp_path, name, fault):
+    job = small_job(Place.in_store(faulty), tmp_path, has_changed=False)
+    out = job.new_folder()
+    faulty.fault = lambda _, method, path: fault if method == "GET" and name in path else None
+    done = finish(job.start(out, EARROW_STORE_TIMEOUT="1"), status=1)
+    assert name in done.stderr.decode()
+    faulty.fault = servers.no_fault
+    job.assert_rerun_completes(out, done.stderr)
+
+
+def test_a_file_that_a_rival_has_published_is_no_error(faulty, tmp_path):
+    job = small_job(Place.in_store(faulty), tmp_path, has_changed=False)
+    out = job.new_folder()
+
+    def let_a_rival_go_first(_, method, path):
+        if method == "PUT" and "/data/" in path:
+            faulty.fault = servers.no_fault
+            rival = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{faulty.port}"}
+            finish(job.start(out, **rival))
+
+    faulty.fault = let_a_rival_go_first
+    finish(job.start(out))
+    assert out.plain() == job.expected
+
+
+class Hub(servers.Handler):
+    """Serves the files in `server.root` as those of any model."""
+
+    def answer(self):
+        file = self.server.root / self.path.rpartition("/")[2]
+        if not file.is_file():
+            return 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": "1" * 40}, b""
+        return 200, {"ETag": f'"{file.name}"', "X-Repo-Commit": "1" * 40}, file.read_bytes()
+
+
+@pytest.mark.parametrize("fault", ["cut", "stalls"])
+def test_a_half_downloaded_model_is_never_used(tmp_path, env, fault):
+    tiny = Path(huggingface_hub.hf_hub_download("openai/whisper-tiny", "model.safetensors")).parent
+    query = f"SELECT transcribe(audio, {{model: 'org/{fault}'}})['text'] AS text FROM read_audio('{SAMPLE}') WHERE key = 'station'"
+    with servers.serving(Hub, root=tiny) as hub:
+        env = env | {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path)}
+        hub.fault = lambda _, *asked: (
+            fault if asked[0] == "GET" and "safetensors" in asked[1] else None
+        )
+        process = start("sql", query, env=env)
+        while fault == "stalls" and process.poll() is None:
+            if any(file.stat().st_size > 5e7 for file in tmp_path.rglob("blobs/*")):
+                process.kill()
+            time.sleep(0.05)
+        done = finish(process, status=1 if fault == "cut" else -9)
+        assert fault == "stalls" or b"cannot fetch model.safetensors" in done.stderr
+        hub.fault = servers.no_fault
+        assert sql(query, env) == sql(query.replace(f"org/{fault}", "tiny"))

@@ -1,0 +1,63 @@
+"""A job's folder from each released format must open, resume and export in every later release.
+
+In format 1, `in` has the sample's station announcement four times, one for each kind of reference,
+and an empty and a bad recording. The job has replaced a part, and was stopped before it had published its last.
+Its references are to a bucket, so that they hold on any machine.
+"""
+
+import io
+
+import pyarrow.parquet
+import pytest
+import soundfile
+
+from conftest import ROOT, earrow, sql
+from places import Place
+
+SAID = "from the second platform"
+KINDS = ["cell", "file", "gzip", "range"]
+
+
+@pytest.fixture
+def stored(store):
+    place = Place("s3://bucket/format-1", "bucket/format-1", store.client, store.env)
+    place.write(Place.on_disk(ROOT / "tests/stored/format-1").read())
+    yield place
+    store.client.delete_dir(place.path)
+
+
+def test_it_opens_whole(stored):
+    files = [file for name, file in stored.read().items() if "-0.parquet" in name]
+    rows = [
+        row for file in files for row in pyarrow.parquet.read_table(io.BytesIO(file)).to_pylist()
+    ]
+    found = sql(f"SELECT * FROM read_dataset('{stored.url}/out') ORDER BY key", stored.env)
+    assert found == sorted((row | {"language": "en"} for row in rows), key=lambda row: row["key"])
+    assert [row["src_key"] for row in found] == KINDS
+
+    status = sql(f"SELECT key, status FROM read_status('{stored.url}/out')", stored.env)
+    expected = dict.fromkeys(KINDS, "ok") | {"bad": "failed", "quiet": "empty"}
+    assert {row["key"]: row["status"] for row in status} == expected
+
+
+def test_it_resumes_with_only_what_is_new(stored):
+    command = ["transcribe", f"{stored.url}/in", "-o", f"{stored.url}/out"]
+    command += ["--model", "tiny", "--timestamps", "words", "--device", "cpu"]
+    assert b"nothing new" in earrow(*command, env=stored.env, status=3).stderr
+    stored.write({"in/new.opus": stored.read()["in/file.opus"]})
+    assert b"done: 1 recordings" in earrow(*command, env=stored.env, status=3).stderr
+    rows = (stored / "out").plain()["data"]
+    assert sorted(row["src_key"] for row in rows) == sorted([*KINDS, "new"])
+    assert all(SAID in row["text"] and row["words"] for row in rows)
+
+
+def test_it_exports_the_sound_that_its_references_point_to(stored, tmp_path):
+    earrow("export", f"{stored.url}/out", "-o", tmp_path, "--format", "hf", env=stored.env)
+    rows = pyarrow.parquet.read_table(tmp_path / "data").to_pylist()
+    whole, rate = soundfile.read(ROOT / "tests/stored/format-1/in/file.opus")
+    assert sorted(row["src_key"] for row in rows) == KINDS
+    for row in rows:
+        clip, clip_rate = soundfile.read(io.BytesIO(row["audio"]["bytes"]))
+        expected = whole[round(row["tstart"] * rate) : round(row["tend"] * rate)]
+        assert len(clip) / clip_rate == pytest.approx(len(expected) / rate, abs=1e-3)
+        assert clip.std() == pytest.approx(expected.std(), rel=0.02)
