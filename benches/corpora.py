@@ -17,23 +17,44 @@ from transformers import WhisperTokenizer
 RATE = 16_000
 
 
-def long_recordings(librispeech: Path, shard: Path) -> tuple[dict[str, str], float]:
-    """Writes each chapter's utterances, joined in order, as one FLAC in the tar `shard`.
+def encode(samples: NDArray[Any], rate: int, kind: str) -> bytes:
+    file = io.BytesIO()
+    soundfile.write(file, samples, rate, format=kind)
+    return file.getvalue()
+
+
+def add(tar: tarfile.TarFile, name: str, content: bytes) -> None:
+    member = tarfile.TarInfo(name)
+    member.size = len(content)
+    tar.addfile(member, io.BytesIO(content))
+
+
+def short_clips(librispeech: Path, shard: Path) -> tuple[dict[str, str], float]:
+    """Writes the utterances under 7.5 s into the tar `shard`. Returns the same as `long_recordings`."""
+    transcripts, seconds = {}, 0.0
+    with tarfile.open(shard, "w") as tar:
+        for chapter in sorted(librispeech.rglob("*.trans.txt")):
+            for key, text in (line.split(" ", 1) for line in chapter.read_text().splitlines()):
+                clip = chapter.with_name(f"{key}.flac")
+                if (length := soundfile.info(clip).duration) < 7.5:
+                    add(tar, clip.name, clip.read_bytes())
+                    transcripts[key], seconds = text, seconds + length
+    return transcripts, seconds
+
+
+def long_recordings(librispeech: Path, shard: Path, every: int = 1) -> tuple[dict[str, str], float]:
+    """Writes the utterances of `every` chapter, joined in order, as one FLAC in the tar `shard`.
 
     Returns each recording's transcript by its key, and the seconds of audio in all.
     """
     transcripts, seconds = {}, 0.0
     with tarfile.open(shard, "w") as tar:
-        for chapter in sorted(librispeech.rglob("*.trans.txt")):
+        for chapter in sorted(librispeech.rglob("*.trans.txt"))[::every]:
             lines = sorted(line.split(" ", 1) for line in chapter.read_text().splitlines())
             clips = [chapter.with_name(f"{name}.flac") for name, _ in lines]
             samples = np.concatenate([soundfile.read(clip, dtype="int16")[0] for clip in clips])
-            flac = io.BytesIO()
-            soundfile.write(flac, samples, RATE, format="FLAC")
             key = chapter.name.removesuffix(".trans.txt")
-            member = tarfile.TarInfo(f"{key}.flac")
-            member.size = len(flac.getvalue())
-            tar.addfile(member, io.BytesIO(flac.getvalue()))
+            add(tar, f"{key}.flac", encode(samples, RATE, "FLAC"))
             transcripts[key] = " ".join(text for _, text in lines)
             seconds += len(samples) / RATE
     if not transcripts:

@@ -1,28 +1,47 @@
-"""The peer: faster-whisper's batched pipeline over a tar of recordings. Prints their texts as JSON.
+"""The peer: faster-whisper over a tar of recordings, or one file. Prints their texts as JSON.
 
-Usage: peer_faster_whisper.py SHARD MODEL_FOLDER THREADS BEAMS
+Usage: peer_faster_whisper.py INPUT MODEL_FOLDER THREADS BEAMS long|short
+
+Long recordings go through its batched pipeline. Short ones are taken whole, without timestamps, and
+one on each core at a time, which is faster than one on all cores.
 """
 
+import concurrent.futures
 import io
 import json
 import sys
 import tarfile
+from pathlib import Path
 
 from faster_whisper import BatchedInferencePipeline, WhisperModel
 
 
-def main(shard: str, folder: str, threads: str, beams: str) -> None:
-    model = WhisperModel(folder, device="cpu", compute_type="int8", cpu_threads=int(threads))
-    pipeline = BatchedInferencePipeline(model)
-    texts = {}
-    with tarfile.open(shard) as tar:
-        for member in tar:
-            if audio := tar.extractfile(member):
-                segments, _ = pipeline.transcribe(
-                    io.BytesIO(audio.read()), language="en", beam_size=int(beams), batch_size=8
-                )
-                texts[member.name.split(".")[0]] = " ".join(segment.text for segment in segments)
-    json.dump(texts, sys.stdout)
+def recordings(path: Path) -> dict[str, bytes]:
+    if path.suffix != ".tar":
+        return {path.stem: path.read_bytes()}
+    with tarfile.open(path) as tar:
+        files = ((member.name, tar.extractfile(member)) for member in tar)
+        return {name.split(".")[0]: file.read() for name, file in files if file}
+
+
+def main(path: str, folder: str, threads: str, beams: str, length: str) -> None:
+    files = recordings(Path(path))
+    workers = 1 if length == "long" else min(int(threads), len(files))
+    model = WhisperModel(
+        folder, "cpu", compute_type="int8", cpu_threads=int(threads) // workers, num_workers=workers
+    )
+
+    def text(file: bytes) -> str:
+        options = {"language": "en", "beam_size": int(beams), "without_timestamps": True}
+        if length == "long":
+            pipeline = BatchedInferencePipeline(model)
+            segments, _ = pipeline.transcribe(io.BytesIO(file), batch_size=8, **options)
+        else:
+            segments, _ = model.transcribe(io.BytesIO(file), **options)
+        return " ".join(segment.text for segment in segments)
+
+    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
+        json.dump(dict(zip(files, pool.map(text, files.values()), strict=True)), sys.stdout)
 
 
 if __name__ == "__main__":

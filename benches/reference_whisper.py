@@ -18,15 +18,20 @@ class Transcript:
 
 
 class Greedy:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, window_seconds: int = 30) -> None:
         self.processor = WhisperProcessor.from_pretrained(name)
         self.model = WhisperForConditionalGeneration.from_pretrained(name)
+        self.frames = 100 * window_seconds
+        self.model.config.max_source_positions = self.frames // 2
+        encoder = self.model.get_encoder()
+        places = encoder.embed_positions.weight[: self.frames // 2]
+        encoder.embed_positions = torch.nn.Embedding.from_pretrained(places)
 
     def transcribe(self, samples: NDArray[np.float32], language: str | None = None) -> Transcript:
         config = self.model.generation_config
         features = self.processor(samples, sampling_rate=16_000, return_tensors="pt").input_features
         with torch.inference_mode():
-            encoded = self.model.get_encoder()(features)
+            encoded = self.model.get_encoder()(features[..., : self.frames])
             start = torch.tensor([[config.decoder_start_token_id]])
             first = self.model(encoder_outputs=encoded, decoder_input_ids=start).logits[0, 0]
             codes = [token.strip("<|>") for token in config.lang_to_id]

@@ -5,6 +5,7 @@
 -- $language_column = '' -- the column that has each recording's language, in place of that
 -- $task = 'transcribe'  -- or 'translate', into English
 -- $timestamps = 'none'  -- 'segments' adds that column, and 'words' both
+-- $window = 'full'      -- 'fit' shortens it to a short chunk, for speed
 -- $beam_size = 1        -- 1 is greedy
 -- $prompt = ''          -- text whose style and spellings every chunk should follow
 -- $fallback = true      -- whether a result that loops or is unsure is tried again
@@ -21,7 +22,7 @@ WITH clips AS (
   SELECT *, transcribe(audio, {
     model: $model, task: $task, timestamps: $timestamps, tstart: 0,
     language: CASE WHEN $language_column = '' THEN $language ELSE spoken END,
-    beam_size: $beam_size, prompt: $prompt,
+    window: $window, beam_size: $beam_size, prompt: $prompt,
     fallback: $fallback, seed: $seed, speech_check: $speech_check
   }) AS t
   FROM clips

@@ -60,6 +60,6 @@ impl Budget {
 pub fn too_large(what: &str, bytes: usize, room: usize) -> Error {
     let [bytes, room] = [bytes, room].map(|bytes| HumanBytes(bytes as u64));
     Error::data(format!(
-        "{what} takes {bytes}, over the limit of {room}; slice it, or raise --memory"
+        "{what} takes {bytes}, over the limit of {room}; slice it, or raise --memory and pass --retry-failed"
     ))
 }

@@ -43,9 +43,14 @@ pub fn decode_mono(
                 mono.extend(interleaved.map(|frame| frame[channel.min(frame.len() - 1)]))
             }
             None => {
-                mono.extend(
-                    interleaved.map(|frame| frame.iter().sum::<f32>() / frame.len() as f32),
-                );
+                match block.channels {
+                    // With the count known, this vectorises.
+                    2 => {
+                        mono.extend(block.samples.as_chunks().0.iter().map(|[a, b]| (a + b) / 2.0))
+                    }
+                    count => mono
+                        .extend(interleaved.map(|frame| frame.iter().sum::<f32>() / count as f32)),
+                }
                 energy.add(&mono, &block.samples, block.channels);
             }
         }

@@ -102,6 +102,9 @@ pub struct Decoding {
     /// Add the column segments, or that and words [default: none]
     #[arg(long, value_parser = ["none", "segments", "words"])]
     pub timestamps: Option<String>,
+    /// fit shortens the encoder's 30 s to a short chunk: faster, and a little less accurate [default: full]
+    #[arg(long, value_parser = ["full", "fit"])]
+    pub window: Option<String>,
     /// Beams to search with; 1 is greedy [default: 1]
     #[arg(long, value_name = "N")]
     pub beam_size: Option<NonZeroUsize>,

@@ -40,6 +40,7 @@ pub async fn transcribe(flags: Transcribe, host: &Host) -> Result<Outcome> {
         ("language_column", decoding.language_column),
         ("task", decoding.task),
         ("timestamps", decoding.timestamps),
+        ("window", decoding.window),
         ("beam_size", decoding.beam_size.map(|size| size.to_string())),
         ("prompt", decoding.prompt),
         ("fallback", off(decoding.no_fallback)),
@@ -136,7 +137,6 @@ async fn execute(job: Job, flags: &flags::Job, machine: &Machine, host: &Host) -
         #[cfg(feature = "cluster")]
         if let Some(address) = &flags.cluster {
             let cluster = crate::cluster::Client::new(address, host.stop.clone())?;
-            console.say(format_args!("waiting for an executor of {cluster} to start the job"));
             return crate::cluster::run(&job, &cluster, &progress).await;
         }
         job.run(flags.share()?, session.engine(), &progress, &host.stop).await

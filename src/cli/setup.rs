@@ -3,7 +3,7 @@
 use super::flags::Setup;
 use super::print::to_stdout;
 use crate::error::{ErrorKind, Result};
-use crate::models::{Models, Room, cache_folder};
+use crate::models::{Models, Room, cache_folder, kernels};
 use crate::workers::Pool;
 
 pub fn run(flags: &Setup) -> Result<()> {
@@ -33,6 +33,7 @@ pub fn run(flags: &Setup) -> Result<()> {
         None => show("device", &models.device()?)?,
         Some(_) => show("device", &"none")?,
     }
+    show("int8 kernels", &kernels()?.map_or("none", |cpu| cpu.name()))?;
     show("VAD", &models.silero()?)?;
     for (name, model) in opened {
         let Some(model) = model else {

@@ -34,6 +34,8 @@ pub const USUAL_PORT: u16 = 50050;
 /// A plan names every shard, and holds the rows of small tables.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
 const ASK_EVERY: Duration = Duration::from_millis(50);
+/// A scheduler that has no executor keeps a plan waiting, and says nothing.
+const QUIET: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
@@ -82,13 +84,23 @@ impl Client {
         config: &SessionConfig,
     ) -> Result<SendableRecordBatchStream> {
         let (schema, mut scheduler) = (plan.schema(), self.connect().await?);
-        let plan = PhysicalPlanNode::try_from_physical_plan(plan, &Codec::default())?;
+        let plan = PhysicalPlanNode::try_from_physical_plan(plan, &Codec::default()).map_err(|_| {
+            Error::invalid("this query cannot be sent to a cluster, as none can that is recursive or an INSERT")
+        })?;
         let job = self.submit(&mut scheduler, &plan, settings(config)).await?;
 
         let watcher = Self { stop: self.stop.child_token(), ..self.clone() };
         let _cancel_on_drop = watcher.stop.clone().drop_guard();
         let places = tokio::spawn(async move { watcher.watch(scheduler, job).await });
-        let places = places.await.map_err(Error::internal)??;
+        let mut places = std::pin::pin!(places);
+        let places = match tokio::time::timeout(QUIET, &mut places).await {
+            Ok(places) => places,
+            Err(_) => {
+                tracing::info!("waiting for the executors of {self}");
+                places.await
+            }
+        };
+        let places = places.map_err(Error::internal)??;
         let rows = stream::iter(places).then(|place| async {
             Ok::<_, datafusion::error::DataFusionError>(fetch(place).await?)
         });

@@ -7,6 +7,7 @@
 
 mod client;
 mod job;
+mod mend;
 mod queries;
 mod servers;
 mod step;

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
 use ballista_core::extension::SessionConfigExt;
-use ballista_core::planner::scans_only_information_schema;
 use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, TaskContext};
@@ -24,6 +26,7 @@ use futures::TryFutureExt;
 use itertools::{Itertools, chain};
 
 use super::client::Client;
+use super::mend::mend;
 use super::step::{Scan, Step, StepExec};
 use super::ticket::Ticket;
 use super::wire::Constants;
@@ -154,18 +157,26 @@ impl QueryPlanner for Planner {
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(PlanCalls)]);
         let plan = planner.create_physical_plan(logical, session).await?;
-        let is_local = matches!(
-            logical,
-            LogicalPlan::Explain(_) | LogicalPlan::DescribeTable(_) | LogicalPlan::EmptyRelation(_)
-        );
-        if is_local || scans_only_information_schema(logical)? {
+        if !plan.exists(|plan| Ok(reads_storage(plan.as_ref())))? {
             return Ok(plan);
         }
+        if matches!(logical, LogicalPlan::Analyze(_)) {
+            return Err(
+                Error::invalid("EXPLAIN ANALYZE cannot measure a query on a cluster").into()
+            );
+        }
+        let plan = mend(plan)?;
         let schema = plan.schema();
         let submission =
             Arc::new(Submission { cluster: self.0.clone(), schema: Arc::clone(&schema), plan });
         Ok(Arc::new(StreamingTableExec::try_new(schema, vec![submission], None, [], false, None)?))
     }
+}
+
+/// A plan that has no such operator gains nothing from a cluster.
+fn reads_storage(plan: &dyn ExecutionPlan) -> bool {
+    let source = plan.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
+    plan.is::<StepExec>() || source.is_some_and(|source| source.is::<FileScanConfig>())
 }
 
 struct PlanCalls;

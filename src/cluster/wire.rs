@@ -114,11 +114,19 @@ pub fn from_ballista(report: &str) -> Error {
         Regex::new(r#"Error \{ kind: (\w+), message: ("(?:[^"\\]|\\.)*")"#)
             .expect("it is a constant")
     });
+    static OF_SQL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"\((?:ArrowError|Execution)\((?:\w+\()?("(?:[^"\\]|\\.)*"|\w+)"#)
+            .expect("it is a constant")
+    });
+    let unquote = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| text.to_owned());
     let Some(found) = OURS.captures(report) else {
-        return Error::new(ErrorKind::Io, report.trim()).about("the cluster");
+        return match OF_SQL.captures(report) {
+            Some(found) => Error::data(unquote(&found[1])),
+            None => Error::new(ErrorKind::Io, report.trim()).about("the cluster"),
+        };
     };
     use ErrorKind::{Data, Internal, Invalid, Io, Missing, Model, OutOfMemory};
     let kinds = [Invalid, Data, Missing, Io, Model, OutOfMemory].into_iter();
     let kind = { kinds }.find(|kind| format!("{kind:?}") == found[1]).unwrap_or(Internal);
-    Error::new(kind, serde_json::from_str(&found[2]).unwrap_or_else(|_| found[2].to_owned()))
+    Error::new(kind, unquote(&found[2]))
 }

@@ -49,6 +49,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(engine: Arc<Engine>, stop: CancellationToken) -> Self {
+        engine.resolver.serve_others();
         let (runs, tables) = (Cache::new(KEPT, |_| 1), Cache::new(KEPT, |_| 1));
         Self { engine, runs, tables, stop, busy: RwLock::new(()) }
     }

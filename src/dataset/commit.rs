@@ -139,7 +139,7 @@ impl Committer {
             };
         }
         let replaced = won.iter().filter_map(|&at| current(&recordings[at]));
-        let withdrawn = done.work.mended.iter().filter_map(|shard| log.find(shard, ""));
+        let withdrawn = done.work.mended.iter().filter_map(|(shard, key)| log.find(shard, key));
         Decision {
             supersedes: replaced
                 .chain(withdrawn)
@@ -166,6 +166,8 @@ impl Committer {
         }
         let mut carried = Recordings::new();
         if self.shape.combines.is_none() && !decision.supersedes.is_empty() {
+            let mended: HashSet<_> =
+                done.work.mended.iter().map(|(shard, key)| (shard, key)).collect();
             let all = log.covered.iter().flat_map(|(shard, keys)| {
                 keys.iter().map(move |(key, covered)| (shard, key, covered))
             });
@@ -173,7 +175,7 @@ impl Committer {
                 all.filter(|(.., covered)| decision.supersedes.contains(&covered.part))
             {
                 let is_redone = recordings.get(shard).is_some_and(|keys| keys.contains_key(key));
-                if !(is_redone || (key.is_empty() && done.work.mended.contains(shard))) {
+                if !is_redone && !mended.contains(&(shard, key)) {
                     recordings
                         .entry(shard.clone())
                         .or_default()

@@ -1,9 +1,8 @@
 //! Choosing the recordings that still need doing, and dividing them into parts.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
 
-use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::log::Log;
@@ -14,7 +13,7 @@ use super::status::Status;
 use crate::error::Result;
 use crate::sources::Resolver;
 use crate::sources::layouts::{Entries, Shard, Share};
-use crate::sources::record::{Entry, Record, Wanted, read_all};
+use crate::sources::record::{Entry, Record, Wanted, read_all, take_fitting};
 
 /// A part is sized to take this share of the time between commits. Two are under way at once, and
 /// one whose rows are not in order can only be committed whole.
@@ -49,8 +48,8 @@ pub struct Work {
     pub recordings: Vec<Pending>,
     /// The shards that end with this part, and their stamps.
     pub finished: BTreeMap<String, Hash>,
-    /// The shards among those that were reported as damaged, and no longer are.
-    pub mended: Vec<String>,
+    /// The shards and keys of damage that was reported, and is no longer there.
+    pub mended: Vec<(String, String)>,
 }
 
 impl Work {
@@ -89,7 +88,8 @@ struct OpenShard {
     shard: Arc<dyn Shard>,
     entries: Entries,
     position: u64,
-    is_damaged: bool,
+    /// The keys of the damage that the log has for it, and that has not been met again.
+    unmet: HashSet<String>,
 }
 
 pub struct Feed {
@@ -99,6 +99,7 @@ pub struct Feed {
     left: u64,
     part_bytes: u64,
     part_seconds: f64,
+    has_warned: bool,
     selection: Selection,
     share: Share,
     wanted: Wanted,
@@ -124,6 +125,7 @@ impl Feed {
             left: selection.limit.unwrap_or(u64::MAX),
             part_bytes: ((first_pace * part_seconds) as u64).clamp(1, MAX_PART_BYTES),
             part_seconds,
+            has_warned: false,
             selection,
             share,
             wanted: job.shape.reads.wanted(),
@@ -136,6 +138,7 @@ impl Feed {
     /// The next part's input, or `None` when there is nothing more to commit.
     pub fn next_part(&mut self) -> Result<Option<Work>> {
         self.adjust_pace();
+        let room = self.room();
         let (mut work, mut bytes, mut held) = (Work::default(), 0, 0);
         while !self.ready.is_empty() || self.read_ahead(&mut work)? {
             let Some(next) = self.ready.front_mut() else { continue };
@@ -145,7 +148,7 @@ impl Feed {
             let new_source = source(next)
                 .filter(|next| work.recordings.last().and_then(source).as_ref() != Some(next));
             let is_full = work.recordings.len() >= MAX_PART_RECORDINGS
-                || held > self.resolver.budget().buffer() / PARTS_PER_BUFFER
+                || held > room
                 || (bytes >= self.part_bytes && new_source.is_some());
             if is_full && !self.selection.whole {
                 break;
@@ -155,6 +158,11 @@ impl Feed {
             work.recordings.extend(self.ready.pop_front());
         }
         Ok(Some(work).filter(|work| !work.is_empty()))
+    }
+
+    /// For the side fields of one part.
+    fn room(&self) -> usize {
+        self.resolver.budget().buffer() / PARTS_PER_BUFFER
     }
 
     fn adjust_pace(&mut self) {
@@ -171,23 +179,19 @@ impl Feed {
         let Some(mut open) = self.open.take() else { return self.open_next() };
         let Some(first) = open.entries.next() else {
             let name = open.shard.name();
-            if !self.share.has_all_of(open.shard.as_ref()) {
-                return Ok(true);
-            }
-            work.finished.extend(open.shard.stamp().map(|stamp| (name.to_string(), Hash(stamp))));
-            if !open.is_damaged && self.log.lock().find(name, "").is_some() {
-                work.mended.push(name.to_string());
-            }
+            let stamp = open.shard.stamp().filter(|_| self.share.has_all_of(open.shard.as_ref()));
+            work.finished.extend(stamp.map(|stamp| (name.to_string(), Hash(stamp))));
+            work.mended.extend(open.unmet.into_iter().map(|key| (name.to_string(), key)));
             return Ok(true);
         };
         if self.left == 0 {
             return Ok(false);
         }
         let count = self.left.min(READ_AHEAD as u64) as usize;
-        let entries: Vec<Entry> =
-            std::iter::once(first).chain(open.entries.by_ref()).take(count).try_collect()?;
+        let entries = std::iter::once(first).chain(open.entries.by_ref()).take(count);
+        let entries = take_fitting(entries, &self.wanted, self.room())?;
         self.left -= entries.len() as u64;
-        open.is_damaged |= entries.iter().any(Entry::is_damage);
+        entries.iter().for_each(|entry| _ = open.unmet.remove(&entry.key));
         let position = open.position;
         open.position += entries.len() as u64;
         self.choose(open.shard.as_ref(), entries, position)?;
@@ -207,7 +211,16 @@ impl Feed {
             }
             None => {
                 let entries = shard.entries(&self.resolver, &self.wanted)?;
-                self.open = Some(OpenShard { shard, entries, position: 0, is_damaged: false });
+                let log = self.log.lock();
+                let covered = log.covered.get(&**shard.name()).into_iter().flatten();
+                let failed =
+                    covered.filter(|(_, covered)| covered.coverage.status == Status::Failed);
+                let unmet = failed
+                    .map(|(key, _)| key)
+                    .filter(|key| Entry::is_placeholder(key))
+                    .cloned()
+                    .collect();
+                self.open = Some(OpenShard { shard, entries, position: 0, unmet });
             }
         }
         Ok(true)
@@ -233,11 +246,17 @@ impl Feed {
         for (record, (position, stamp, earlier)) in
             read_all(&to_read, shard, &self.wanted, &self.resolver)?.into_iter().zip(places)
         {
-            if earlier.is_some_and(|earlier| {
-                self.selection.may_stand(&earlier)
-                    && earlier.fingerprint == Hash(record.fingerprint())
-            }) {
+            let standing = earlier.filter(|earlier| self.selection.may_stand(earlier));
+            let absence = record.error.as_ref().filter(|_| record.audio().is_none());
+            if standing.is_some_and(|earlier| earlier.fingerprint == Hash(record.fingerprint())) {
                 self.skip(record.audio().map(|audio| audio.source.place.size));
+            } else if let Some(why) =
+                absence.filter(|_| standing.is_some_and(|earlier| earlier.status != Status::Failed))
+            {
+                // A disk that is not mounted must not cost the work that was done on it.
+                if !std::mem::replace(&mut self.has_warned, true) {
+                    tracing::warn!("{why}; recordings whose audio is gone keep their rows");
+                }
             } else {
                 self.ready.push_back(Pending {
                     record,

@@ -20,6 +20,8 @@ pub struct Notes {
     by_source: HashMap<Arc<Source>, Vec<(usize, Stretch)>>,
     by_key: HashMap<Arc<str>, HashMap<String, usize>>,
     notes: Mutex<Vec<Note>>,
+    /// Whether the query must have all of them at once, so that an error cannot be traced by halving.
+    is_whole: bool,
     progress: Arc<Progress>,
 }
 
@@ -33,7 +35,7 @@ pub struct Note {
 }
 
 impl Notes {
-    pub fn new(recordings: &[Pending], progress: &Arc<Progress>) -> Self {
+    pub fn new(recordings: &[Pending], is_whole: bool, progress: &Arc<Progress>) -> Self {
         let records = || recordings.iter().map(|pending| &pending.record).enumerate();
         let audios = records().flat_map(|(at, record)| {
             record.values.iter().filter_map(move |(_, value)| match value {
@@ -48,6 +50,7 @@ impl Notes {
         Self {
             by_source: audios.into_group_map(),
             by_key,
+            is_whole,
             notes: Mutex::new(vec![Note::default(); recordings.len()]),
             progress: Arc::clone(progress),
         }
@@ -73,6 +76,8 @@ impl Observer for Notes {
         let owners = owners.map(|&(at, _)| at).collect_vec();
         match (event, &owners[..]) {
             (_, []) => return false,
+            // One recording lies inside another, and the error may be of either.
+            (Event::Failed(_), [_, _, ..]) if !self.is_whole => return false,
             (Event::Failed(error), all) => all.iter().for_each(|&at| self.fail_at(at, error)),
             (Event::NoSpeech, all) => {
                 all.iter().for_each(|&at| self.notes.lock()[at].is_silent = true)

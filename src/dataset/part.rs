@@ -35,7 +35,7 @@ pub async fn run(
     stop: &CancellationToken,
 ) -> Result<Done> {
     let mut part = Part {
-        notes: Arc::new(Notes::new(&recordings, &job.progress)),
+        notes: Arc::new(Notes::new(&recordings, job.is_one_part(), &job.progress)),
         due: Instant::now() + job.commit_every,
         job,
         recordings,
@@ -51,6 +51,11 @@ pub async fn run(
             _ => Err(error),
         },
     }
+}
+
+/// A commit can meet a damaged file of an earlier part, for which no recording must be blamed.
+fn of_no_recording(error: Error) -> Error {
+    if error.kind() == ErrorKind::Data { error.with_kind(ErrorKind::Io) } else { error }
 }
 
 struct Part<'a> {
@@ -105,7 +110,7 @@ impl Part<'_> {
                 tokio::select! {
                     biased;
                     () = stop.cancelled() => return Err(Error::interrupted()),
-                    () = sleep_until(self.due) => self.commit().await?,
+                    () = sleep_until(self.due) => self.commit().await.map_err(of_no_recording)?,
                     batch = batches.try_next() => match batch? {
                         Some(batch) => self.spool(&batch, is_in_order && !is_whole)?,
                         None => break,

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::MemTable;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{self, Expr, LogicalPlan};
 use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use itertools::Itertools;
@@ -24,7 +25,7 @@ use crate::sources::record::{AUDIO, Record};
 
 /// The column of a recipe's rows that holds their recording's key.
 pub const SRC_KEY: &str = "src_key";
-/// A filter holds rows back until it has this many, and the audio behind them stays cached.
+/// A join holds rows back until it has this many, and the audio behind them stays cached.
 const BATCH_ROWS: usize = 256;
 
 /// What a recipe is run with.
@@ -86,6 +87,13 @@ impl Query {
         let shards = records.iter().map(|record| &*record.shard).unique().collect_vec();
         let (context, plan) = self.plan(records, &shards, Some(observer)).await?;
         let plan = context.state().create_physical_plan(&plan).await?;
+        // A filter would hold rows back until it had a batch, and they could not be committed.
+        let plan = plan
+            .transform_up(|plan| match plan.downcast_ref::<FilterExec>() {
+                Some(filter) => Ok(Transformed::yes(Arc::new(filter.with_batch_size(1)?) as _)),
+                None => Ok(Transformed::no(plan)),
+            })?
+            .data;
         let is_in_order = scans(plan.as_ref(), &self.input_schema) == [true];
         Ok((execute_stream(plan, context.task_ctx())?, is_in_order))
     }

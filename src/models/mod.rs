@@ -38,6 +38,7 @@ pub use self::hub::DOWNLOAD_TARGET;
 pub use self::model::Loadable;
 pub use self::registry::{Models, Recognizer};
 pub use self::room::Room;
+pub use self::runtime::kernels;
 pub use self::speaker::Speaker;
 pub use self::tokenizer::Tokenizer;
 #[cfg(feature = "fuzzing")]

@@ -18,8 +18,9 @@ pub struct Room {
 #[derive(Default)]
 struct State {
     weights: usize,
-    /// The most that any one model's work can use.
+    /// The most that the work of all the models can use.
     work: usize,
+    models: usize,
     held: usize,
 }
 
@@ -51,19 +52,21 @@ impl Room {
             return Err(Error::new(ErrorKind::OutOfMemory, why));
         }
         state.weights += needs.weights;
-        state.work = state.work.max(needs.most);
+        state.work += needs.most;
+        state.models += 1;
         (self.claim)(self.limit.min(state.weights + state.work));
         Ok(())
     }
 
+    /// Each model's share of what the weights leave. With a share of its own, none waits for another.
     pub fn for_work(&self) -> usize {
-        self.limit - self.state.lock().weights
+        let state = self.state.lock();
+        (self.limit - state.weights) / state.models.max(1)
     }
 
     /// Runs `work` once there are `bytes` for it.
     pub fn with<T>(&self, bytes: usize, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let mut state = self.state.lock();
-        let room = self.limit - state.weights;
+        let (room, mut state) = (self.for_work(), self.state.lock());
         if bytes > room {
             return Err(too_large("running the model on the clip", bytes, room));
         }

@@ -19,13 +19,19 @@ struct LocalFile {
     len: u64,
 }
 
-impl ReadAt for LocalFile {
+impl ReadAt for std::fs::File {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
         #[cfg(unix)]
-        let read = std::os::unix::fs::FileExt::read_at(&self.file, buffer, offset);
+        let read = std::os::unix::fs::FileExt::read_at(self, buffer, offset);
         #[cfg(windows)]
-        let read = std::os::windows::fs::FileExt::seek_read(&self.file, buffer, offset);
-        match read.about(self.path.display())? {
+        let read = std::os::windows::fs::FileExt::seek_read(self, buffer, offset);
+        Ok(read?)
+    }
+}
+
+impl ReadAt for LocalFile {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        match self.file.read_at(offset, buffer).about(self.path.display())? {
             // What a decoder makes of that says nothing about the recording.
             0 if offset < self.len && !buffer.is_empty() => {
                 Err(Error::new(ErrorKind::Io, "it shrank while it was read")

@@ -1,7 +1,6 @@
 //! Byte buffers that live in memory while a budget lasts, and in a temporary file after that.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -19,7 +18,7 @@ pub struct Pager {
 
 #[derive(Default)]
 struct Disk {
-    file: Option<File>,
+    file: Option<Arc<File>>,
     slots: u64,
     free: Vec<u64>,
 }
@@ -55,38 +54,48 @@ impl Pager {
             return Ok(Page::Memory(bytes.into()));
         }
         drop(memory_left);
-        let mut disk = self.disk.lock();
-        let slot = disk.free.pop().unwrap_or_else(|| {
-            disk.slots += 1;
-            disk.slots - 1
-        });
-        disk.at(slot, 0, |file| file.write_all(bytes))?;
+        let slot = self.disk.lock().take_slot();
+        self.on_disk(|file| write_all_at(file, bytes, slot * PAGE as u64))?;
         Ok(Page::Disk { slot })
     }
-}
 
-impl Disk {
-    fn at(
-        &mut self,
-        slot: u64,
-        within: usize,
-        access: impl FnOnce(&mut File) -> std::io::Result<()>,
-    ) -> Result<()> {
-        let attempt = || {
-            let file = match &mut self.file {
-                Some(file) => file,
-                none => none.insert(tempfile::tempfile()?),
-            };
-            file.seek(SeekFrom::Start(slot * PAGE as u64 + within as u64))?;
-            access(file)
-        };
-        attempt()
+    /// No lock is held during `access`, which all threads may need at once.
+    fn on_disk<T>(&self, access: impl FnOnce(&File) -> Result<T>) -> Result<T> {
+        let file = self.disk.lock().file();
+        file.and_then(|file| access(&file))
             .about(format_args!(
                 "the cache in {} (TMPDIR moves it)",
                 std::env::temp_dir().display()
             ))
             .map_err(|error| error.with_kind(crate::ErrorKind::Io))
     }
+}
+
+impl Disk {
+    fn take_slot(&mut self) -> u64 {
+        self.free.pop().unwrap_or_else(|| {
+            self.slots += 1;
+            self.slots - 1
+        })
+    }
+
+    fn file(&mut self) -> Result<Arc<File>> {
+        Ok(Arc::clone(match &mut self.file {
+            Some(file) => file,
+            none => none.insert(tempfile::tempfile()?.into()),
+        }))
+    }
+}
+
+fn write_all_at(file: &File, mut bytes: &[u8], mut offset: u64) -> Result<()> {
+    while !bytes.is_empty() {
+        #[cfg(unix)]
+        let written = std::os::unix::fs::FileExt::write_at(file, bytes, offset)?;
+        #[cfg(windows)]
+        let written = std::os::windows::fs::FileExt::seek_write(file, bytes, offset)?;
+        (bytes, offset) = (&bytes[written..], offset + written as u64);
+    }
+    Ok(())
 }
 
 /// Immutable bytes.
@@ -116,11 +125,10 @@ impl ReadAt for Pages {
             Some(Page::Memory(bytes)) => {
                 buffer[..len].copy_from_slice(&bytes[within..within + len])
             }
-            Some(&Page::Disk { slot }) => self
-                .pager
-                .disk
-                .lock()
-                .at(slot, within, |file| file.read_exact(&mut buffer[..len]))?,
+            Some(&Page::Disk { slot }) => {
+                let offset = slot * PAGE as u64 + within as u64;
+                return self.pager.on_disk(|file| file.read_at(offset, &mut buffer[..len]));
+            }
             None => {}
         }
         Ok(len)

@@ -216,6 +216,21 @@ impl Entry {
         self.key.is_empty() && self.error.is_some()
     }
 
+    /// Whether it stands for damage or for a manifest's bad line, and so for no recording.
+    pub fn is_placeholder(key: &str) -> bool {
+        key.is_empty() || key.strip_prefix("line ").is_some_and(|n| n.parse::<u64>().is_ok())
+    }
+
+    /// The size of the files of its `wanted` side fields, as far as that is known without reading.
+    pub fn side_bytes(&self, wanted: &Wanted) -> u64 {
+        let bytes = |(_, cell): &(_, Cell)| match cell {
+            Cell::Side(Unread::File(_, meta), _) => meta.map_or(0, |meta| meta.size),
+            Cell::Side(Unread::Member(place, _), _) => place.size,
+            _ => 0,
+        };
+        self.cells.iter().filter(|(name, _)| wanted.has(name)).map(bytes).sum()
+    }
+
     /// The size of its audio file, if that is known without reading.
     pub fn audio_bytes(&self) -> Option<u64> {
         self.cells.iter().find(|(name, _)| **name == *AUDIO).and_then(|(_, cell)| match cell {
@@ -254,6 +269,20 @@ impl Entry {
         }
         Ok(record)
     }
+}
+
+/// The first of `entries`, up to the one with which their `wanted` side fields fill `room`.
+pub fn take_fitting(
+    entries: impl Iterator<Item = Result<Entry>>,
+    wanted: &Wanted,
+    room: usize,
+) -> Result<Vec<Entry>> {
+    let mut bytes = 0;
+    let has_room = |entry: &Result<Entry>| {
+        bytes += entry.as_ref().map_or(0, |entry| entry.side_bytes(wanted));
+        bytes < room as u64
+    };
+    itertools::Itertools::take_while_inclusive(entries, has_room).collect()
 }
 
 /// Reads `entries`, in order. Files in an object store are read several at a time, to hide its latency.

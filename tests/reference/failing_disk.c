@@ -54,6 +54,10 @@ ssize_t write(int file, const void *bytes, size_t count) {
     return -1;
 }
 
+ssize_t pwrite64(int file, const void *bytes, size_t count, off64_t at) {
+    return fails_on("write", file, ENOSPC) ? -1 : REAL(pwrite64)(file, bytes, count, at);
+}
+
 ssize_t copy_file_range(int from, off64_t *at, int to, off64_t *to_at, size_t count, unsigned flags) {
     return fails_on("write", to, ENOSPC) ? -1 : REAL(copy_file_range)(from, at, to, to_at, count, flags);
 }

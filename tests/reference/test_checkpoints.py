@@ -138,6 +138,19 @@ def test_a_checkpoint_gives_the_logits_and_text_of_transformers(shape, tmp_path,
     assert row["avg_logprob"] == pytest.approx(logprob / 17, abs=1e-3)
 
 
+def test_int8_takes_widths_that_fill_no_tile(tmp_path, env):
+    save(tmp_path, "v3", num_mel_bins=128, **DEEP_ENCODER | {"d_model": 72, "encoder_ffn_dim": 99})
+    options = f"model: '{tmp_path}', language: 'en', timestamps: 'words', fallback: false"
+    exact, rounded = (
+        sql(f"SELECT transcribe('{CLIP}', {{{options}, precision: '{precision}'}}) AS t", env)[0][
+            "t"
+        ]
+        for precision in ("f32", "int8")
+    )
+    for chance in ("no_speech_prob", "language_prob"):
+        assert rounded[chance] == pytest.approx(exact[chance], rel=0.1)
+
+
 @pytest.fixture
 def tiny(tmp_path):
     """whisper-tiny in a folder, with both kinds of tokenizer."""

@@ -135,7 +135,7 @@ def test_executors_transcribe_as_one_machine_does(cluster, store):
     assert row["n"] == 4 and [row] == sql(query, place.env, ["--device", "cpu"])
 
 
-@pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM], ids=lambda end: end.name)
 def test_a_lost_executors_work_is_done_by_another(cluster, job, store, end):
     cluster.executors[1].kill()
     asked, client = hold_up(store, "x-09.tar"), begin(job, end.name, *cluster.flags)
@@ -189,6 +189,17 @@ def test_three_ranks_at_once_do_each_recording_once(job):
         "SELECT key, unnest(fixed_windows(audio, 1.5)) AS w FROM read_audio('{0}/in') WHERE shard LIKE '%-07.tar'",
         "SELECT corpus_cer(key, '1') AS cer FROM read_audio('{0}/in')",
         "SELECT count(*) AS n FROM (SELECT key FROM read_audio('{0}/in') LIMIT 7)",
+        "SELECT key FROM read_audio('{0}/in/x-00.tar') UNION ALL SELECT 'total'",
+        "SELECT count(*) AS n FROM read_audio('{0}/in') CROSS JOIN generate_series(1, 3)",
+        """SELECT word FROM (VALUES ('1'), ('8'), ('z')) t(word)
+           WHERE NOT EXISTS (SELECT 1 FROM read_audio('{0}/in') WHERE key LIKE word || '-%')""",
+        """SELECT word, count(key) AS n, count(*) AS m FROM (VALUES ('8'), ('z')) t(word)
+           LEFT JOIN read_audio('{0}/in') ON key > word GROUP BY 1""",
+        """SELECT a.key, count(d.peak) AS n FROM read_audio('{0}/in/x-1*.tar') a
+           FULL JOIN read_dataset('{0}/local') d ON a.key < d.src_key AND d.peak < 0.35 GROUP BY 1""",
+        """SELECT word FROM (VALUES ('1-1'), ('z'), (NULL)) t(word)
+           WHERE word NOT IN (SELECT nullif(key, '') FROM read_audio('{0}/in'))""",
+        "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3) SELECT * FROM r",
     ],
 )
 def test_a_distributed_query_equals_the_local_one(cluster, job, query):
@@ -206,6 +217,15 @@ def test_relative_paths_and_errors_are_the_clients(cluster, tmp_path):
     query = "SET earrow.on_error = 'fail'; SELECT duration(audio) FROM read_audio('in')"
     local = earrow("sql", query, cwd=tmp_path, status=1).stderr
     assert earrow("sql", query, *cluster.flags, cwd=tmp_path, status=1).stderr == local
+    for query, message in [
+        (
+            "SELECT duration(audio('in/a.wav'))",
+            b"in/a.wav: on a cluster, this path must be absolute",
+        ),
+        ("SELECT key::INT FROM read_audio('in/a.wav')", b"error: Cannot cast string 'a'"),
+        ("EXPLAIN ANALYZE SELECT key FROM read_audio('in')", b"cannot measure"),
+    ]:
+        assert message in earrow("sql", query, *cluster.flags, cwd=tmp_path, status=1).stderr
 
 
 @contextlib.contextmanager

@@ -110,7 +110,8 @@ def test_built_in_codecs_need_no_ffmpeg(name, flags, tmp_path):
 )
 def test_other_codecs_go_to_ffmpeg_or_are_refused_by_name(name, flags, called, tmp_path):
     path = tmp_path / name
-    ffmpeg("-i", SPEECH, *flags.split(), path)
+    # The title is in ffmpeg's log, where it must not be taken for a full disk.
+    ffmpeg("-i", SPEECH, *flags.split(), "-metadata", "title=No space left for doubt", path)
     assert_in_step(path)
     assert f"it is {called}, and needs ffmpeg" in info_of(path, {"PATH": ""})["error"]
 

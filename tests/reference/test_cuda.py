@@ -86,6 +86,7 @@ def test_every_operator_has_a_cuda_kernel_whose_rules_were_read(fake, precision)
 @pytest.mark.parametrize("precision", ["f16", "f32"])
 def test_the_provider_accepts_every_way_of_decoding(transcribe, precision, capability):
     flags = ["--timestamps", "words", "--beam-size", "3", "--prompt", "Once upon a time"]
+    flags += ["--window", "fit"]
     said, _ = transcribe(SAMPLE, "--precision", precision, *flags, capability=capability)
     assert f"({precision}) on cuda:0 (Fake)" in said and "3 ok, 0 empty, 0 failed" in said
 

@@ -1,6 +1,7 @@
 """Kills, failing disks and failing stores. After each, a rerun must give the rows of an undisturbed run."""
 
 import concurrent.futures
+import io
 import itertools
 import random
 import subprocess
@@ -8,6 +9,7 @@ import time
 from pathlib import Path
 
 import huggingface_hub
+import pyarrow.parquet
 import pytest
 
 import servers
@@ -184,6 +186,45 @@ def test_a_source_that_stalls_or_vanishes_is_no_bad_recording(faulty, tmp_path, 
     assert name in done.stderr.decode()
     faulty.fault = servers.no_fault
     job.assert_rerun_completes(out, done.stderr)
+
+
+def test_a_fault_in_the_middle_of_a_parquet_file_is_no_damage(faulty, tmp_path):
+    (tmp_path / "peaks.sql").write_text(PEAKS)
+    job, file = Job(Place.in_store(faulty), tmp_path / "peaks.sql"), io.BytesIO()
+    cells = [
+        {"bytes": noise(n, 0.1) + random.Random(n).randbytes(3 << 20), "path": f"{n}.wav"}
+        for n in range(8)
+    ]
+    pyarrow.parquet.write_table(pyarrow.table({"audio": cells}), file, row_group_size=1)
+    (job.place / "in").write({"x.parquet": file.getvalue()})
+    faulty.requests.clear()
+    job.run_undisturbed()
+    reads = [at for at, (_, path) in enumerate(faulty.requests) if path.endswith("x.parquet")]
+    assert len(job.expected["status"]) == 8 and len(reads) > 1
+    for read in reads:
+        out = job.new_folder()
+        faulty.requests.clear()
+        faulty.fault = lambda at, _, path, read=read: (
+            403 if at >= read and "x.parquet" in path else None
+        )
+        finish(job.start(out), status=1)
+        faulty.fault = servers.no_fault
+        job.assert_rerun_completes(out, read)
+
+
+def test_a_file_that_goes_between_the_listing_and_its_turn_is_no_bad_recording(faulty, tmp_path):
+    job = small_job(Place.on_disk(tmp_path / "root"), tmp_path, has_changed=False)
+    out, file = Place.in_store(faulty), tmp_path / "root/in/a.wav"
+
+    def move_it(_, method, path):
+        if method == "PUT" and file.exists():
+            file.rename(tmp_path / "away")
+
+    faulty.fault = move_it
+    assert b"a.wav: no such file" in finish(job.start(out), status=1).stderr
+    faulty.fault = servers.no_fault
+    (tmp_path / "away").rename(file)
+    job.assert_rerun_completes(out, file)
 
 
 def test_a_file_that_a_rival_has_published_is_no_error(faulty, tmp_path):

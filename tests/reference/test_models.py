@@ -60,6 +60,28 @@ def test_larger_models_give_the_text_of_transformers(size):
         assert row["t"]["avg_logprob"] == pytest.approx(expected.avg_logprob, abs=1e-3)
 
 
+@pytest.mark.parametrize(("seconds", "window"), [(5, 10), (5.1, 15), (20, 25), (20.1, 30)])
+def test_a_fitted_window_is_transformers_with_fewer_positions(chapters, seconds, window):
+    (row,) = sql(
+        f"""SELECT samples(audio) AS samples, transcribe(audio, {{model: 'tiny', precision: 'f32', window: 'fit'}}) AS t
+            FROM (SELECT slice(audio, 0, {seconds}) AS audio FROM read_audio('{chapters[0]}') LIMIT 1)"""
+    )
+    whisper = reference_whisper.Greedy("openai/whisper-tiny", window)
+    expected = whisper.transcribe(numpy.float32(row["samples"]))
+    assert row["t"]["text"] == expected.text
+    assert row["t"]["avg_logprob"] == pytest.approx(expected.avg_logprob, abs=1e-3)
+
+
+def test_a_suspect_result_in_a_fitted_window_is_done_again_in_a_full_one():
+    # Told the wrong language, the model is often unsure, or loops.
+    call = "transcribe(audio, {{model: 'tiny', language: 'hi', fallback: false, window: '{0}'}}) AS {0}_window"
+    rows = sql(
+        f"SELECT {call.format('fit')}, {call.format('full')} FROM read_audio('{DATA}/multilingual') LIMIT 8"
+    )
+    suspects = [row for row in rows if row["fit_window"]["suspect"]]
+    assert suspects and all(row["fit_window"] == row["full_window"] for row in suspects)
+
+
 @pytest.mark.parametrize(("precision", "margin"), [("int8", 3), ("f16", 0.3)])
 def test_each_precision_is_about_as_accurate_as_f32(chapters, job, tmp_path, precision, margin):
     shard, transcripts = chapters

@@ -92,6 +92,51 @@ fn audio_that_moved_within_its_shard_is_done_again_so_that_its_references_hold()
 }
 
 #[test]
+fn a_manifests_audio_that_is_away_keeps_its_rows_and_a_mended_line_is_no_failure() {
+    let (scratch, run) = (scratch(), "run seconds.sql x.jsonl -o out");
+    let line = |name| format!("{{\"audio_filepath\": \"in/{name}.wav\"}}\n");
+    scratch.write("x.jsonl", line("a") + &line("b") + "{\n").earrow(run).exits(3).says("line 3");
+    scratch.write("x.jsonl", line("a") + &line("b") + &line("c")).earrow(run).exits(0);
+    fs::rename(scratch.path("in"), scratch.path("away")).unwrap();
+    scratch.earrow(run).exits(0).says("recordings whose audio is gone keep their rows");
+    assert_eq!((scratch.plain_count("out/data"), scratch.plain_count("out/status")), (6, 3));
+}
+
+#[test]
+fn a_bad_segment_does_not_fail_the_recording_that_it_lies_in() {
+    let scratch = scratch();
+    let lines = r#"{"audio_filepath": "in/a.wav"}
+                   {"audio_filepath": "in/a.wav", "offset": 5, "duration": 1}"#;
+    let recipe = "SELECT shard, key AS src_key, encode_audio(audio) AS file FROM recordings";
+    scratch
+        .write("x.jsonl", lines)
+        .write("r.sql", recipe)
+        .earrow("run r.sql x.jsonl -o out")
+        .exits(3);
+    assert_eq!(
+        scratch.rows("SELECT status FROM read_status('~/out') ORDER BY position"),
+        ["ok", "failed"]
+    );
+}
+
+#[test]
+fn a_damaged_part_that_a_commit_must_read_stops_the_job() {
+    let scratch = scratch();
+    let slow = "SELECT shard, key AS src_key, audio_stats(audio)['peak'] AS peak FROM recordings";
+    scratch.write("seconds.sql", slow).earrow(RUN).exits(0);
+    let file = scratch.path(&format!("out/data/{}", scratch.files("out/data")[0]));
+    let whole = fs::read(&file).unwrap();
+    fs::write(&file, vec![0; whole.len()]).unwrap();
+    scratch
+        .write("in/a.wav", tone(1.5))
+        .write("in/a2.wav", tone(1.0))
+        .write("in/z.wav", tone(60.0));
+    scratch.earrow(&format!("{RUN} --commit-every 0.001")).exits(1).says(".parquet");
+    fs::write(&file, whole).unwrap();
+    scratch.earrow(RUN).exits(0).says("has 5 rows; recordings: 5 ok");
+}
+
+#[test]
 fn failures_stand_until_they_are_retried() {
     let scratch = scratch();
     scratch.write("in/bad.wav", "").earrow(RUN).exits(3).says("bad failed: ");

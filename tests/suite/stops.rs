@@ -55,6 +55,15 @@ fn a_signal_in_the_middle_of_a_shard_keeps_what_is_finished() {
 }
 
 #[test]
+fn a_filter_does_not_hold_commits_back() {
+    let scratch = scratch();
+    let recipe = "SELECT * FROM (SELECT shard, key AS src_key, transcribe(audio, {model: 'tiny'})['text'] AS text FROM recordings) WHERE text != ''";
+    let run = "run r.sql x.tar -o out --limit 8 --commit-every 0.001 --threads 1 --batch-size 1";
+    scratch.write("r.sql", recipe).earrow(run).exits(0);
+    assert!(scratch.files("out/status").len() > 1);
+}
+
+#[test]
 fn a_shard_that_shrinks_under_a_job_stops_it_and_fails_no_recording() {
     let scratch = scratch();
     let (child, whole) = (begin(&scratch), std::fs::read(scratch.path("x.tar")).unwrap());

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::support::{SAMPLE, Scratch, sample, tone, wav};
+use crate::support::{Ran, SAMPLE, Scratch, sample, tone, wav};
 
 /// The number of words to change, add or drop to make `found` the sample's `name`, and how many it has.
 pub fn word_errors(name: &str, found: &str) -> (usize, usize) {
@@ -72,7 +72,7 @@ fn the_main_job_writes_what_was_said() {
 
 #[test]
 fn a_chunk_comes_out_the_same_at_any_batch_size_thread_count_and_company() {
-    for precision in ["int8", "f32", "int8 --beam-size 3 --timestamps words"] {
+    for precision in ["int8", "f32", "int8 --window fit", "int8 --beam-size 3 --timestamps words"] {
         let scratch = Scratch::new();
         scratch.write("lighthouse.flac", sample("lighthouse.flac"));
         let run = |folder: &str, input: &str, flags: &str| {
@@ -85,6 +85,28 @@ fn a_chunk_comes_out_the_same_at_any_batch_size_thread_count_and_company() {
         assert_eq!(run("batched", SAMPLE, "--batch-size 16 --threads 1"), alone, "{precision}");
         assert_eq!(run("parallel", SAMPLE, "--batch-size 3 --threads 2"), alone, "{precision}");
     }
+}
+
+#[test]
+fn every_kernel_gives_the_same_numbers_and_onnx_runtimes_own_give_the_words() {
+    let query = format!(
+        "SELECT transcribe(audio, {{model: 'tiny', precision: 'int8', timestamps: 'words'}}) AS t FROM read_audio('{SAMPLE}') WHERE key = 'kitchen'"
+    );
+    let run = |kernels: &str| {
+        let scratch = Scratch::new();
+        let mut command = scratch.command(&["sql", "--format", "jsonl", &query]);
+        Ran::from(command.env("EARROW_KERNELS", kernels).output().unwrap())
+    };
+    let (usual, fallback) = (run("").exits(0).stdout, run("none").exits(0).stdout);
+    for output in [&usual, &fallback] {
+        let row: serde_json::Value = serde_json::from_str(output).unwrap();
+        assert!(word_errors("kitchen.txt", row["t"]["text"].as_str().unwrap()).0 <= 1, "{output}");
+    }
+    for cpu in earrow_kernels::Cpu::available() {
+        assert_eq!(run(cpu.name()).exits(0).stdout, usual);
+        assert_ne!(fallback, usual);
+    }
+    run("mmx").refuses("EARROW_KERNELS is 'mmx', and this processor has ");
 }
 
 #[test]

@@ -30,12 +30,13 @@ pub struct Layers<'g> {
     graph: &'g Graph,
     weights: &'g Weights,
     matmul: MatMul,
+    has_gelu: bool,
     prefix: String,
 }
 
 impl<'g> Layers<'g> {
     pub fn new(graph: &'g Graph, weights: &'g Weights, matmul: MatMul) -> Self {
-        Self { graph, weights, matmul, prefix: String::new() }
+        Self { graph, weights, matmul, has_gelu: false, prefix: String::new() }
     }
 
     pub fn at(&self, name: impl std::fmt::Display) -> Self {
@@ -55,6 +56,11 @@ impl<'g> Layers<'g> {
 
     pub fn using(&self, matmul: MatMul) -> Self {
         Self { matmul, ..self.clone() }
+    }
+
+    /// This linear layer, followed by GELU.
+    pub fn with_gelu(self) -> Self {
+        Self { has_gelu: true, ..self }
     }
 
     pub fn unquantised(&self) -> Self {
@@ -153,11 +159,16 @@ impl<'g> Layers<'g> {
     }
 
     fn affine(&self, x: Value<'g>, weight: Tensor) -> Result<Value<'g>> {
-        let product = self.matmul.multiply(x, weight);
-        match self.has("bias") {
-            true => Ok(product + self.parameter("bias", 1)?),
-            false => Ok(product),
+        let outputs = weight.shape[0];
+        self.weights.check(&format!("{}bias", self.prefix), &[outputs])?;
+        let bias =
+            self.has("bias").then(|| self.tensor("bias", 1)).transpose()?.map(|bias| bias.values);
+        if let (MatMul::Packed(digits), Some(bias)) = (self.matmul, &bias) {
+            return Ok(x.packed_linear(&weight, bias, digits, self.has_gelu));
         }
+        let y = self.matmul.multiply(x, weight);
+        let y = bias.map_or(y, |bias| y + self.graph.floats(self.float(), &[outputs], &bias));
+        Ok(if self.has_gelu { y.gelu() } else { y })
     }
 
     pub fn tensor(&self, name: &str, rank: usize) -> Result<Tensor> {

@@ -1,5 +1,7 @@
 //! The ways to multiply by a matrix of weights.
 
+use earrow_kernels::Digits;
+
 use super::Attribute::Int;
 use super::{Type, Value};
 use crate::models::weights::Tensor;
@@ -21,16 +23,21 @@ pub enum MatMul {
     Int8Rows,
     /// One scale per block of both. The fastest for a few rows, where reading weights is the cost.
     Int8Blocks,
+    /// By earrow's own kernel, which is faster than both where there is one.
+    Packed(Digits),
 }
 
 impl MatMul {
     /// `x · weightᵀ`.
-    pub(super) fn multiply(self, x: Value<'_>, weight: Tensor) -> Value<'_> {
+    pub fn multiply(self, x: Value<'_>, weight: Tensor) -> Value<'_> {
         match self {
             Self::F32 => plain(x, weight, Type::F32, 1),
             Self::F16 => plain(x, weight, Type::F16, ALIGNED),
             Self::Int8Rows => int8_rows(x, &weight),
             Self::Int8Blocks => int8_blocks(x, &weight),
+            Self::Packed(digits) => {
+                x.packed_linear(&weight, &vec![0.0; weight.shape[0]], digits, false)
+            }
         }
     }
 }

@@ -2,10 +2,12 @@
 
 mod layers;
 mod matmul;
+mod packed;
 mod proto;
 mod value;
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -17,10 +19,13 @@ use prost::Message;
 pub use self::layers::{Conv, Layers};
 pub use self::matmul::MatMul;
 pub use self::value::Value;
-use crate::error::{About, Result};
+use super::weights::Tensor;
+use crate::error::{About, Error, Result};
 
 /// Part of a cached graph's name. Raise it with every change to what any graph holds.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
+/// That of earrow's own operators.
+pub const OWN_DOMAIN: &str = "earrow";
 const OPSET: i64 = 20;
 const IR_VERSION: i64 = 9;
 /// Larger constants go to a file of their own, which is mapped and has no 2 GB limit.
@@ -205,11 +210,15 @@ impl Graph {
     fn save(self) -> Result<()> {
         self.weights.into_inner().about(self.path.with_extension("weights").display())?;
         let opset = |domain: &str, version| proto::OperatorSet { domain: domain.into(), version };
+        let graph = self.proto.into_inner();
+        let is_own = graph.node.iter().any(|node| node.domain == OWN_DOMAIN);
+        let mut opset_import = vec![opset("", OPSET), opset("com.microsoft", 1)];
+        opset_import.extend(is_own.then(|| opset(OWN_DOMAIN, 1)));
         let model = proto::Model {
             ir_version: IR_VERSION,
             producer_name: "earrow".into(),
-            graph: Some(self.proto.into_inner()),
-            opset_import: vec![opset("", OPSET), opset("com.microsoft", 1)],
+            graph: Some(graph),
+            opset_import,
         };
         std::fs::write(&self.path, model.encode_to_vec()).about(self.path.display())
     }
@@ -238,6 +247,18 @@ impl Graph {
         .map(|(key, value)| proto::KeyValue { key: key.into(), value })
         .into()
     }
+}
+
+/// The f32 weights that are inside the ONNX file at `path`, by name.
+pub fn weights_in(path: &Path) -> Result<HashMap<String, Tensor>> {
+    let bytes = std::fs::read(path).about(path.display())?;
+    let model = proto::Model::decode(&bytes[..]).map_err(Error::model).about(path.display())?;
+    let weight = |proto::Tensor { name, dims, raw_data, .. }| {
+        let values = raw_data.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+        (name, Tensor { shape: dims.iter().map(|&len| len as usize).collect(), values })
+    };
+    let tensors = model.graph.into_iter().flat_map(|graph| graph.initializer);
+    Ok(tensors.filter(|tensor| tensor.data_type == Type::F32 as i32).map(weight).collect())
 }
 
 impl Attribute<'_> {

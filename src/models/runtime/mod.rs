@@ -1,6 +1,7 @@
 //! ONNX Runtime: its library, its sessions, and tensors that stay on their device between runs.
 
 mod library;
+mod operators;
 mod session;
 mod tensor;
 
@@ -11,6 +12,7 @@ use ort::environment::Environment;
 use ort::logging::LogLevel;
 
 pub use self::library::Build;
+pub use self::operators::kernels;
 pub use self::session::{Output, Place, Purpose, Session};
 pub use self::tensor::{Buffer, Tensor};
 use super::Lazy;

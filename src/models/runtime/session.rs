@@ -11,6 +11,7 @@ use ort::session::builder::SessionBuilder;
 use ort::value::Outlet;
 use ort::{AsPointer, sys};
 
+use super::operators::{domain, kernels};
 use super::tensor::{Buffer, Tensor};
 use super::{Build, Runtime};
 use crate::error::{About, Error, Result};
@@ -95,7 +96,11 @@ impl Runtime {
             .with_inter_threads(1)?
             // Patterns are planned per input shape, and a decoder's shapes change at every step.
             .with_memory_pattern(false)?;
-        let Place::Card(number) = place else { return Ok(builder) };
+        let number = match (place, kernels()?) {
+            (Place::Card(number), _) => number,
+            (Place::Cpu, Some(cpu)) => return Ok(builder.with_operators(domain(cpu)?)?),
+            (Place::Cpu, None) => return Ok(builder),
+        };
         let attention = AttentionBackend::FLASH_ATTENTION
             | AttentionBackend::EFFICIENT_ATTENTION
             | AttentionBackend::MATH;

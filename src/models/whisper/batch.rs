@@ -68,7 +68,9 @@ pub fn decode(network: &Network, memory: &Memory, requests: &mut Vec<Request>) -
     };
     let prefixes = slots.iter().flat_map(prefix).collect_vec();
     let prefix_len = prefixes.len() / slots.len();
-    let max_tokens = sizes.max_tokens().min(sizes.max_target_positions - prefix_len);
+    // A short window that loops is done again, so it is given up on early.
+    let share = sizes.max_tokens() * style.positions(sizes) / sizes.max_source_positions;
+    let max_tokens = share.min(sizes.max_target_positions - prefix_len);
     let (mut text, mut step) = network.prefill(memory, &audio, &prefixes, slots.len())?;
 
     for count in 1.. {

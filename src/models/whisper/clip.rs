@@ -6,9 +6,10 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Whisper;
+use super::batch::Window;
 use super::decoded::{Decoded, Verdict};
 use super::join::Heard;
-use super::options::{Options, Strategy};
+use super::options::{Options, Strategy, Style};
 use super::queue::Turn;
 use super::vocabulary::{Language, TICKS_PER_SECOND};
 use crate::audio::Samples;
@@ -22,6 +23,8 @@ pub const SAMPLES_PER_TICK: usize = SECOND / TICKS_PER_SECOND;
 const TENTH: usize = SECOND / 10;
 /// No language fills the decoder in this time.
 const TOO_SHORT_TO_OVERFLOW: usize = 8 * SECOND;
+/// A window that is fitted to its clip is a multiple of this, and has at least this much padding.
+const FIT_TICKS: usize = 5 * TICKS_PER_SECOND;
 
 pub struct Clip {
     pub whisper: Arc<Whisper>,
@@ -74,17 +77,16 @@ impl Clip {
         language: Option<Language>,
         turn: Turn,
     ) -> Result<(Decoded, bool)> {
-        let (clip, queue, whole) = (Arc::clone(self), self.whisper.queue()?, span.clone());
-        // It is queued from the worker, where a batch that is filling up finds it at once.
-        let prepared = self.whisper.model.placement.workers.run(move || {
-            let samples = &clip.samples.read(whole)?;
-            let window = clip.whisper.window(samples, language, &clip.options.style);
-            let is_voiced =
-                clip.silero.as_ref().map_or(Ok(true), |silero| silero.hears_speech(samples))?;
-            Ok((queue.submit(window.clone(), turn), window, is_voiced))
-        });
-        let (first, mut window, is_voiced) = prepared.await?;
-        let first = first.await?;
+        let positions = self.whisper.blueprint.sizes.max_source_positions;
+        let ticks =
+            span.len().div_ceil(SAMPLES_PER_TICK).max(1).next_multiple_of(FIT_TICKS) + FIT_TICKS;
+        let fitting = Some(ticks).filter(|&ticks| self.options.fits_window && ticks < positions);
+        let (mut first, mut window, mut is_voiced) =
+            self.try_window(&span, &language, fitting, turn).await?;
+        if fitting.is_some() && is_voiced && !first.is_sure() {
+            (first, window, is_voiced) =
+                self.try_window(&span, &language, None, Turn::Again).await?;
+        }
         let is_speech = is_voiced && !(self.silero.is_some() && first.is_silence());
         if !is_speech
             || !self.options.fallback
@@ -96,6 +98,28 @@ impl Clip {
         window.style.strategy = Strategy::Sampling;
         let second = self.whisper.queue()?.submit(window, Turn::Again).await?;
         Ok((if second.verdict < first.verdict { second } else { first }, true))
+    }
+
+    /// Decodes `span` once. Also gives its window, and whether Silero hears a voice in it.
+    async fn try_window(
+        self: &Arc<Self>,
+        span: &Range<usize>,
+        language: &Option<Language>,
+        shortened: Option<usize>,
+        turn: Turn,
+    ) -> Result<(Decoded, Window, bool)> {
+        let (clip, queue) = (Arc::clone(self), self.whisper.queue()?);
+        let (span, language) = (span.clone(), language.clone());
+        // It is queued from the worker, where a batch that is filling up finds it at once.
+        let prepared = self.whisper.model.placement.workers.run(move || {
+            let (samples, style) = (&clip.samples.read(span)?, clip.options.style.clone());
+            let window = clip.whisper.window(samples, language, &Style { shortened, ..style });
+            let is_voiced =
+                clip.silero.as_ref().map_or(Ok(true), |silero| silero.hears_speech(samples))?;
+            Ok((queue.submit(window.clone(), turn), window, is_voiced))
+        });
+        let (decoded, window, is_voiced) = prepared.await?;
+        Ok((decoded.await?, window, is_voiced))
     }
 
     /// Whether the span has more to say than the decoder has room for, so that it is decoded in parts.

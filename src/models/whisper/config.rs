@@ -64,10 +64,6 @@ impl Sizes {
     }
 
     /// Mel frames in a window. The second convolution halves them.
-    pub fn frames(&self) -> usize {
-        2 * self.max_source_positions
-    }
-
     pub fn head_width(&self) -> usize {
         self.d_model / self.decoder_attention_heads
     }

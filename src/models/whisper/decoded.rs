@@ -115,6 +115,11 @@ impl Decoded {
         })
     }
 
+    /// Whether nothing speaks against it. In a shortened window, Whisper is apt to say a sentence twice.
+    pub fn is_sure(&self) -> bool {
+        self.verdict == Verdict::Sound && !self.truncated && !self.loops
+    }
+
     /// Whisper's own test: it expected no speech, and is unsure of the words that it then gave.
     pub fn is_silence(&self) -> bool {
         self.opening.no_speech_prob > MAX_NO_SPEECH_PROB

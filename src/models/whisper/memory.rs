@@ -18,6 +18,8 @@ pub struct Capacity {
     audio: usize,
     text: usize,
     tensors: usize,
+    /// Of the batch's windows. There is room for full ones, so that any batch can reuse it.
+    positions: usize,
 }
 
 impl Capacity {
@@ -25,8 +27,11 @@ impl Capacity {
         const TASK_TOKENS: usize = 4;
         let sizes = &blueprint.sizes;
         let tokens = style.prompt.len() + TASK_TOKENS + sizes.max_tokens();
+        let [keys, values] =
+            blueprint.audio_shapes(sizes.max_source_positions).map(|[a, b, c]| a * b * c);
         Self {
-            audio: windows * sizes.max_source_positions * sizes.d_model,
+            positions: style.positions(sizes),
+            audio: windows * keys.max(values),
             text: windows * style.strategy.width() * tokens * sizes.d_model,
             tensors: 2 * sizes.decoder_layers,
         }
@@ -79,12 +84,13 @@ impl Memory {
             let offset = n * self.capacity.audio + windows.start * a * b * c;
             self.buffer.view(offset, &[windows.len(), a, b, c])
         };
-        self.blueprint.audio_shapes().enumerate().map(view).collect()
+        let shapes = self.blueprint.audio_shapes(self.capacity.positions).into_iter().cycle();
+        shapes.take(self.capacity.tensors).enumerate().map(view).collect()
     }
 
     /// The same of a text of `tokens` tokens in each of `rows`.
     pub fn text(&self, side: Side, rows: usize, tokens: usize) -> Result<Vec<Tensor<'_>>> {
-        let Capacity { audio, text, tensors } = self.capacity;
+        let Capacity { audio, text, tensors, .. } = self.capacity;
         let (start, shape) =
             (tensors * (audio + side as usize * text), self.blueprint.text_shape(rows, tokens));
         (0..tensors).map(|n| self.buffer.view(start + n * text, &shape)).collect()

@@ -35,8 +35,8 @@ use self::vocabulary::{Language, Token, Vocabulary};
 use super::checkpoint::Checkpoint;
 use super::device::Lane;
 use super::model::{Loadable, Model};
-use super::runtime::Runtime;
-use super::{Lazy, ModelId};
+use super::runtime::{Runtime, kernels};
+use super::{Lazy, ModelId, Precision};
 use crate::audio::WhisperMel;
 use crate::error::{Error, Result};
 
@@ -59,6 +59,7 @@ impl Whisper {
                 vocabulary: Vocabulary::load(checkpoint, &generation, sizes.vocab_size)?,
                 aligned: generation.aligned_layers(&sizes),
                 precision: model.placement.precision,
+                is_packed: model.placement.precision == Precision::Int8 && kernels()?.is_some(),
                 sizes,
             }),
             mel: WhisperMel::new(sizes.num_mel_bins),
@@ -126,7 +127,7 @@ impl Whisper {
 
     fn window(&self, samples: &[f32], language: Option<Language>, style: &Style) -> Window {
         Window {
-            features: self.mel.features(samples, self.blueprint.sizes.frames()).into(),
+            features: self.mel.features(samples, 2 * style.positions(&self.blueprint.sizes)).into(),
             ticks: samples.len() / clip::SAMPLES_PER_TICK,
             language,
             style: style.clone(),
@@ -140,7 +141,8 @@ impl Loadable for Whisper {
     }
 
     fn build(&self) -> Result<PathBuf> {
-        self.model.graphs("", Checkpoint::weight_files, |folder, weights| {
+        let variant = if self.blueprint.is_packed { "-packed" } else { "" };
+        self.model.graphs(variant, Checkpoint::weight_files, |folder, weights| {
             self.blueprint.build(folder, weights)
         })
     }

@@ -95,7 +95,8 @@ impl Network {
     /// Writes the keys and values of these windows' `features` into `audio`.
     pub fn encode(&self, features: &[&[f32]], audio: &[Tensor<'_>]) -> Result<()> {
         let (sizes, joined) = (&self.blueprint.sizes, features.concat());
-        let input = Tensor::lend(&[features.len(), sizes.num_mel_bins, sizes.frames()], &joined)?;
+        let frames = features[0].len() / sizes.num_mel_bins;
+        let input = Tensor::lend(&[features.len(), sizes.num_mel_bins, frames], &joined)?;
         self.encoder.run([&input], audio.iter().map(Output::Into)).map(drop)
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::config::Sizes;
 use super::vocabulary::Token;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,6 +61,8 @@ pub struct Style {
     /// From [`super::Whisper::prompt`].
     pub prompt: Arc<[Token]>,
     pub seed: u64,
+    /// The encoder's positions, if it is to see fewer than it has.
+    pub shortened: Option<usize>,
     /// `None` leaves it to the memory that there is.
     pub batch_size: Option<usize>,
 }
@@ -73,8 +76,13 @@ impl Style {
             task: Task::Transcribe,
             prompt: Arc::default(),
             seed: 0,
+            shortened: None,
             batch_size: None,
         }
+    }
+
+    pub(super) fn positions(&self, sizes: &Sizes) -> usize {
+        self.shortened.unwrap_or(sizes.max_source_positions)
     }
 }
 
@@ -83,4 +91,6 @@ pub struct Options {
     pub style: Style,
     /// Whether a window that comes out badly is tried again.
     pub fallback: bool,
+    /// Whether a short clip is first tried in a short window.
+    pub fits_window: bool,
 }

@@ -44,6 +44,11 @@ pub const TRANSCRIBE: Function = Function {
             "its place in the file",
             "The time at which the audio starts. It may be a column",
         ),
+        (
+            "window",
+            "`full`",
+            "`fit` is [faster on short clips](whisper.md#short-clips), and a little less accurate",
+        ),
         ("beam_size", "1", "Up to 16. 1 is greedy"),
         (
             "prompt",
@@ -59,6 +64,7 @@ pub const TRANSCRIBE: Function = Function {
 };
 
 const TASKS: [(&str, Task); 2] = [("transcribe", Task::Transcribe), ("translate", Task::Translate)];
+const WINDOWS: [(&str, bool); 2] = [("full", false), ("fit", true)];
 const TIMESTAMPS: [(&str, Timestamps); 3] =
     [("none", Timestamps::None), ("segments", Timestamps::Segments), ("words", Timestamps::Words)];
 
@@ -97,6 +103,7 @@ fn bind(
     let timestamps = options.choice("timestamps", &TIMESTAMPS)?.unwrap_or(Timestamps::None);
     let beams = options.count("beam_size", 1..=Strategy::MAX_BEAMS)?.unwrap_or(1);
     let task = options.choice("task", &TASKS)?.unwrap_or(Task::Transcribe);
+    let fits_window = options.choice("window", &WINDOWS)?.unwrap_or(false);
     let prompt = options.text("prompt")?.unwrap_or_default();
     let (seed, fallback) = (options.seed()?, options.flag("fallback")?.unwrap_or(true));
     let language = options.text("language")?.unwrap_or(&settings.language);
@@ -113,9 +120,10 @@ fn bind(
                 task: whisper.task(task)?,
                 prompt: whisper.prompt(prompt)?,
                 seed,
+                shortened: None,
                 batch_size: settings.batch_size,
             };
-            Decoder::Whisper(Arc::clone(whisper), whisper::Options { style, fallback })
+            Decoder::Whisper(Arc::clone(whisper), whisper::Options { style, fallback, fits_window })
         }
         Recognizer::Ctc(ctc) if (beams, task, prompt) == (1, Task::Transcribe, "") => {
             Decoder::Ctc(Arc::clone(ctc))

@@ -71,6 +71,7 @@ impl AudioArg {
             Self::Reference(audio) => Ok(audio),
             Self::Blob(bytes) => resolver.refer_to_blob(&bytes),
             Self::Path(path) => {
+                resolver.check_path(&path)?;
                 let location = Location::parse(&path).map_err(Error::data)?;
                 resolver.refer_to_file(&location.canonical_if_there()?, None)
             }

@@ -205,10 +205,12 @@ impl Scan {
             let mut entries =
                 entries.filter_ok(|entry| self.share.has(shard.as_ref(), entry)).peekable();
             while entries.peek().is_some() {
-                let mut bytes = 0;
+                let (mut bytes, mut held) = (0, 0);
                 let has_room = |entry: &Result<Entry>| {
-                    bytes += entry.as_ref().ok().and_then(Entry::audio_bytes).unwrap_or(0);
-                    bytes < BATCH_BYTES
+                    let Ok(entry) = entry else { return false };
+                    bytes += entry.audio_bytes().unwrap_or(0);
+                    held += entry.side_bytes(&wanted);
+                    bytes < BATCH_BYTES && held < self.resolver.budget().buffer() as u64
                 };
                 let batch: Vec<Entry> = entries
                     .by_ref()

@@ -1,6 +1,6 @@
 //! Audio files that are cells of a Parquet column.
 
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, LargeBinaryArray, RecordBatch};
@@ -128,10 +128,20 @@ impl Resolver {
 
 const READ_FAULT: &str = "cannot read the file";
 
+/// Its errors say [`READ_FAULT`].
+pub struct Tagged(Extent);
+
+impl Read for Tagged {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        Ok(self.0.read(buffer).about(READ_FAULT)?)
+    }
+}
+
 impl From<ParquetError> for Error {
     fn from(error: ParquetError) -> Self {
         match error {
             ParquetError::External(cause) => Self::new(ErrorKind::Io, cause),
+            other if other.to_string().contains(READ_FAULT) => Self::new(ErrorKind::Io, other),
             other => Self::data(other),
         }
     }
@@ -144,10 +154,10 @@ impl Length for Extent {
 }
 
 impl ChunkReader for Extent {
-    type T = BufReader<Self>;
+    type T = BufReader<Tagged>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::new(self.slice(start, u64::MAX)))
+        Ok(BufReader::new(Tagged(self.slice(start, u64::MAX))))
     }
 
     fn get_bytes(&self, start: u64, len: usize) -> Result<bytes::Bytes, ParquetError> {

@@ -49,7 +49,10 @@ pub fn convert(mut bytes: Extent, what: &str) -> Result<(Extent, String)> {
     let log = String::from_utf8_lossy(&finished.stderr);
     let complaint =
         log.lines().last().and_then(|line| line.rsplit(": ").next()).unwrap_or_default();
-    if finished.status.code().is_none() || PASSING_FAULTS.iter().any(|fault| log.contains(fault)) {
+    // The indented lines describe the file, and have its tags.
+    let mut messages = log.lines().filter(|line| !line.starts_with(' '));
+    let is_passing = messages.any(|line| PASSING_FAULTS.iter().any(|fault| line.contains(fault)));
+    if finished.status.code().is_none() || is_passing {
         return Err(Error::new(
             ErrorKind::Io,
             format!("ffmpeg was stopped ({}): {complaint}", finished.status),

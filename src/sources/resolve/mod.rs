@@ -8,7 +8,7 @@ mod pcm;
 use std::collections::HashMap;
 use std::io::Read;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -22,7 +22,7 @@ use super::pages::{Pager, Pages};
 use super::record::decode_text;
 use super::reference::{AudioRef, Kind, Place, Source, Stretch};
 use super::spool::{Coding, Spool};
-use super::store::{Location, Meta};
+use super::store::{Location, Meta, is_url};
 use super::tar_index::TarIndex;
 use crate::budget::Budget;
 use crate::error::{About, Error, ErrorKind, Result};
@@ -48,6 +48,7 @@ pub struct Resolver {
     infos: Cache<Arc<Source>, Info>,
     decodes: AtomicU64,
     budget: Budget,
+    serves_others: AtomicBool,
 }
 
 impl Resolver {
@@ -66,11 +67,26 @@ impl Resolver {
             infos: Cache::new(REMEMBERED_FILES, |_| 1),
             decodes: AtomicU64::new(0),
             budget,
+            serves_others: AtomicBool::new(false),
         }
     }
 
     pub fn budget(&self) -> Budget {
         self.budget
+    }
+
+    /// From now on, paths come from processes that have other working directories.
+    pub fn serve_others(&self) {
+        self.serves_others.store(true, Ordering::Relaxed);
+    }
+
+    /// Refuses a `path` that would mean another file here than to whoever wrote it.
+    pub fn check_path(&self, path: &str) -> Result<()> {
+        let is_relative = !is_url(path) && std::path::Path::new(path).is_relative();
+        match is_relative && self.serves_others.load(Ordering::Relaxed) {
+            true => Err(Error::invalid("on a cluster, this path must be absolute").about(path)),
+            false => Ok(()),
+        }
     }
 
     /// How many times a source has been decoded.
@@ -137,9 +153,11 @@ impl Resolver {
 
     /// A reference to the whole of an audio file.
     pub fn refer_to_file(&self, location: &Location, meta: Option<Meta>) -> Result<AudioRef> {
-        // A file that is named and not there is a fault of whatever named it.
+        // A file that is named and not there is a fault of whatever named it, such as a broken link.
+        // One that has been seen has vanished, and may be back.
+        let was_there = meta.is_some_and(|meta| meta != Meta::default());
         let bytes = self.open_file(location, meta).map_err(|error| match error.kind() {
-            ErrorKind::Missing => error.with_kind(ErrorKind::Data),
+            ErrorKind::Missing if !was_there => error.with_kind(ErrorKind::Data),
             _ => error,
         })?;
         refer(

@@ -1,6 +1,8 @@
 //! From a decoder pass over a known text to where in the audio each token belongs.
 
-use super::Blueprint;
+use earrow_kernels::Digits;
+
+use super::{Attention, Blueprint};
 use crate::error::{Error, Result};
 use crate::models::graph::Attribute::{Int, Text};
 use crate::models::graph::Dim::{Fixed, Named};
@@ -22,17 +24,10 @@ impl Blueprint {
         let chances = logits.slice(1, 0, self.vocabulary.end.into()).softmax();
         g.output(Type::F32, g.op("GatherElements", &[chances, tokens], &[("axis", Int(1))]));
 
-        let key_shape = self.audio_shapes().next().unwrap_or_default();
         let layers = self.aligned.iter().map(|aligned| {
             let queries =
                 g.input(self.float(), &[Fixed(1), Named("tokens"), Fixed(self.sizes.d_model)]);
-            let keys = self.audio_input(g, key_shape);
-            let chosen = |x| Value::gather(x, 1, g.ints(&aligned.heads)).cast(Type::F32);
-            let queries = chosen(self.split_heads(queries).transpose(&[0, 2, 1, 3]));
-            let keys =
-                if self.is_fused() { chosen(keys).transpose(&[0, 1, 3, 2]) } else { chosen(keys) };
-
-            let scores = (queries * g.scalar(self.attention_scale())).matmul(keys);
+            let scores = self.scores(queries, self.audio_input(g), &aligned.heads);
             let weights =
                 g.op("Slice", &[scores, g.ints(&[0]), frames, g.ints(&[3])], &[]).softmax();
             let centred = weights - weights.reduce("ReduceMean", 2);
@@ -43,6 +38,25 @@ impl Blueprint {
         let sum = layers.reduce(|sum, layer| sum + layer);
         g.output(Type::F32, sum.ok_or_else(|| Error::internal("no layer is aligned"))?);
         Ok(())
+    }
+
+    /// What these `heads` take the softmax of, in f32.
+    fn scores<'g>(&self, queries: Value<'g>, keys: Value<'g>, heads: &[i64]) -> Value<'g> {
+        let g = queries.graph();
+        let chosen = |x| Value::gather(x, 1, g.ints(heads)).cast(Type::F32);
+        let keys = match self.attention() {
+            Attention::Fused => chosen(keys).transpose(&[0, 1, 3, 2]),
+            Attention::Products => chosen(keys),
+            Attention::Packed => {
+                return chosen(queries.score_packed(
+                    keys,
+                    Digits::Two,
+                    self.sizes.decoder_attention_heads,
+                ));
+            }
+        };
+        let queries = chosen(self.split_heads(queries).transpose(&[0, 2, 1, 3]));
+        (queries * g.scalar(self.attention_scale())).matmul(keys)
     }
 }
 

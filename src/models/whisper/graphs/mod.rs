@@ -9,12 +9,14 @@ mod transformer;
 
 use std::path::Path;
 
+use earrow_kernels::{Digits, Heads, Role};
+
 pub use self::choice::Ban;
 use super::config::{AlignedLayer, Sizes};
 use super::vocabulary::Vocabulary;
 use crate::error::Result;
 use crate::models::Precision;
-use crate::models::graph::Dim::{Fixed, Named};
+use crate::models::graph::Dim::{Any, Fixed, Named};
 use crate::models::graph::{Graph, Layers, MatMul, Type, Value};
 use crate::models::weights::Weights;
 
@@ -32,6 +34,19 @@ pub struct Blueprint {
     pub vocabulary: Vocabulary,
     pub aligned: Vec<AlignedLayer>,
     pub precision: Precision,
+    /// Whether int8 is done by earrow's own kernels, which round attention too.
+    pub is_packed: bool,
+}
+
+/// How the decoder attends to the audio, which decides how its keys and values are kept.
+#[derive(Clone, Copy, PartialEq)]
+enum Attention {
+    /// A card's fastest way.
+    Fused,
+    /// For one query row, plain products are faster on a CPU.
+    Products,
+    /// Each token reads all keys and values, so a quarter of the bytes is a quarter of the time.
+    Packed,
 }
 
 impl Blueprint {
@@ -40,6 +55,10 @@ impl Blueprint {
         let (many_rows, few_rows) = match self.precision {
             Precision::F32 => (MatMul::F32, MatMul::F32),
             Precision::F16 => (MatMul::F16, MatMul::F16),
+            // The decoder waits for its weights, so a second digit costs it little.
+            Precision::Int8 if self.is_packed => {
+                (MatMul::Packed(Digits::One), MatMul::Packed(Digits::Two))
+            }
             Precision::Int8 => (MatMul::Int8Rows, MatMul::Int8Blocks),
         };
         let write = |name: &str, describe: &dyn Fn(&Graph) -> Result<()>| {
@@ -59,23 +78,35 @@ impl Blueprint {
         self.precision.float()
     }
 
-    /// Whether the decoder attends to the audio with the fused operator, which is a card's fastest
-    /// way. On a CPU, for one query row, plain products are faster.
-    fn is_fused(&self) -> bool {
-        self.precision == Precision::F16
+    fn attention(&self) -> Attention {
+        match self.precision {
+            Precision::F16 => Attention::Fused,
+            _ if self.is_packed => Attention::Packed,
+            _ => Attention::Products,
+        }
     }
 
-    /// The shapes of each decoder layer's keys and then values of one window.
-    pub fn audio_shapes(&self) -> impl Iterator<Item = [usize; 3]> + use<> {
-        let Sizes { decoder_attention_heads: heads, max_source_positions: positions, .. } =
-            self.sizes;
-        let values = [heads, positions, self.sizes.head_width()];
-        let keys = if self.is_fused() { values } else { [heads, values[2], positions] };
-        [keys, values].into_iter().cycle().take(2 * self.sizes.decoder_layers)
+    /// The shapes of a decoder layer's keys and values of one window, which has so many `positions`.
+    pub fn audio_shapes(&self, positions: usize) -> [[usize; 3]; 2] {
+        let (count, width) = (self.sizes.decoder_attention_heads, self.sizes.head_width());
+        match self.attention() {
+            Attention::Fused => [[count, positions, width]; 2],
+            Attention::Products => [[count, width, positions], [count, positions, width]],
+            Attention::Packed => [Role::Keys(Digits::Two), Role::Values]
+                .map(|role| Heads { count, width }.shape(role, positions)),
+        }
     }
 
-    fn audio_input<'g>(&self, g: &'g Graph, [a, b, c]: [usize; 3]) -> Value<'g> {
-        g.input(self.float(), &[Named("windows"), Fixed(a), Fixed(b), Fixed(c)])
+    /// One for each layer's keys, and one for its values.
+    fn caches(&self) -> std::ops::Range<usize> {
+        0..2 * self.sizes.decoder_layers
+    }
+
+    fn audio_input<'g>(&self, g: &'g Graph) -> Value<'g> {
+        g.input(
+            self.float(),
+            &[Named("windows"), Fixed(self.sizes.decoder_attention_heads), Any, Any],
+        )
     }
 
     /// The shape of each decoder layer's keys, and values, of the text.
@@ -105,7 +136,7 @@ impl Blueprint {
     /// From the row that each new row continues, and the keys and values of the text, to those of the new rows.
     fn reorder(&self, g: &Graph) -> Result<()> {
         let parents = g.input(Type::I64, &[Named("parents")]);
-        for _ in self.audio_shapes() {
+        for _ in self.caches() {
             g.output(self.float(), self.text_input(g).gather(0, parents));
         }
         Ok(())
@@ -113,8 +144,8 @@ impl Blueprint {
 
     /// Copies keys and values of the audio, which is the one way to do so on any device.
     fn copy(&self, g: &Graph) -> Result<()> {
-        for shape in self.audio_shapes() {
-            g.output(self.float(), self.audio_input(g, shape).apply("Identity"));
+        for _ in self.caches() {
+            g.output(self.float(), self.audio_input(g).apply("Identity"));
         }
         Ok(())
     }

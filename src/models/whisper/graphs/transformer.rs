@@ -1,51 +1,76 @@
 //! The encoder, which runs once per window, and one step of the decoder.
 
+use earrow_kernels::{Digits, Role};
 use itertools::Itertools;
 
-use super::Blueprint;
+use super::{Attention, Blueprint};
 use crate::error::Result;
 use crate::models::Precision;
 use crate::models::graph::Attribute::Int;
 use crate::models::graph::Dim::{Fixed, Named};
-use crate::models::graph::{Conv, Layers, Type, Value};
+use crate::models::graph::{Conv, Layers, MatMul, Type, Value};
 
 const ATTENTION: &str = "com.microsoft.MultiHeadAttention";
+/// Of the encoder's queries. Arithmetic is what its attention costs.
+const QUERY: Digits = Digits::One;
 
 impl Blueprint {
     /// From `[windows, bands, frames]` features to each decoder layer's keys and values of the audio.
     pub(super) fn encoder(&self, root: &Layers<'_>) -> Result<()> {
         let (g, sizes, encoder) = (root.graph(), &self.sizes, model(root).at("encoder"));
         let windows = if self.precision == Precision::Int8 { Fixed(1) } else { Named("windows") };
-        let features =
-            g.input(Type::F32, &[windows, Fixed(sizes.num_mel_bins), Fixed(sizes.frames())]);
+        let features = g.input(Type::F32, &[windows, Fixed(sizes.num_mel_bins), Named("frames")]);
 
-        let (mut x, conv) =
-            (features.cast(self.float()), Conv { padding: [1, 1], ..Conv::default() });
-        x = encoder.at("conv1").expect(&[sizes.d_model, sizes.num_mel_bins, 3])?.conv1d(x, conv)?;
-        x = encoder
-            .at("conv2")
-            .conv1d(x.gelu(), Conv { stride: 2, ..conv })?
-            .gelu()
-            .transpose(&[0, 2, 1]);
-        x = x + encoder.at("embed_positions").table([sizes.max_source_positions, sizes.d_model])?;
+        let mut x = self.convolve(&encoder, features.cast(self.float()))?;
+        let places =
+            encoder.at("embed_positions").table([sizes.max_source_positions, sizes.d_model])?;
+        let positions = g.op("Shape", &[x], &[("start", Int(1)), ("end", Int(2))]);
+        x = x + g.op("Slice", &[places, g.ints(&[0]), positions], &[]);
         for layer in encoder.stack("layers", sizes.encoder_layers, "fc1")? {
-            let attention = layer.at("self_attn");
-            let qkv = attention.project(layer.at("self_attn_layer_norm").layer_norm(x)?)?;
-            let attended =
-                g.op(ATTENTION, &qkv, &[("num_heads", Int(sizes.encoder_attention_heads))]);
+            let (attention, heads) = (layer.at("self_attn"), sizes.encoder_attention_heads);
+            let [q, k, v] = attention.project(layer.at("self_attn_layer_norm").layer_norm(x)?)?;
+            let attended = match self.is_packed {
+                true => {
+                    let packed = [k.pack(Role::Keys(QUERY), heads), v.pack(Role::Values, heads)];
+                    q.attend_packed(packed, QUERY, heads)
+                }
+                false => g.op(ATTENTION, &[q, k, v], &[("num_heads", Int(heads))]),
+            };
             x = x + attention.at("out_proj").linear(attended)?;
             x = x + feed_forward(&layer, x)?;
         }
         x = encoder.at("layer_norm").layer_norm(x)?;
 
-        let key_order = if self.is_fused() { [0, 2, 1, 3] } else { [0, 2, 3, 1] };
         for layer in model(root).stack("decoder.layers", sizes.decoder_layers, "fc1")? {
-            for (name, order) in [("k_proj", key_order), ("v_proj", [0, 2, 1, 3])] {
-                let projected = layer.at("encoder_attn").at(name).linear(x)?;
-                g.output(self.float(), self.split_heads(projected).transpose(&order));
+            for (name, role) in [("k_proj", Role::Keys(Digits::Two)), ("v_proj", Role::Values)] {
+                let x = layer.at("encoder_attn").at(name).linear(x)?;
+                let kept = match (self.attention(), role) {
+                    (Attention::Packed, _) => x.pack(role, sizes.decoder_attention_heads),
+                    (Attention::Products, Role::Keys(_)) => {
+                        self.split_heads(x).transpose(&[0, 2, 3, 1])
+                    }
+                    _ => self.split_heads(x).transpose(&[0, 2, 1, 3]),
+                };
+                g.output(self.float(), kept);
             }
         }
         Ok(())
+    }
+
+    /// From `[windows, bands, frames]` to `[windows, positions, width]`.
+    fn convolve<'g>(&self, encoder: &Layers<'g>, x: Value<'g>) -> Result<Value<'g>> {
+        let (g, [first, second]) = (x.graph(), ["conv1", "conv2"].map(|name| encoder.at(name)));
+        first.expect(&[self.sizes.d_model, self.sizes.num_mel_bins, 3])?;
+        if self.is_packed {
+            let convolve = |layer: Layers<'g>, x: Value<'g>, stride| {
+                let windows = x.with("Pad", g.ints(&[0, 1, 0, 0, 1, 0])).windows(3, stride);
+                layer.using(MatMul::Packed(Digits::Two)).with_gelu().conv_of_windows(windows)
+            };
+            return convolve(second, convolve(first, x.transpose(&[0, 2, 1]), 1)?, 2);
+        }
+        let conv = Conv { padding: [1, 1], ..Conv::default() };
+        let x = second.conv1d(first.conv1d(x, conv)?.gelu(), Conv { stride: 2, ..conv })?;
+        Ok(x.gelu().transpose(&[0, 2, 1]))
     }
 
     /// A batch's rows are those of its first window, then of its second, and so on, equally many for each.
@@ -61,7 +86,7 @@ impl Blueprint {
         let tokens = g.input(Type::I64, &[Named("rows"), Named("new")]);
         let positions = g.input(Type::I64, &[Named("new")]);
         let scored = g.input(Type::I64, &[Named("scored")]);
-        let audio = self.audio_shapes().map(|shape| self.audio_input(g, shape)).collect_vec();
+        let audio = self.caches().map(|_| self.audio_input(g)).collect_vec();
         let past = || self.text_input(g);
 
         let embedding = decoder.at("embed_tokens");
@@ -109,18 +134,18 @@ impl Blueprint {
     }
 
     fn attend<'g>(&self, query: Value<'g>, keys: Value<'g>, values: Value<'g>) -> Value<'g> {
-        let g = query.graph();
-        if self.is_fused() {
-            let heads = [("num_heads", Int(self.sizes.decoder_attention_heads))];
-            return g.op(ATTENTION, &[query, keys, values], &heads);
+        let (g, heads) = (query.graph(), self.sizes.decoder_attention_heads);
+        match self.attention() {
+            Attention::Fused => {
+                g.op(ATTENTION, &[query, keys, values], &[("num_heads", Int(heads))])
+            }
+            Attention::Packed => query.attend_packed([keys, values], Digits::Two, heads),
+            Attention::Products => {
+                let query = self.split_heads(query * g.scalar(self.attention_scale()));
+                let weights = query.transpose(&[0, 2, 1, 3]).matmul(keys).softmax();
+                weights.matmul(values).transpose(&[0, 2, 1, 3])
+            }
         }
-        let query = self.split_heads(query * g.scalar(self.attention_scale()));
-        query
-            .transpose(&[0, 2, 1, 3])
-            .matmul(keys)
-            .softmax()
-            .matmul(values)
-            .transpose(&[0, 2, 1, 3])
     }
 }
 
@@ -131,5 +156,5 @@ fn model<'g>(root: &Layers<'g>) -> Layers<'g> {
 
 fn feed_forward<'g>(layer: &Layers<'g>, x: Value<'g>) -> Result<Value<'g>> {
     let x = layer.at("final_layer_norm").layer_norm(x)?;
-    layer.at("fc2").linear(layer.at("fc1").linear(x)?.gelu())
+    layer.at("fc2").linear(layer.at("fc1").with_gelu().linear(x)?)
 }

@@ -1,23 +1,28 @@
 //! Silero's voice activity detector.
 
+mod graph;
+
 use std::fmt::Write;
 
 use sha2::{Digest, Sha256};
 
-use super::graph::Type;
+use super::graph::{Graph, Type, VERSION as GRAPH_VERSION, weights_in};
 use super::runtime::{Output, Place, Purpose, Runtime, Session, Tensor};
 use super::{home, wheel};
 use crate::audio::is_steady;
 use crate::error::{About, Error, Result};
 
 const VERSION: &str = "6.3";
-/// This export takes many frames per call, which is several times faster than one at a time.
+/// The export that the weights are taken from.
 const FILE: &str = "silero_vad_16k_sequence.onnx";
 const SHA256: &str = "b8918bcf4e9e13870dd43a6eda22ab4faaa0afcb22b9c7cd6bc85900d30cffca";
 
 /// Each frame is given with this many of the samples before it.
 const CONTEXT: usize = 64;
-const FRAMES_PER_CALL: usize = 512;
+/// The model takes a frame with its context, and then as many samples that mirror its end.
+const ROW: usize = Silero::FRAME + 2 * CONTEXT;
+/// Few enough that their spectra stay in the second cache.
+const FRAMES_PER_CALL: usize = 128;
 const STATE: usize = 128;
 
 pub struct Silero {
@@ -43,9 +48,13 @@ impl Silero {
                 ))),
             }
         })?;
+        let graphs = home::entry(&format!("graphs/silero-{VERSION}-v{GRAPH_VERSION}"), |graphs| {
+            let weights = weights_in(&folder.join(FILE))?;
+            Graph::write(&graphs.join(FILE), |g| graph::describe(g, weights))
+        })?;
         Ok(Self {
             session: runtime.session(
-                &folder.join(FILE),
+                &graphs.join(FILE),
                 Place::Cpu,
                 Purpose::Compute(Type::F32),
             )?,
@@ -131,12 +140,13 @@ impl Listener<'_> {
     }
 
     fn run(&mut self, frames: usize) -> Result<()> {
-        let width = CONTEXT + Silero::FRAME;
-        let rows: Vec<&[f32]> =
-            self.waiting.windows(width).step_by(Silero::FRAME).take(frames).collect();
-        let rows = rows.concat();
+        let mut rows = Vec::with_capacity(frames * ROW);
+        for frame in self.waiting.windows(ROW - CONTEXT).step_by(Silero::FRAME).take(frames) {
+            rows.extend_from_slice(frame);
+            rows.extend(frame.iter().rev().skip(1).take(CONTEXT));
+        }
         let inputs = [
-            Tensor::lend(&[frames, width], &rows)?,
+            Tensor::lend(&[frames, ROW], &rows)?,
             Tensor::lend(&[1, 1, STATE], &self.state[0])?,
             Tensor::lend(&[1, 1, STATE], &self.state[1])?,
         ];

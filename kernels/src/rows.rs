@@ -1,0 +1,151 @@
+//! The left-hand side of a product, and the product itself.
+
+use crate::cpu::Isa;
+use crate::lanes::{exp2, highest, larger, lowest, round_product};
+use crate::matrix::{Matrix, PANEL, STRIP};
+
+/// How finely the rows of a product are rounded.
+///
+/// AVX2 adds two products of a digit and a level in 16 bits, so the two have 15 bits between them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Digits {
+    /// Of 8 bits, with a matrix of 7.
+    One = 1,
+    /// Of 7 bits each, with a matrix of 8. That is twice the arithmetic, and no more to read.
+    Two = 2,
+}
+
+impl Digits {
+    pub(crate) fn top_level(self) -> f32 {
+        if self == Self::One { 63.0 } else { 127.0 }
+    }
+
+    fn top_number(self) -> f32 {
+        if self == Self::One { 255.0 } else { 16_383.0 }
+    }
+}
+
+/// Rows, each rounded to `low + step × number`.
+pub struct Rows {
+    digits: Digits,
+    /// In fours of digits.
+    depth: usize,
+    /// A line for each digit of each row, the high one first.
+    lines: Vec<[u8; 4]>,
+    lows_and_steps: Vec<(f32, f32)>,
+}
+
+impl Rows {
+    /// Room for `count` rows of `width` values.
+    pub fn new(count: usize, width: usize, digits: Digits) -> Self {
+        let (depth, lines) = (width.div_ceil(4), (count * digits as usize).next_multiple_of(2));
+        let lows_and_steps = Vec::with_capacity(count);
+        Self { digits, depth, lines: vec![[0; 4]; lines * depth], lows_and_steps }
+    }
+
+    pub fn clear(&mut self) {
+        self.lows_and_steps.clear();
+    }
+
+    /// Adds `values` times `scale`.
+    #[inline(always)]
+    pub fn push(&mut self, values: &[f32], scale: f32) {
+        let low = lowest(values);
+        let step = larger(1e-30, (highest(values) - low) / self.digits.top_number());
+        let factor = 1.0 / step;
+        self.write(values, |value| round_product(value - low, factor));
+        self.lows_and_steps.push((low * scale, step * scale));
+    }
+
+    /// Adds the softmax of `scores`, which are in bits.
+    #[inline(always)]
+    pub fn push_softmax(&mut self, scores: &[f32]) {
+        let (best, top) = (highest(scores), self.digits.top_number());
+        let sum = self.write(scores, |score| round_product(exp2(score - best), top));
+        self.lows_and_steps.push((0.0, 1.0 / sum as f32));
+    }
+
+    /// Writes the digits of the next row, whose numbers are in the low bits of what `round` gives. Gives their sum.
+    #[inline(always)]
+    fn write(&mut self, values: &[f32], round: impl Fn(f32) -> u32) -> u32 {
+        let start = self.lows_and_steps.len() * self.digits as usize * self.depth;
+        let (first, second) = self.lines[start..].as_flattened_mut().split_at_mut(4 * self.depth);
+        let mut sum = 0;
+        match self.digits {
+            Digits::One => {
+                for (digit, &value) in first.iter_mut().zip(values) {
+                    *digit = round(value) as u8;
+                    sum += u32::from(*digit);
+                }
+            }
+            Digits::Two => {
+                for ((first, second), &value) in first.iter_mut().zip(second).zip(values) {
+                    let number = round(value) as u16;
+                    (*first, *second) = ((number >> 7) as u8, number as u8 & 127);
+                    sum += u32::from(number);
+                }
+            }
+        }
+        sum
+    }
+
+    /// Writes `width` values of each row's product with `matrix`, the rows `stride` apart.
+    #[inline(always)]
+    pub fn multiply<I: Isa>(
+        &self,
+        isa: I,
+        matrix: Matrix<'_>,
+        out: &mut [f32],
+        width: usize,
+        stride: usize,
+    ) {
+        let digits = self.digits as usize;
+        let lines = (self.lows_and_steps.len() * digits).next_multiple_of(2);
+        for column in (0..width).step_by(PANEL) {
+            let (strips, numbers) = (column / STRIP * self.depth, column..column + PANEL);
+            let panel = Matrix {
+                levels: &matrix.levels[strips..][..PANEL / STRIP * self.depth],
+                scales: &matrix.scales[numbers.clone()],
+                sums: &matrix.sums[numbers.clone()],
+                biases: &matrix.biases[numbers],
+            };
+            for line in (0..lines).step_by(I::ROWS) {
+                let out = &mut out[line / digits * stride + column..];
+                let place = (out, PANEL.min(width - column), stride);
+                match I::ROWS.min(lines - line) {
+                    2 => self.tile::<2>(isa, line, panel, place),
+                    4 => self.tile::<4>(isa, line, panel, place),
+                    _ => self.tile::<6>(isa, line, panel, place),
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn tile<const R: usize>(
+        &self,
+        isa: impl Isa,
+        line: usize,
+        panel: Matrix<'_>,
+        (out, width, stride): (&mut [f32], usize, usize),
+    ) {
+        let digits = self.digits as usize;
+        let sums = isa.tile::<R>(&self.lines[line * self.depth..][..R * self.depth], panel.levels);
+        let rows = sums.chunks_exact(digits).zip(&self.lows_and_steps[line / digits..]);
+        for ((sums, &(low, step)), out) in rows.zip(out.chunks_mut(stride)) {
+            let mut values = [0.0; PANEL];
+            for (n, value) in values.iter_mut().enumerate() {
+                let sum = match sums {
+                    [first, second] => (first[n] as f32).mul_add(128.0, second[n] as f32),
+                    _ => sums[0][n] as f32,
+                };
+                *value = sum
+                    .mul_add(step * panel.scales[n], low.mul_add(panel.sums[n], panel.biases[n]));
+            }
+            match width {
+                PANEL => out[..PANEL].copy_from_slice(&values),
+                _ => out[..width].copy_from_slice(&values[..width]),
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The tile, for AVX-512 with VNNI and for AVX2.
+
+use std::arch::x86_64::*;
+
+use crate::cpu::{Isa, Kernel};
+use crate::matrix::{PANEL, Quad, STRIP};
+
+const STRIPS: usize = PANEL / STRIP;
+
+macro_rules! instruction_set {
+    ($name:ident: $($feature:tt),*) => {
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub struct $name(());
+
+        impl $name {
+            pub fn new() -> Option<Self> {
+                ($(is_x86_feature_detected!($feature))&&*).then_some(Self(()))
+            }
+
+            pub fn run(self, kernel: impl Kernel) {
+                $(#[target_feature(enable = $feature)])*
+                fn compute(isa: $name, kernel: impl Kernel) {
+                    kernel.compute(isa);
+                }
+                // SAFETY: `new` has found these features.
+                unsafe { compute(self, kernel) }
+            }
+        }
+    };
+}
+
+instruction_set!(Avx512: "avx512f", "avx512bw", "avx512vl", "avx512dq", "avx512vnni", "fma");
+instruction_set!(Avx2: "avx2", "fma");
+
+/// Of the `N` equal parts of `items`.
+#[inline(always)]
+fn starts<T, const N: usize>(items: &[T]) -> [*const T; N] {
+    std::array::from_fn(|n| items.as_ptr().wrapping_add(n * (items.len() / N)))
+}
+
+impl Isa for Avx512 {
+    const ROWS: usize = 6;
+
+    #[inline(always)]
+    fn tile<const R: usize>(self, rows: &[[u8; 4]], panel: &[Quad]) -> [[i32; PANEL]; R] {
+        let depth = rows.len() / R;
+        assert_eq!(panel.len(), STRIPS * depth);
+        let (rows, strips) = (starts::<_, R>(rows), starts::<_, STRIPS>(panel));
+        // SAFETY: `self` proves the instructions. Each row and strip is `depth` long.
+        unsafe {
+            let mut sums = [[_mm512_setzero_si512(); STRIPS]; R];
+            for at in 0..depth {
+                let mut levels = [_mm512_setzero_si512(); STRIPS];
+                for (strip, levels) in strips.iter().zip(&mut levels) {
+                    *levels = _mm512_loadu_si512(strip.add(at).cast());
+                    // The next panel comes from memory while this one serves its other tiles.
+                    _mm_prefetch::<_MM_HINT_T1>(strip.wrapping_add(at + panel.len()).cast());
+                }
+                for (row, sums) in rows.iter().zip(&mut sums) {
+                    let digits = _mm512_set1_epi32(i32::from_ne_bytes(*row.add(at)));
+                    for (sum, levels) in sums.iter_mut().zip(levels) {
+                        *sum = _mm512_dpbusd_epi32(*sum, digits, levels);
+                    }
+                }
+            }
+            std::mem::transmute_copy(&sums)
+        }
+    }
+}
+
+impl Isa for Avx2 {
+    const ROWS: usize = 4;
+
+    #[inline(always)]
+    fn tile<const R: usize>(self, rows: &[[u8; 4]], panel: &[Quad]) -> [[i32; PANEL]; R] {
+        let depth = rows.len() / R;
+        assert_eq!(panel.len(), STRIPS * depth);
+        let (rows, mut tile) = (starts::<_, R>(rows), [[0; PANEL]; R]);
+        for (strip, quads) in panel.chunks_exact(depth).enumerate() {
+            // SAFETY: `self` proves the instructions. Each row is `depth` long.
+            let sums: [[i32; STRIP]; R] = unsafe {
+                let mut sums = [[_mm256_setzero_si256(); 2]; R];
+                for (at, quad) in quads.iter().enumerate() {
+                    let halves = std::mem::transmute::<Quad, [__m256i; 2]>(*quad);
+                    for (row, sums) in rows.iter().zip(&mut sums) {
+                        let digits = _mm256_set1_epi32(i32::from_ne_bytes(*row.add(at)));
+                        for (sum, levels) in sums.iter_mut().zip(halves) {
+                            let pairs = _mm256_maddubs_epi16(digits, levels);
+                            let fours = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+                            *sum = _mm256_add_epi32(*sum, fours);
+                        }
+                    }
+                }
+                std::mem::transmute_copy(&sums)
+            };
+            for (row, sums) in tile.iter_mut().zip(sums) {
+                row.as_chunks_mut().0[strip] = sums;
+            }
+        }
+        tile
+    }
+}
