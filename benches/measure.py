@@ -12,8 +12,8 @@ import resource, subprocess, sys, time
 start = time.perf_counter()
 status = subprocess.call(sys.argv[2:])
 seconds = time.perf_counter() - start
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-open(sys.argv[1], "w").write(f"{seconds} {peak}")
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+open(sys.argv[1], "w").write(f"{seconds} {used.ru_utime + used.ru_stime} {used.ru_maxrss}")
 sys.exit(status)
 """
 
@@ -21,6 +21,7 @@ sys.exit(status)
 @dataclass
 class Run:
     seconds: float
+    core_seconds: float
     peak_megabytes: float
     output: str
 
@@ -31,9 +32,11 @@ def run(*command: str | Path) -> Run:
         done = subprocess.run(launch, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             raise SystemExit(f"{command[0]} failed:\n{done.stderr}")
-        seconds, peak = map(float, figures.read().split())
+        seconds, core_seconds, peak = map(float, figures.read().split())
     # Linux counts in kibibytes, macOS in bytes.
-    return Run(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6, done.stdout)
+    return Run(
+        seconds, core_seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6, done.stdout
+    )
 
 
 def processor() -> str:

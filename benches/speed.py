@@ -139,7 +139,7 @@ def vad(bench: Bench) -> Iterator[Row]:
         note = (
             f"{len(found):,} segments, at most {np.abs(found - expected).max():.0f} samples apart"
         )
-        yield Row(work, seconds, ours, peers, note)
+        yield Row(work, seconds, ours, peers, note if peers is default else feeding(bench, folder))
 
 
 def decode(bench: Bench, kind: str) -> Iterator[Row]:
@@ -154,7 +154,19 @@ def decode(bench: Bench, kind: str) -> Iterator[Row]:
     count = json.loads(ours[0].output)["n"]
     if not math.isclose(count, int(peers[0].output), rel_tol=1e-5):
         raise SystemExit(f"{count} samples, and the peer has {peers[0].output}")
-    yield Row(f"Stereo {kind} at 44.1 kHz to 16 kHz", count / RATE, ours, peers, "")
+    yield Row(
+        f"Stereo {kind} at 44.1 kHz to 16 kHz", count / RATE, ours, peers, feeding(bench, folder)
+    )
+
+
+def feeding(bench: Bench, folder: Path) -> str:
+    """What the CPU does for a GPU."""
+    query = f"""SELECT sum(cardinality(log_mel(slice(audio, chunk.tstart, chunk.tend), 'whisper')))
+                FROM (SELECT audio, unnest(merge_segments(vad(audio))) AS chunk FROM read_audio('{folder}'))"""
+    (runs,) = bench.in_turn(lambda: bench.sql(query))
+    hours = sum(soundfile.info(path).duration for path in folder.iterdir()) / 3600
+    pace = hours / statistics.median(run.core_seconds for run in runs)
+    return f"Feeding: {pace:.2f} h per core-second"
 
 
 def inventory(bench: Bench) -> Iterator[Row]:

@@ -14,7 +14,7 @@ use crate::error::{Result, catch_panic};
 use crate::sources::columns::Projection;
 use crate::sources::layouts::{Corpus, built_in};
 use crate::sources::record::{Cell, Unread, read_all};
-use crate::sources::{Resolver, expand, lists, npy};
+use crate::sources::{Resolver, braces, lists, npy};
 use crate::text::{English, basic, longest_loop};
 
 /// The target called `name`.
@@ -70,7 +70,7 @@ fn read_folder<'a>(files: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Resu
 
 fn text(text: &str) {
     static ENGLISH: LazyLock<English> = LazyLock::new(|| English::new(Default::default()));
-    let _ = (ENGLISH.normalize(text), basic(text), longest_loop(text), expand(text));
+    let _ = (ENGLISH.normalize(text), basic(text), longest_loop(text), braces::expand(text));
     let _ = Recipe::parse("fuzz", text, false).and_then(|recipe| {
         recipe.bind(&recipe.values(&[])?, &["x"], &arrow::datatypes::Schema::empty())
     });

@@ -76,10 +76,12 @@ impl Energy {
     const STRIDE: usize = 7;
 
     fn add(&mut self, mix: &[f32], interleaved: &[f32], channels: usize) {
-        for (mix, frame) in mix.iter().zip(interleaved.chunks_exact(channels)).step_by(Self::STRIDE)
-        {
-            self.mix += f64::from(mix * mix);
-            self.channels.iter_mut().zip(frame).for_each(|(sum, x)| *sum += f64::from(x * x));
+        let energy = |samples: &[f32], step: usize| {
+            f64::from(samples.iter().step_by(step * Self::STRIDE).map(|x| x * x).sum::<f32>())
+        };
+        self.mix += energy(mix, 1);
+        for (channel, sum) in self.channels.iter_mut().enumerate().take(channels) {
+            *sum += energy(interleaved.get(channel..).unwrap_or_default(), channels);
         }
     }
 

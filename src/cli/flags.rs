@@ -19,9 +19,9 @@ use crate::sources::layouts::Share;
 )]
 pub enum Command {
     /// Transcribe recordings into a folder; the same command finishes a job that was stopped
-    Transcribe(Transcribe),
+    Transcribe(Box<Transcribe>),
     /// Run a recipe, built in or your own, over recordings into a folder
-    Run(Run),
+    Run(Box<Run>),
     /// Run SQL, from the argument, a file or standard input, or else in a shell
     Sql(Sql),
     /// Write a job's rows or a query's, with their audio, as a training set
@@ -41,10 +41,11 @@ pub enum Command {
 impl Command {
     pub fn threads(&self) -> Option<NonZeroUsize> {
         match self {
-            Self::Transcribe(Transcribe { machine, .. })
-            | Self::Run(Run { machine, .. })
-            | Self::Sql(Sql { machine, .. })
-            | Self::Export(super::export::Flags { machine, .. }) => machine.threads,
+            Self::Transcribe(flags) => flags.machine.threads,
+            Self::Run(flags) => flags.machine.threads,
+            Self::Sql(Sql { machine, .. }) | Self::Export(super::export::Flags { machine, .. }) => {
+                machine.threads
+            }
             _ => None,
         }
     }

@@ -76,8 +76,8 @@ struct Outcome {
 impl Host {
     async fn run(&self, command: Command) -> Result<Outcome> {
         match command {
-            Command::Transcribe(flags) => job::transcribe(flags, self).await,
-            Command::Run(flags) => job::run(flags, self).await,
+            Command::Transcribe(flags) => job::transcribe(*flags, self).await,
+            Command::Run(flags) => job::run(*flags, self).await,
             Command::Export(flags) => export::run(flags, self).await,
             Command::Report(flags) => report::run(flags, self).await,
             Command::Sql(flags) => sql::run(flags, self).await.map(|()| Outcome::default()),

@@ -1,5 +1,6 @@
 //! Corpora as they lie in storage: finding recordings in them, and turning references into samples.
 
+pub mod braces;
 mod cache;
 pub mod columns;
 pub mod extent;
@@ -16,7 +17,5 @@ pub mod store;
 mod tar_index;
 
 pub use cache::Cache;
-#[cfg(feature = "fuzzing")]
-pub use pattern::expand;
 pub use pattern::{EXPORT_RECORD, EXPORT_STAGING, JOB_FOLDER, Listing, absolute_input};
 pub use resolve::{Info, Resolver};

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use globset::GlobBuilder;
 use itertools::Itertools;
 
+use super::braces;
 use super::store::{Depth, File, Location, is_url, unless_missing};
 use crate::error::{Error, Result};
 
-const MAX_EXPANSION: usize = 1_000_000;
 /// A job's bookkeeping, which also marks the folder above as a job's.
 pub const JOB_FOLDER: &str = "_earrow";
 /// The same for an export that is under way, and for one that is complete.
@@ -166,26 +166,17 @@ fn split_glob(pattern: &str) -> Option<(&str, &str)> {
 }
 
 /// Expands `::`, `{a,b}` and `{000..012}`.
-pub fn expand(input: &str) -> Result<Vec<String>> {
+fn expand(input: &str) -> Result<Vec<String>> {
     if exists_as_typed(input) {
         return Ok(vec![input.into()]);
     }
-    let mut waiting = split_lists(input);
-    waiting.reverse();
-    let mut expanded = Vec::new();
-    while let Some(pattern) = waiting.pop() {
-        match first_group(&pattern) {
-            None => expanded.push(pattern),
-            Some((before, choices, after)) => waiting
-                .extend(choices.iter().rev().map(|choice| format!("{before}{choice}{after}"))),
-        }
-        if waiting.len() + expanded.len() > MAX_EXPANSION {
-            return Err(Error::invalid(format!(
-                "{input}: braces expand to more than the limit of {MAX_EXPANSION} names"
-            )));
-        }
-    }
-    Ok(expanded)
+    let refuse =
+        |limit| Error::invalid(format!("{input}: its braces are beyond the limit of {limit}"));
+    split_lists(input)
+        .iter()
+        .map(|pattern| braces::expand(pattern).map_err(refuse))
+        .flatten_ok()
+        .collect()
 }
 
 /// Splits at `::`, except inside the brackets of an IPv6 address.
@@ -194,43 +185,6 @@ fn split_lists(input: &str) -> Vec<String> {
     let join =
         |a: String, b: String| if is_open(&a) { Ok(format!("{a}::{b}")) } else { Err((a, b)) };
     input.split("::").map(String::from).coalesce(join).collect()
-}
-
-/// The first brace group that offers a choice, with the text around it.
-fn first_group(pattern: &str) -> Option<(&str, Vec<String>, &str)> {
-    pattern.match_indices('{').find_map(|(open, _)| {
-        let (mut depth, mut cuts) = (0, vec![open]);
-        for (at, character) in pattern[open..].char_indices().map(|(at, c)| (open + at, c)) {
-            match character {
-                '{' => depth += 1,
-                ',' if depth == 1 => cuts.push(at),
-                '}' if depth > 1 => depth -= 1,
-                '}' => {
-                    cuts.push(at);
-                    let choices: Vec<String> =
-                        cuts.windows(2).map(|cut| pattern[cut[0] + 1..cut[1]].into()).collect();
-                    let choices = if choices.len() > 1 { choices } else { numbers(&choices[0])? };
-                    return Some((&pattern[..open], choices, &pattern[at + 1..]));
-                }
-                _ => {}
-            }
-        }
-        None
-    })
-}
-
-/// `first..last`, inclusive, with any zero padding kept. Stops just past the limit.
-fn numbers(range: &str) -> Option<Vec<String>> {
-    let (first, last) = range.split_once("..")?;
-    let padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
-    let width = if padded { first.len().max(last.len()) } else { 0 };
-    let (first, last): (u64, u64) = (first.parse().ok()?, last.parse().ok()?);
-    Some(
-        (first.min(last)..=first.max(last))
-            .take(MAX_EXPANSION + 1)
-            .map(|n| format!("{n:0width$}"))
-            .collect(),
-    )
 }
 
 #[cfg(test)]
@@ -247,5 +201,9 @@ mod tests {
     #[test]
     fn a_huge_range_is_refused() {
         assert!(expand("{0..99999999999}").unwrap_err().to_string().contains("limit of 1000000"));
+        let error = |pattern: String| expand(&pattern).unwrap_err().to_string();
+        assert!(error("{a,b}".repeat(64)).contains("limit of 1000000"));
+        assert!(error("{".repeat(65)).contains("limit of 64 braces"));
+        assert!(error("x".repeat(3000) + "{1..100000}").contains("limit of 256 MiB"));
     }
 }

@@ -5,12 +5,14 @@ use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoder, AudioDe
 use symphonia::core::errors::Error as SymphoniaError;
 use symphonia::core::packet::Packet;
 
+use super::mp3::Mp3;
 use super::opus::Opus;
 use super::{Block, Format};
 use crate::audio::{AudioError, Result};
 
 pub enum Codec {
     Symphonia(Box<dyn AudioDecoder>),
+    Mp3(Mp3),
     Opus(Opus),
 }
 
@@ -31,8 +33,10 @@ impl Codec {
         if parameters.codec == id::CODEC_ID_OPUS {
             return Opus::new(parameters.extra_data.as_deref().unwrap_or_default()).map(Self::Opus);
         }
-        // Only Vorbis is trimmed by its decoder. Symphonia cuts an MP3 at its declared length,
-        // which is an estimate without a Xing header and too short for files joined end to end.
+        if parameters.codec == id::CODEC_ID_MP3 {
+            return Ok(Self::Mp3(Mp3::new(parameters)));
+        }
+        // Only Vorbis is trimmed by its decoder.
         let options =
             AudioDecoderOptions::default().gapless(parameters.codec == id::CODEC_ID_VORBIS);
         match symphonia::default::get_codecs().make_audio_decoder(parameters, &options) {
@@ -52,14 +56,9 @@ impl Codec {
                 channels: opus.channels(),
                 bits: None,
             },
+            Self::Mp3(mp3) => mp3.format.clone(),
             Self::Symphonia(decoder) => {
-                let parameters = decoder.codec_params();
-                Format {
-                    codec: decoder.codec_info().short_name.into(),
-                    rate: parameters.sample_rate.unwrap_or(0),
-                    channels: parameters.channels.as_ref().map_or(0, |channels| channels.count()),
-                    bits: parameters.bits_per_sample,
-                }
+                Format::of(decoder.codec_info().short_name, decoder.codec_params())
             }
         }
     }
@@ -67,19 +66,19 @@ impl Codec {
     pub fn decode(&mut self, packet: &Packet, block: &mut Block) -> Result<Decoded> {
         match self {
             Self::Opus(opus) => Ok(opus.decode(&packet.data, block)),
-            Self::Symphonia(decoder) => {
-                let decoded = decode(decoder.as_mut(), packet, block)?;
-                if decoded.is_damaged() && decoder.codec_params().codec == id::CODEC_ID_MP3 {
-                    // An MP3 decoder refuses frames of another rate or channel count for good.
-                    if let Self::Symphonia(mut fresh) = Self::new(decoder.codec_params())?
-                        && !decode(fresh.as_mut(), packet, block)?.is_damaged()
-                    {
-                        *decoder = fresh;
-                        return Ok(Decoded::Samples);
-                    }
-                }
-                Ok(decoded)
-            }
+            Self::Mp3(mp3) => Ok(mp3.decode(&packet.data, block)),
+            Self::Symphonia(decoder) => decode(decoder.as_mut(), packet, block),
+        }
+    }
+}
+
+impl Format {
+    pub(super) fn of(codec: &str, parameters: &AudioCodecParameters) -> Self {
+        Self {
+            codec: codec.into(),
+            rate: parameters.sample_rate.unwrap_or(0),
+            channels: parameters.channels.as_ref().map_or(0, |channels| channels.count()),
+            bits: parameters.bits_per_sample,
         }
     }
 }

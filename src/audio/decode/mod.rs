@@ -6,6 +6,7 @@
 mod aac;
 mod codec;
 mod demux;
+mod mp3;
 mod mp4;
 mod opus;
 mod pcm;

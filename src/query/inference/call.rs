@@ -1,7 +1,7 @@
 //! One call of a function that reads audio, and what becomes of its errors.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::{ArrayRef, new_empty_array, new_null_array};
 use arrow::datatypes::DataType;
@@ -17,7 +17,7 @@ use crate::query::engine::Engine;
 use crate::query::functions::{AudioArg, AudioCall, Cost, bytes_of};
 use crate::query::options::Options;
 use crate::query::settings::{Event, Settings};
-use crate::sources::reference::AudioRef;
+use crate::sources::reference::{AudioRef, Stretch};
 
 #[derive(Clone)]
 pub struct Call(Arc<Bound>);
@@ -30,6 +30,8 @@ struct Bound {
     function: Box<dyn AudioCall>,
     engine: Arc<Engine>,
     settings: Settings,
+    /// Whether nothing else in its query reads samples.
+    reads_alone: AtomicBool,
 }
 
 impl Call {
@@ -48,6 +50,7 @@ impl Call {
             function,
             engine: Arc::clone(engine),
             settings: settings.clone(),
+            reads_alone: AtomicBool::new(false),
         }))
     }
 
@@ -78,6 +81,12 @@ impl Call {
             Cost::Decoding => Some(8 * self.0.engine.workers().threads()),
             Cost::Model { window } => Some(window),
         }
+    }
+
+    /// From now on, a whole source's samples are dropped once it has read them. A scan of a corpus
+    /// would otherwise fill the cache, and so the disk, with what nobody asks for again.
+    pub fn read_alone(&self) {
+        self.0.reads_alone.store(true, Ordering::Relaxed);
     }
 
     pub fn budget(&self) -> Budget {
@@ -122,10 +131,11 @@ impl Call {
             if runs_model {
                 call.engine.model_calls.fetch_add(1, Ordering::Relaxed);
             }
-            call.function
-                .evaluate(audio.clone(), &options)
-                .await
-                .or_else(|error| call.recover(Some(&audio), error))
+            let result = call.function.evaluate(audio.clone(), &options).await;
+            if call.reads_alone.load(Ordering::Relaxed) && audio.stretch == Stretch::default() {
+                call.engine.resolver.release(&audio);
+            }
+            result.or_else(|error| call.recover(Some(&audio), error))
         }
         .boxed()
     }

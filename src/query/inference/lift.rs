@@ -46,7 +46,18 @@ impl AnalyzerRule for LiftCalls {
                 })
             })
         })?;
-        if any_call { lifter.close(plan) } else { Ok(plan) }
+        let plan = if any_call { lifter.close(plan)? } else { plan };
+
+        let mut readers = Vec::new();
+        plan.apply_with_subqueries(|plan| {
+            let call = Inference::of(plan).map(|node| node.call.clone());
+            readers.extend(call.filter(|call| call.window().is_some()));
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        if let [only] = &readers[..] {
+            only.read_alone();
+        }
+        Ok(plan)
     }
 }
 

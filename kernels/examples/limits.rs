@@ -1,0 +1,94 @@
+//! One core's limits of arithmetic and of memory, and the kernels against them at whisper-base's sizes.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use earrow_kernels::{Attend, Cpu, Digits, Heads, Linear, Matrix, Pack, Role, Score};
+
+const WIDTH: usize = 512;
+const POSITIONS: usize = 1500;
+const HEADS: Heads = Heads { count: 8, width: 64 };
+
+/// Prints the best rate, over a second, at which `work` does so many `units`.
+fn report(name: &str, units: usize, unit: &str, mut work: impl FnMut()) {
+    let (began, mut best) = (Instant::now(), f64::INFINITY);
+    while began.elapsed().as_secs() < 1 {
+        let start = Instant::now();
+        work();
+        best = best.min(start.elapsed().as_secs_f64());
+    }
+    println!("{name:<40}{:>6.0} G{unit}/s", units as f64 / best / 1e9);
+}
+
+/// Aligned as ONNX Runtime's tensors are.
+fn tensor(values: impl IntoIterator<Item = f32>) -> &'static mut [f32] {
+    let values: Vec<_> = values.into_iter().collect();
+    let room = vec![0.0; values.len() + 16].leak();
+    let start = room.as_ptr().align_offset(64);
+    room[start..][..values.len()].copy_from_slice(&values);
+    &mut room[start..][..values.len()]
+}
+
+fn waves(count: usize) -> &'static mut [f32] {
+    tensor((0..count).map(|n| (n % 1013) as f32 / 500.0 - 1.0))
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,avx512vnni")]
+fn bare_products(rounds: usize) {
+    use std::arch::x86_64::{_mm512_dpbusd_epi32, _mm512_set1_epi32};
+    let (x, mut sums) = black_box((_mm512_set1_epi32(1), [_mm512_set1_epi32(0); 16]));
+    for _ in 0..rounds {
+        for sum in &mut sums {
+            *sum = _mm512_dpbusd_epi32(*sum, x, x);
+        }
+    }
+    black_box(sums);
+}
+
+fn main() {
+    let cpu = Cpu::available().first().copied().unwrap_or(Cpu::PLAIN);
+    #[cfg(target_arch = "x86_64")]
+    if cpu.name() == "avx512" {
+        // SAFETY: those kernels have the same features.
+        report("limit: products in registers", 16 * 64 * 100_000, "MAC", || unsafe {
+            bare_products(100_000)
+        });
+    }
+    let memory = vec![1_u64; 1 << 25];
+    report("limit: reading memory", 8 << 25, "B", || {
+        _ = black_box(black_box(&memory).iter().sum::<u64>())
+    });
+
+    let linear = |name: &str, rows: usize, outputs: usize, digits: Digits| {
+        let words = tensor(Matrix::pack(waves(WIDTH * outputs), waves(outputs), digits));
+        let (matrix, x, y) =
+            (Matrix::new(words, outputs), waves(rows * WIDTH), waves(rows * outputs));
+        report(name, rows * WIDTH * outputs * digits as usize, "MAC", || {
+            Linear { x, inputs: WIDTH, matrix, digits, has_gelu: false, y }.run(cpu);
+        });
+    };
+    linear("an encoder's layer", POSITIONS, 4 * WIDTH, Digits::One);
+    linear("the logits of 8 rows", 8, 51_865, Digits::Two);
+
+    let (x, y) = (waves(POSITIONS * WIDTH), waves(POSITIONS * WIDTH));
+    let pack = |role| {
+        let packed = waves(HEADS.shape(role, POSITIONS).iter().product());
+        Pack { heads: HEADS, role, x, packed }.run(cpu);
+        &*packed
+    };
+    let mut attend = |digits, queries: &[f32], [keys, values]: [&[f32]; 2]| {
+        let y = &mut y[..queries.len()];
+        Attend { score: Score { heads: HEADS, digits, queries, keys }, values, y }.run(cpu);
+    };
+    let cache = [Role::Keys(Digits::One), Role::Values].map(pack);
+    report("the encoder's attention", 3 * POSITIONS * POSITIONS * WIDTH, "MAC", || {
+        attend(Digits::One, x, cache)
+    });
+    // Eight windows of six layers, which is more than a processor's caches hold.
+    let caches = [(); 48].map(|()| [Role::Keys(Digits::Two), Role::Values].map(pack));
+    let bytes = caches.as_flattened().iter().map(|&packed| size_of_val(packed)).sum();
+    report("the decoder's attention to the audio", bytes, "B", || {
+        caches.iter().for_each(|&cache| attend(Digits::Two, &x[..WIDTH], cache));
+    });
+}
