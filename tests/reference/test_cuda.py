@@ -78,8 +78,9 @@ def test_every_operator_has_a_cuda_kernel_whose_rules_were_read(fake, precision)
     assert used <= {(name, kind) for kind, names in CHECKED.items() for name in names.split()}
 
     command = [sys.executable, "-c", LEFT_TO_THE_CPU, *graphs]
-    # The one that is left joins three numbers into a shape, which Reshape reads on the host.
-    assert subprocess.check_output(command, env=os.environ | fake, text=True).split() == ["Concat"]
+    # Those that are left make a shape and a bound, which Reshape and Slice read on the host.
+    left = subprocess.check_output(command, env=os.environ | fake, text=True).split()
+    assert left == ["Concat", "Gather"]
 
 
 @pytest.mark.parametrize("capability", [75, 90])
