@@ -29,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("earrow", type=Path)
     parser.add_argument("librispeech", type=Path)
-    parser.add_argument("--model", default="base")
+    parser.add_argument("--model", default="tiny")
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     earrow, cores = arguments.earrow, sorted(os.sched_getaffinity(0))

@@ -7,6 +7,7 @@ import math
 import os
 import shutil
 import statistics
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -44,7 +45,17 @@ class Row:
         return "| " + " | ".join([*cells, f"{peers / ours:.1f}", peaks, self.note]) + " |"
 
 
+@functools.cache
+def warm_up(name: str) -> None:
+    """Compiles what a peer imports, so that none of its runs has to."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    subprocess.run(
+        [sys.executable, "-c", f"import peer_{name}"], cwd=Path(__file__).parent, check=True
+    )
+
+
 def peer(name: str, *arguments: str | Path) -> measure.Run:
+    warm_up(name)
     return measure.run(sys.executable, Path(__file__).with_name(f"peer_{name}.py"), *arguments)
 
 
@@ -201,8 +212,8 @@ def one_file(bench: Bench) -> Iterator[Row]:
 
 WORK: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "base": functools.partial(long, model="base", every=1),
-    "tiny": functools.partial(long, model="tiny", every=2),
-    "small": functools.partial(long, model="small", every=4),
+    "tiny": functools.partial(long, model="tiny", every=3),
+    "small": functools.partial(long, model="small", every=6),
     "short": short,
     "vad": vad,
     "mp3": functools.partial(decode, kind="MP3"),

@@ -143,6 +143,8 @@ def test_commands_share_the_sessions_models_and_tables(session, tmp_path, capsys
 
 
 def test_ctrl_c_stops_a_query_while_other_threads_run(session):
+    # A shell has its background jobs ignore the signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     result = session.sql(ENDLESS, input=SAMPLE)
 
     def interrupt():
