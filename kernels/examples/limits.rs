@@ -17,7 +17,7 @@ fn report(name: &str, units: usize, unit: &str, mut work: impl FnMut()) {
         work();
         best = best.min(start.elapsed().as_secs_f64());
     }
-    println!("{name:<40}{:>6.0} G{unit}/s", units as f64 / best / 1e9);
+    println!("{name:<40}{:>6.1} G{unit}/s", units as f64 / best / 1e9);
 }
 
 /// Aligned as ONNX Runtime's tensors are.
@@ -35,7 +35,7 @@ fn waves(count: usize) -> &'static mut [f32] {
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx512f,avx512vnni")]
-fn bare_products(rounds: usize) {
+fn bare_products_avx512(rounds: usize) {
     use std::arch::x86_64::{_mm512_dpbusd_epi32, _mm512_set1_epi32};
     let (x, mut sums) = black_box((_mm512_set1_epi32(1), [_mm512_set1_epi32(0); 16]));
     for _ in 0..rounds {
@@ -46,14 +46,33 @@ fn bare_products(rounds: usize) {
     black_box(sums);
 }
 
+/// AVX2 needs two multiplying instructions and an addition for the same.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn bare_products_avx2(rounds: usize) {
+    use std::arch::x86_64::*;
+    let (x, mut sums) = black_box((_mm256_set1_epi32(1), [_mm256_set1_epi32(0); 12]));
+    for _ in 0..rounds {
+        for sum in &mut sums {
+            *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(_mm256_maddubs_epi16(*sum, x), x));
+        }
+    }
+    black_box(sums);
+}
+
 fn main() {
     let cpu = Cpu::available().first().copied().unwrap_or(Cpu::PLAIN);
     #[cfg(target_arch = "x86_64")]
-    if cpu.name() == "avx512" {
+    match cpu.name() {
         // SAFETY: those kernels have the same features.
-        report("limit: products in registers", 16 * 64 * 100_000, "MAC", || unsafe {
-            bare_products(100_000)
-        });
+        "avx512" => report("limit: products in registers", 16 * 64 * 100_000, "MAC", || unsafe {
+            bare_products_avx512(100_000)
+        }),
+        // SAFETY: likewise.
+        "avx2" => report("limit: products in registers", 12 * 32 * 100_000, "MAC", || unsafe {
+            bare_products_avx2(100_000)
+        }),
+        _ => {}
     }
     let memory = vec![1_u64; 1 << 25];
     report("limit: reading memory", 8 << 25, "B", || {

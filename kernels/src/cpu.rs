@@ -63,6 +63,12 @@ pub trait Isa: Copy {
 
     /// The dot product of each of `R` rows of digits with each column of `panel`, which is as deep.
     fn tile<const R: usize>(self, rows: &[[u8; 4]], panel: &[Quad]) -> [[i32; PANEL]; R];
+
+    /// The same for pairs of a high and a low digit. Of a pair's sums, only `128 × high + low` is defined.
+    #[inline(always)]
+    fn tile_of_pairs<const R: usize>(self, rows: &[[u8; 4]], panel: &[Quad]) -> [[i32; PANEL]; R] {
+        self.tile(rows, panel)
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -130,13 +130,19 @@ impl Rows {
         (out, width, stride): (&mut [f32], usize, usize),
     ) {
         let digits = self.digits as usize;
-        let sums = isa.tile::<R>(&self.lines[line * self.depth..][..R * self.depth], panel.levels);
+        let lines = &self.lines[line * self.depth..][..R * self.depth];
+        let sums = match self.digits {
+            Digits::One => isa.tile::<R>(lines, panel.levels),
+            Digits::Two => isa.tile_of_pairs::<R>(lines, panel.levels),
+        };
         let rows = sums.chunks_exact(digits).zip(&self.lows_and_steps[line / digits..]);
         for ((sums, &(low, step)), out) in rows.zip(out.chunks_mut(stride)) {
             let mut values = [0.0; PANEL];
             for (n, value) in values.iter_mut().enumerate() {
                 let sum = match sums {
-                    [first, second] => (first[n] as f32).mul_add(128.0, second[n] as f32),
+                    // With the carry, rounding does not depend on how the sum is split.
+                    [first, second] => ((first[n] + (second[n] >> 7)) as f32)
+                        .mul_add(128.0, (second[n] & 127) as f32),
                     _ => sums[0][n] as f32,
                 };
                 *value = sum

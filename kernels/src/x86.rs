@@ -99,4 +99,47 @@ impl Isa for Avx2 {
         }
         tile
     }
+
+    /// Joins the digits into numbers of 16 bits, which take half the multiplications.
+    #[inline(always)]
+    fn tile_of_pairs<const R: usize>(self, rows: &[[u8; 4]], panel: &[Quad]) -> [[i32; PANEL]; R] {
+        /// In fours. At most 258, beyond which a sum may not fit in 32 bits.
+        const RUN: usize = 128;
+        const PAIRS: usize = Avx2::ROWS / 2;
+        let (depth, mut tile) = (rows.len() / R, [[0; PANEL]; R]);
+        let mut numbers = [[[0_i16; 4]; RUN]; PAIRS];
+        for start in (0..depth).step_by(RUN) {
+            for (numbers, pair) in numbers.iter_mut().zip(rows.chunks_exact(2 * depth)) {
+                let digits = pair[start..depth].as_flattened().iter();
+                let digits = digits.zip(pair[depth + start..].as_flattened());
+                for (number, (&high, &low)) in numbers.as_flattened_mut().iter_mut().zip(digits) {
+                    *number = i16::from(high) << 7 | i16::from(low);
+                }
+            }
+            for (strip, quads) in panel.chunks_exact(depth).enumerate() {
+                // SAFETY: `self` proves the instructions.
+                let sums: [[[i32; 2]; STRIP]; PAIRS] = unsafe {
+                    let mut sums = [[_mm256_setzero_si256(); 4]; PAIRS];
+                    for (at, quad) in quads[start..].iter().take(RUN).enumerate() {
+                        let quarters = std::mem::transmute::<Quad, [__m128i; 4]>(*quad);
+                        for (numbers, sums) in numbers.iter().zip(&mut sums).take(R / 2) {
+                            let numbers = _mm256_set1_epi64x(bytemuck::cast(numbers[at]));
+                            for (sum, levels) in sums.iter_mut().zip(quarters) {
+                                let twos = _mm256_madd_epi16(numbers, _mm256_cvtepi8_epi16(levels));
+                                *sum = _mm256_add_epi32(*sum, twos);
+                            }
+                        }
+                    }
+                    std::mem::transmute(sums)
+                };
+                for ([high, low], sums) in tile.as_chunks_mut().0.iter_mut().zip(sums) {
+                    for (n, [a, b]) in sums.into_iter().enumerate() {
+                        high[strip * STRIP + n] += (a + b) >> 7;
+                        low[strip * STRIP + n] += (a + b) & 127;
+                    }
+                }
+            }
+        }
+        tile
+    }
 }
