@@ -74,9 +74,11 @@ fn main() {
         }),
         _ => {}
     }
-    let memory = vec![1_u64; 1 << 25];
-    report("limit: reading memory", 8 << 25, "B", || {
-        _ = black_box(black_box(&memory).iter().sum::<u64>())
+    // One word of each cache line, from several places at once: a core prefetches too little for one.
+    let memory = vec![[1_u64; 8]; 1 << 22];
+    report("limit: reading memory", size_of_val(&*memory), "B", || {
+        let parts: [_; 8] = std::array::from_fn(|n| &black_box(&memory)[n << 19..][..1 << 19]);
+        black_box((0..1 << 19).flat_map(|line| parts.map(|part| part[line][0])).sum::<u64>());
     });
 
     let linear = |name: &str, rows: usize, outputs: usize, digits: Digits| {
