@@ -17,6 +17,7 @@ mod rules;
 mod search;
 mod segments;
 mod sizing;
+mod spelling;
 mod vocabulary;
 mod words;
 

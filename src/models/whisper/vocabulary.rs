@@ -1,15 +1,12 @@
 //! A checkpoint's tokens. Every id is read from its files: Whisper's variants number them differently.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use itertools::Itertools;
-use tokenizers::models::bpe::BPE;
-use tokenizers::pre_tokenizers::byte_level::ByteLevel;
-use tokenizers::{AddedToken, Tokenizer};
 
 use super::config::Generation;
 use super::options::{Task, Timestamps};
+use super::spelling::Spelling;
 use crate::error::{Error, Result};
 use crate::models::checkpoint::Checkpoint;
 
@@ -39,7 +36,7 @@ impl Language {
 }
 
 pub struct Vocabulary {
-    tokenizer: Tokenizer,
+    spelling: Spelling,
     pub start: Token,
     pub end: Token,
     pub no_speech: Token,
@@ -61,9 +58,9 @@ impl Vocabulary {
         let bad = |cause: &dyn std::fmt::Display| {
             Error::invalid(format!("the tokenizer of {}: {cause}", checkpoint.name()))
         };
-        let tokenizer = tokenizer(checkpoint)?.map_err(|error| bad(&error))?;
+        let spelling = Spelling::load(checkpoint)?;
         let token = |name: &str| {
-            let found = tokenizer.token_to_id(name).filter(|&id| (id as usize) < size);
+            let found = spelling.token(name).filter(|&id| (id as usize) < size);
             found.ok_or_else(|| bad(&format_args!("it has no {name}")))
         };
         let (start, end) = (token("<|startoftranscript|>")?, token("<|endoftext|>")?);
@@ -75,7 +72,7 @@ impl Vocabulary {
 
         let languages = if generation.is_multilingual.unwrap_or(size >= MULTILINGUAL_TOKENS) {
             let language = |id| {
-                let code = tokenizer.id_to_token(id)?.trim_matches(['<', '|', '>']).to_owned();
+                let code = spelling.name(id)?.trim_matches(['<', '|', '>']).to_owned();
                 Some(Language { code, token: Some(id) })
             };
             (start + 1..translate).filter_map(language).collect()
@@ -85,7 +82,7 @@ impl Vocabulary {
         let in_range =
             |tokens: &[Token]| tokens.iter().copied().filter(|&id| (id as usize) < size).collect();
         // `Ġ` is how byte-level BPE writes a space.
-        let blank = tokenizer.token_to_id("Ġ").into_iter().chain([end]).collect();
+        let blank = spelling.token("Ġ").into_iter().chain([end]).collect();
         Ok(Self {
             start,
             end,
@@ -98,7 +95,7 @@ impl Vocabulary {
             languages,
             suppressed: in_range(generation.suppress_tokens.as_deref().unwrap_or_default()),
             suppressed_first: in_range(generation.begin_suppress_tokens.as_ref().unwrap_or(&blank)),
-            tokenizer,
+            spelling,
         })
     }
 
@@ -116,15 +113,12 @@ impl Vocabulary {
         })
     }
 
-    /// `text` as what was said before the audio. What looks like a special token in it is only text.
+    /// `text` as what was said before the audio.
     pub fn prompt(&self, text: &str) -> Result<Vec<Token>> {
         if text.trim().is_empty() {
             return Ok(Vec::new());
         }
-        let mut plain = Tokenizer::new(self.tokenizer.get_model().clone());
-        plain.with_pre_tokenizer(Some(ByteLevel::default()));
-        let words = plain.encode(text.trim(), false).map_err(Error::internal)?;
-        Ok([&[self.previous], words.get_ids()].concat())
+        Ok([vec![self.previous], self.spelling.encode(text.trim())?].concat())
     }
 
     /// The tokens that say what to decode.
@@ -146,37 +140,7 @@ impl Vocabulary {
         token < self.end || token >= self.timestamps.end
     }
 
-    /// The text of `tokens`, decoded together because one character can span several.
     pub fn text(&self, tokens: &[Token]) -> Result<String> {
-        let words = tokens.iter().copied().filter(|&token| self.is_text(token)).collect_vec();
-        self.tokenizer.decode(&words, false).map_err(Error::internal)
+        self.spelling.decode(tokens.iter().copied().filter(|&token| self.is_text(token)))
     }
-}
-
-/// Many fine-tunes have only the files of transformers' slow tokenizer.
-fn tokenizer(checkpoint: &Checkpoint) -> Result<tokenizers::Result<Tokenizer>> {
-    if let Some(file) = checkpoint.find("tokenizer.json")? {
-        return Ok(Tokenizer::from_file(file));
-    }
-    let Some(vocabulary) = checkpoint.find("vocab.json")? else {
-        return Err(Error::invalid(format!(
-            "the model {} has no tokenizer.json; copy that of the model that it was tuned from",
-            checkpoint.name()
-        )));
-    };
-    let merges = checkpoint.file("merges.txt")?;
-    let added: HashMap<String, Token> = checkpoint.json("added_tokens.json")?;
-    let assemble = || {
-        let model = BPE::from_file(&vocabulary.to_string_lossy(), &merges.to_string_lossy());
-        let mut tokenizer = Tokenizer::new(model.build()?);
-        let in_order = added.iter().sorted_by_key(|(_, id)| **id);
-        tokenizer
-            .add_tokens(&in_order.map(|(name, _)| AddedToken::from(name, false)).collect_vec());
-        tokenizer.with_decoder(Some(ByteLevel::default()));
-        match added.iter().all(|(name, &id)| tokenizer.token_to_id(name) == Some(id)) {
-            true => Ok(tokenizer),
-            false => Err("added_tokens.json does not follow on from vocab.json".into()),
-        }
-    };
-    Ok(assemble())
 }
