@@ -18,7 +18,7 @@ import torch
 @functools.cache
 def model(is_sequence: bool) -> Any:
     torch.set_num_threads(1)
-    return silero_vad.load_silero_vad(sequence=is_sequence)
+    return silero_vad.load_silero_vad(onnx=True, sequence=is_sequence)
 
 
 def segments(is_sequence: bool, path: Path) -> tuple[str, list[list[int]]]:
