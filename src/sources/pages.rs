@@ -12,14 +12,8 @@ pub const PAGE: usize = 64 << 10;
 
 /// Hands out pages. Its file has no name, so not even a kill leaves it behind.
 pub struct Pager {
-    memory: Mutex<Memory>,
+    memory_left: Mutex<usize>,
     disk: Mutex<Disk>,
-}
-
-struct Memory {
-    left: usize,
-    /// Freed pages, within what is `left`. Given back to the system, each would cost 16 faults again.
-    spare: Vec<Box<[u8]>>,
 }
 
 #[derive(Default)]
@@ -36,8 +30,7 @@ enum Page {
 
 impl Pager {
     pub fn new(memory_bytes: usize) -> Arc<Self> {
-        let memory = Mutex::new(Memory { left: memory_bytes, spare: Vec::new() });
-        Arc::new(Self { memory, disk: Mutex::default() })
+        Arc::new(Self { memory_left: Mutex::new(memory_bytes), disk: Mutex::default() })
     }
 
     pub fn writer(self: &Arc<Self>) -> Writer {
@@ -54,17 +47,13 @@ impl Pager {
     }
 
     fn page(&self, bytes: &[u8]) -> Result<Page> {
-        let mut memory = self.memory.lock();
-        if let Some(left) = memory.left.checked_sub(bytes.len()) {
-            let spare = memory.spare.pop_if(|page| page.len() == bytes.len());
-            memory.spare.truncate(left / PAGE);
-            memory.left = left;
-            drop(memory);
-            let Some(mut page) = spare else { return Ok(Page::Memory(bytes.into())) };
-            page.copy_from_slice(bytes);
-            return Ok(Page::Memory(page));
+        let mut memory_left = self.memory_left.lock();
+        if let Some(left) = memory_left.checked_sub(bytes.len()) {
+            *memory_left = left;
+            drop(memory_left);
+            return Ok(Page::Memory(bytes.into()));
         }
-        drop(memory);
+        drop(memory_left);
         let slot = self.disk.lock().take_slot();
         self.on_disk(|file| write_all_at(file, bytes, slot * PAGE as u64))?;
         Ok(Page::Disk { slot })
@@ -148,14 +137,10 @@ impl ReadAt for Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        for page in self.pages.drain(..) {
+        for page in &self.pages {
             match page {
-                Page::Memory(bytes) => {
-                    let mut memory = self.pager.memory.lock();
-                    memory.left += bytes.len();
-                    memory.spare.extend((bytes.len() == PAGE).then_some(bytes));
-                }
-                Page::Disk { slot } => self.pager.disk.lock().free.push(slot),
+                Page::Memory(bytes) => *self.pager.memory_left.lock() += bytes.len(),
+                Page::Disk { slot } => self.pager.disk.lock().free.push(*slot),
             }
         }
     }
@@ -205,22 +190,9 @@ mod tests {
         let pager = Pager::new(PAGE);
         for _ in 0..3 {
             let pages = Arc::new(pager.store(&bytes).unwrap());
-            assert_eq!(pager.memory.lock().left, 0);
+            assert_eq!(*pager.memory_left.lock(), 0);
             assert_eq!(Extent::new(pages, 5, bytes.len() as u64 - 5).to_vec().unwrap(), bytes[5..]);
         }
-        assert_eq!((pager.memory.lock().left, pager.disk.lock().slots), (PAGE, 3));
-    }
-
-    #[test]
-    fn a_freed_page_is_used_again_or_gives_way_to_a_smaller_one() {
-        let pager = Pager::new(2 * PAGE);
-        let spare = || pager.memory.lock().spare.len();
-        drop(pager.store(&vec![1; 2 * PAGE]).unwrap());
-        assert_eq!(spare(), 2);
-        let full = Arc::new(pager.store(&vec![2; PAGE]).unwrap());
-        assert_eq!(spare(), 1);
-        let _small = pager.store(&[3]).unwrap();
-        assert_eq!(spare(), 0);
-        assert_eq!(Extent::new(full, 0, PAGE as u64).to_vec().unwrap(), vec![2; PAGE]);
+        assert_eq!((*pager.memory_left.lock(), pager.disk.lock().slots), (PAGE, 3));
     }
 }
