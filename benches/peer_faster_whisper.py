@@ -1,9 +1,9 @@
 """The peer: faster-whisper over a tar of recordings, or one file. Prints their texts as JSON.
 
-Usage: peer_faster_whisper.py INPUT MODEL_FOLDER THREADS BEAMS long|short
+Usage: peer_faster_whisper.py INPUT MODEL_FOLDER THREADS WORKERS BEAMS long|short
 
-Long recordings go through its batched pipeline. Short ones are taken whole, without timestamps, and
-one on each core at a time, which is faster than one on all cores.
+Long recordings go through its batched pipeline. Short ones are taken whole, without timestamps.
+Each of the workers takes one recording at a time, with its share of the threads.
 """
 
 import concurrent.futures
@@ -24,9 +24,9 @@ def recordings(path: Path) -> dict[str, bytes]:
         return {name.split(".")[0]: file.read() for name, file in files if file}
 
 
-def main(path: str, folder: str, threads: str, beams: str, length: str) -> None:
+def main(path: str, folder: str, threads: str, most_workers: str, beams: str, length: str) -> None:
     files = recordings(Path(path))
-    workers = 1 if length == "long" else min(int(threads), len(files))
+    workers = min(int(most_workers), len(files))
     model = WhisperModel(
         folder, "cpu", compute_type="int8", cpu_threads=int(threads) // workers, num_workers=workers
     )

@@ -8,6 +8,9 @@ import io
 import json
 import sys
 
+# `webdataset` imports PyTorch if it finds it, which takes seconds and is of no use here.
+sys.modules["torch"] = None  # type: ignore[assignment]
+
 import soundfile
 import webdataset
 

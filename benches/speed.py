@@ -29,6 +29,14 @@ THREADS = str(len(os.sched_getaffinity(0)))
 COPIES = 4
 
 
+def median_seconds(runs: list[measure.Run]) -> float:
+    return statistics.median(run.seconds for run in runs)
+
+
+def peak_megabytes(runs: list[measure.Run]) -> float:
+    return max(run.peak_megabytes for run in runs)
+
+
 @dataclass
 class Row:
     work: str
@@ -39,10 +47,10 @@ class Row:
 
     def __str__(self) -> str:
         sides = (self.ours, self.peers)
-        ours, peers = (statistics.median(run.seconds for run in runs) for runs in sides)
-        peaks = " / ".join(f"{max(run.peak_megabytes for run in runs):,.0f}" for runs in sides)
+        ours, peers = map(median_seconds, sides)
+        peaks = " / ".join(f"{peak_megabytes(runs):,.0f}" for runs in sides)
         cells = [self.work, f"{self.audio_seconds:,.0f}", f"{ours:.2f}", f"{peers:.2f}"]
-        return "| " + " | ".join([*cells, f"{peers / ours:.1f}", peaks, self.note]) + " |"
+        return "| " + " | ".join([*cells, f"{peers / ours:.2f}", peaks, self.note]) + " |"
 
 
 @functools.cache
@@ -84,7 +92,9 @@ class Bench:
         run.output = json.dumps(corpora.texts_of_job(job))
         return run
 
-    def faster_whisper(self, source: Path, model: str, length: str) -> Callable[[], measure.Run]:
+    def faster_whisper(
+        self, source: Path, model: str, length: str, workers: str = THREADS
+    ) -> Callable[[], measure.Run]:
         """Readies both tools' caches."""
         converted = self.scratch / model
         if not converted.exists():
@@ -93,7 +103,8 @@ class Bench:
             )
             converter.convert(str(converted), quantization="int8")
             measure.run(self.earrow, "setup", "--device", "cpu", "--model", model)
-        return lambda: peer("faster_whisper", source, converted, THREADS, self.beams, length)
+        settings = (THREADS, workers, self.beams, length)
+        return lambda: peer("faster_whisper", source, converted, *settings)
 
     def chapters(self) -> Iterator[tuple[str, bytes]]:
         corpora.long_recordings(self.librispeech, self.scratch / "long.tar")
@@ -118,11 +129,11 @@ def error_rates(references: dict[str, str], *sides: list[measure.Run]) -> str:
 def long(bench: Bench, model: str, every: int) -> Iterator[Row]:
     shard = bench.scratch / "long.tar"
     references, seconds = corpora.long_recordings(bench.librispeech, shard, every)
-    other = bench.faster_whisper(shard, model, "long")
-    ours, peers = bench.in_turn(lambda: bench.transcribe(shard, model), other)
-    yield Row(
-        f"Long recordings, {model}", seconds, ours, peers, error_rates(references, ours, peers)
-    )
+    others = (bench.faster_whisper(shard, model, "long", workers) for workers in ("1", THREADS))
+    ours, *layouts = bench.in_turn(lambda: bench.transcribe(shard, model), *others)
+    peers, lightest = min(layouts, key=median_seconds), min(map(peak_megabytes, layouts))
+    note = f"{error_rates(references, ours, peers)}; the peer's least peak is {lightest:,.0f}"
+    yield Row(f"Long recordings, {model}", seconds, ours, peers, note)
 
 
 def short(bench: Bench) -> Iterator[Row]:
