@@ -1,80 +1,153 @@
 //! Changing the sample rate without changing the timing.
+//!
+//! A block is transformed, its spectrum is filtered and cut or padded to the new rate, and that is
+//! transformed back. Blocks overlap by a margin that covers the filter's reach, which is dropped.
+//! The filter is real, so two blocks go through at once, as the parts of one complex signal. That
+//! and the narrow margins are what make this faster than `rubato`, whose blocks are half zeros.
 
-use rubato::audioadapter_buffers::direct::InterleavedSlice;
-use rubato::{Fft, FixedSync, Resampler as _, WindowFunction};
+use std::f64::consts::PI;
+use std::sync::Arc;
 
-/// Input frames per transform, at least. Longer blocks have a cut-off closer to Nyquist.
-const BLOCK: usize = 1024;
+use rustfft::num_complex::Complex32;
+use rustfft::{Fft, FftPlanner};
+
+/// The filter is a sinc in a Kaiser window, and reaches so many samples of the lower rate each way.
+/// It is flat to 95% of that rate's Nyquist frequency, and 120 dB down from 100% on.
+const REACH: usize = 160;
+const CUTOFF: f64 = 0.975;
+const BETA: f64 = 12.3;
 
 /// A streaming mono resampler. Output sample `n` stands at the same time as input `n * from / to`,
 /// and `len` samples in give `ceil(len * to / from)` out.
 pub struct Resampler {
     /// `None` when the rates are equal.
-    fft: Option<Fft<f32>>,
-    from: u64,
-    to: u64,
+    filter: Option<Filter>,
+    /// The input from the start of the next block's margin.
     waiting: Vec<f32>,
-    delay_left: usize,
-    taken: u64,
-    given: u64,
 }
 
 impl Resampler {
     pub fn new(from: u32, to: u32) -> Self {
-        let fft = (from != to).then(|| {
-            // The delay is half a block. An even number of periods makes that a whole sample.
-            let two_periods = 2 * (from / gcd(from, to)) as usize;
-            let block = BLOCK.next_multiple_of(two_periods);
-            let window = WindowFunction::BlackmanHarris2;
-            Fft::new_custom(from as usize, to as usize, block, 1, 1, window, FixedSync::Both)
-                .expect("rates are checked to be positive where they are read")
-        });
-        let delay_left = fft.as_ref().map_or(0, Fft::output_delay);
-        let (from, to) = (from.into(), to.into());
-        Self { fft, from, to, waiting: Vec::new(), delay_left, taken: 0, given: 0 }
+        let filter = (from != to).then(|| Filter::new(from as usize, to as usize));
+        Self { waiting: vec![0.0; filter.as_ref().map_or(0, |filter| filter.from.margin)], filter }
     }
 
     /// Takes `input`, and appends the samples that are ready to `output`.
     pub fn push(&mut self, input: &[f32], output: &mut Vec<f32>) {
-        self.taken += input.len() as u64;
-        self.process(input, output);
+        let Some(filter) = &mut self.filter else { return output.extend_from_slice(input) };
+        self.waiting.extend_from_slice(input);
+        let (step, margins) = (2 * filter.from.hop(), 2 * filter.from.margin);
+        let pairs = self.waiting.len().saturating_sub(margins) / step;
+        for pair in 0..pairs {
+            filter.apply(&self.waiting[pair * step..], output);
+        }
+        self.waiting.drain(..pairs * step);
     }
 
     /// Appends the remaining samples to `output`.
     pub fn finish(mut self, output: &mut Vec<f32>) {
-        let due = (self.taken * self.to).div_ceil(self.from);
-        while self.given < due {
-            self.process(&[0.0; BLOCK], output);
-        }
-        output.truncate(output.len() - (self.given - due) as usize);
-    }
-
-    fn process(&mut self, input: &[f32], output: &mut Vec<f32>) {
-        let before = output.len();
-        if let Some(fft) = &mut self.fft {
-            self.waiting.extend_from_slice(input);
-            let (len_in, len_out) = (fft.input_frames_next(), fft.output_frames_next());
-            for block in self.waiting.chunks_exact(len_in) {
-                let start = output.len();
-                output.resize(start + len_out, 0.0);
-                let sized = "the buffers have the sizes the resampler asked for";
-                let block = InterleavedSlice::new(block, 1, len_in).expect(sized);
-                let mut into =
-                    InterleavedSlice::new_mut(&mut output[start..], 1, len_out).expect(sized);
-                fft.process_into_buffer(&block, &mut into, None).expect(sized);
-                let delay = self.delay_left.min(len_out);
-                output.drain(start..start + delay);
-                self.delay_left -= delay;
-            }
-            self.waiting.drain(..self.waiting.len() / len_in * len_in);
-        } else {
-            output.extend_from_slice(input);
-        }
-        self.given += (output.len() - before) as u64;
+        let Some(Filter { from, to, .. }) = &self.filter else { return };
+        let left = self.waiting.len() - from.margin;
+        let end =
+            output.len() + (left as u64 * to.margin as u64).div_ceil(from.margin as u64) as usize;
+        self.waiting.resize(left.next_multiple_of(2 * from.hop()) + 2 * from.margin, 0.0);
+        self.push(&[], output);
+        output.truncate(end);
     }
 }
 
-fn gcd(a: u32, b: u32) -> u32 {
+struct Filter {
+    from: Block,
+    to: Block,
+    /// From 0 Hz up to the lower Nyquist frequency.
+    gains: Vec<f32>,
+    scratch: Vec<Complex32>,
+}
+
+/// A block at one of the two rates.
+struct Block {
+    fft: Arc<dyn Fft<f32>>,
+    values: Vec<Complex32>,
+    margin: usize,
+}
+
+impl Block {
+    fn new(fft: Arc<dyn Fft<f32>>, margin: usize) -> Self {
+        Self { values: vec![Complex32::ZERO; fft.len()], fft, margin }
+    }
+
+    /// The length between the margins.
+    fn hop(&self) -> usize {
+        self.values.len() - 2 * self.margin
+    }
+
+    fn transform(&mut self, scratch: &mut Vec<Complex32>) {
+        scratch.resize(scratch.len().max(self.fft.get_inplace_scratch_len()), Complex32::ZERO);
+        self.fft.process_with_scratch(&mut self.values, scratch);
+    }
+}
+
+impl Filter {
+    fn new(from: usize, to: usize) -> Self {
+        // A margin lasts a whole number of samples at both rates, which for odd ones is a second.
+        let common = gcd(from, to);
+        let periods = REACH.div_ceil(from.min(to) / common);
+        let [from, to] = [from, to].map(|rate| rate / common * periods);
+        let margins = if from.max(to) > 4096 { 4 } else { 8 };
+
+        let mut planner = FftPlanner::new();
+        let mut from = Block::new(planner.plan_fft_forward(margins * from), from);
+        let mut to = Block::new(planner.plan_fft_inverse(margins * to), to);
+        // The taps are even, so either direction gives their spectrum.
+        let lower = if from.margin < to.margin { &mut from } else { &mut to };
+        let (len, mut scratch) = (lower.values.len(), Vec::new());
+        for n in 0..=REACH {
+            lower.values[n] = (tap(n as f64) as f32).into();
+            lower.values[(len - n) % len] = lower.values[n];
+        }
+        lower.transform(&mut scratch);
+        let mut gains: Vec<_> = lower.values[..len / 2].iter().map(|gain| gain.re).collect();
+        gains.iter_mut().for_each(|gain| *gain /= from.values.len() as f32);
+        Self { from, to, gains, scratch }
+    }
+
+    /// Resamples the two blocks at the start of `input`.
+    fn apply(&mut self, input: &[f32], output: &mut Vec<f32>) {
+        let Self { from, to, gains, scratch } = self;
+        let parts = input.iter().zip(&input[from.hop()..]);
+        for (value, (&first, &second)) in from.values.iter_mut().zip(parts) {
+            *value = Complex32::new(first, second);
+        }
+        from.transform(scratch);
+
+        to.values.fill(Complex32::ZERO);
+        for ((new, old), gain) in to.values.iter_mut().zip(&from.values).zip(&*gains) {
+            *new = old * gain;
+        }
+        let negative = to.values.iter_mut().rev().zip(from.values.iter().rev());
+        for ((new, old), gain) in negative.zip(&gains[1..]) {
+            *new = old * gain;
+        }
+        to.transform(scratch);
+
+        let kept = &to.values[to.margin..][..to.hop()];
+        output.extend(kept.iter().map(|value| value.re));
+        output.extend(kept.iter().map(|value| value.im));
+    }
+}
+
+/// The filter, `n` samples of the lower rate from its middle.
+fn tap(n: f64) -> f64 {
+    let sinc = if n == 0.0 { CUTOFF } else { (PI * CUTOFF * n).sin() / (PI * n) };
+    sinc * bessel(BETA * (1.0 - (n / REACH as f64).powi(2)).sqrt()) / bessel(BETA)
+}
+
+/// I₀, by as much of its series as [`BETA`] needs.
+fn bessel(x: f64) -> f64 {
+    (1..=24).rev().fold(1.0, |rest, k| 1.0 + rest * (x / f64::from(2 * k)).powi(2))
+}
+
+fn gcd(a: usize, b: usize) -> usize {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
@@ -94,31 +167,56 @@ mod tests {
         (0..len).map(|n| (n as f64 * step).sin() as f32).collect()
     }
 
+    fn largest(values: impl Iterator<Item = f32>) -> f32 {
+        values.map(f32::abs).fold(0.0, f32::max)
+    }
+
     #[test]
-    fn a_tone_keeps_its_phase_and_length_at_every_rate() {
-        for from in [8_000, 11_025, 16_000, 22_050, 22_051, 44_100, 48_000, 192_000] {
-            let output = resample(&tone(1000.0, from, from as usize), from, 16_000);
-            assert_eq!(output.len(), 16_000);
-            let expected = tone(1000.0, 16_000, 16_000);
-            let worst = (4000..12_000).map(|n| (output[n] - expected[n]).abs()).fold(0.0, f32::max);
-            assert!(worst < 1e-3, "{from} Hz: off by {worst}");
+    fn a_tone_keeps_its_level_and_phase_between_any_rates() {
+        let rates = [1_000, 8_000, 11_025, 16_000, 22_050, 22_051, 44_100, 48_000, 192_000];
+        for (from, to) in rates.into_iter().flat_map(|rate| [(rate, 16_000), (16_000, rate)]) {
+            for share in [0.01, 0.5, 0.95] {
+                let hertz = share * f64::from(from.min(to)) / 2.0;
+                // Long enough to cross from one pair of blocks to the next.
+                let output = resample(&tone(hertz, from, 5 * from as usize), from, to);
+                assert_eq!(output.len(), 5 * to as usize);
+                let expected = tone(hertz, to, output.len());
+                let middle = to as usize / 4..output.len() - to as usize / 4;
+                let worst = largest(middle.map(|n| output[n] - expected[n]));
+                assert!(worst < 1e-5, "{hertz} Hz from {from} to {to}: off by {worst}");
+            }
         }
     }
 
     #[test]
-    fn sound_above_the_new_nyquist_frequency_is_removed() {
-        let output = resample(&tone(9000.0, 44_100, 44_100), 44_100, 16_000);
-        assert!(output[2000..14_000].iter().all(|sample| sample.abs() < 1e-3));
+    fn sound_above_the_new_nyquist_frequency_is_120_decibels_down() {
+        for hertz in [8_001.0, 8_030.0, 9_000.0, 22_000.0] {
+            let output = resample(&tone(hertz, 44_100, 44_100), 44_100, 16_000);
+            let left = largest(output[REACH..16_000 - REACH].iter().copied());
+            assert!(left < 1e-6, "{hertz} Hz: {left}");
+        }
+    }
+
+    #[test]
+    fn the_ends_are_those_of_a_clip_amid_silence() {
+        // A margin is 441 samples in and 160 out, and a pair of blocks moves on by twelve.
+        for len in [0, 1, 440, 441, 442, 5_291, 5_292, 5_293, 5_732, 5_733, 30_000] {
+            let clip = tone(440.0, 44_100, len);
+            let output = resample(&clip, 44_100, 16_000);
+            assert_eq!(output.len(), (len * 160).div_ceil(441));
+            let amid = resample(&[&[0.0; 441], &*clip, &[0.0; 441]].concat(), 44_100, 16_000);
+            assert!(largest(output.iter().zip(&amid[160..]).map(|(a, b)| a - b)) < 1e-5, "{len}");
+        }
     }
 
     #[test]
     fn streaming_equals_one_call() {
-        let input = tone(440.0, 44_100, 10_001);
+        let input = tone(440.0, 44_100, 50_001);
         let mut output = Vec::new();
         let mut resampler = Resampler::new(44_100, 16_000);
         input.chunks(777).for_each(|piece| resampler.push(piece, &mut output));
         resampler.finish(&mut output);
         assert_eq!(output, resample(&input, 44_100, 16_000));
-        assert_eq!(output.len(), 3629);
+        assert_eq!(output.len(), 18_141);
     }
 }
