@@ -64,6 +64,8 @@ pub struct Decoded {
     pub truncated: bool,
     /// Whether the tokens go round in a circle.
     pub loops: bool,
+    /// Whether a phrase comes twice in a row.
+    echoes: bool,
 }
 
 impl Decoded {
@@ -76,8 +78,8 @@ impl Decoded {
         let Hypothesis { tokens, logprob, temperature, is_ended } = hypothesis;
         let mut text = vocabulary.text(&tokens)?;
         let (compression_ratio, steps) = (compression_ratio(text.trim()), tokens.len() + 1);
-        let loops =
-            loops(&tokens.iter().copied().filter(|&token| vocabulary.is_text(token)).collect_vec());
+        let said = tokens.iter().copied().filter(|&token| vocabulary.is_text(token)).collect_vec();
+        let (loops, echoes) = (loops(&said), echoes(&said));
         let verdict = if is_repetitive(&text, compression_ratio, loops) {
             Verdict::Repetitive
         } else if logprob / (steps as f64) < MIN_AVG_LOGPROB {
@@ -105,6 +107,7 @@ impl Decoded {
             text: text.trim().into(),
             truncated: !is_ended && stopped_at.is_none(),
             loops,
+            echoes,
             segments,
             stopped_at,
             logprob,
@@ -117,7 +120,7 @@ impl Decoded {
 
     /// Whether nothing speaks against it. In a shortened window, Whisper is apt to say a sentence twice.
     pub fn is_sure(&self) -> bool {
-        self.verdict == Verdict::Sound && !self.truncated && !self.loops
+        self.verdict == Verdict::Sound && !self.truncated && !self.loops && !self.echoes
     }
 
     /// Whisper's own test: it expected no speech, and is unsure of the words that it then gave.
@@ -138,6 +141,11 @@ fn loops(tokens: &[Token]) -> bool {
     3 * runs.clone().unique().count() < 2 * runs.len()
 }
 
+/// Whether a run of three tokens or more is followed by itself.
+fn echoes(tokens: &[Token]) -> bool {
+    (3..=tokens.len() / 2).any(|n| tokens.windows(2 * n).any(|both| both[..n] == both[n..]))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -148,5 +156,12 @@ mod tests {
         assert!(is_repetitive("again and again", 2.5, loops(&fresh)));
         assert!(!is_repetitive("नमस्ते दुनिया", 2.9, loops(&fresh)));
         assert!(is_repetitive("नमस्ते नमस्ते", 2.9, loops(&circling)));
+    }
+
+    #[test]
+    fn a_short_sentence_said_twice_is_an_echo_though_no_loop() {
+        let twice = [9, 1, 2, 3, 1, 2, 3];
+        assert!(echoes(&twice) && echoes(&twice[1..]) && !loops(&twice));
+        assert!(!echoes(&[1, 2, 1, 2, 9]) && !echoes(&[1, 2, 3, 9, 1, 2, 3]) && !echoes(&[]));
     }
 }
