@@ -111,6 +111,13 @@ impl Call {
         self.0.function.load()
     }
 
+    /// Ends once the samples of the source of `audio` are in the cache, or cannot be had.
+    pub fn decoded(&self, audio: &AudioRef) -> BoxFuture<'static, ()> {
+        let (engine, audio) = (Arc::clone(&self.0.engine), audio.clone());
+        let resolver = Arc::clone(&engine.resolver);
+        async move { drop(engine.workers().run(move || resolver.rate(&audio)).await) }.boxed()
+    }
+
     /// The result for one row.
     pub fn evaluate(&self, row: Option<Row>) -> BoxFuture<'static, Result<ArrayRef>> {
         let (call, runs_model) = (Arc::clone(&self.0), self.runs_model());

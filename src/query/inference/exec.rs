@@ -20,7 +20,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
     InputDistributionRequirements, PlanProperties,
 };
-use futures::future::{BoxFuture, Shared, try_join_all};
+use futures::future::{BoxFuture, OptionFuture, Shared, try_join_all};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use itertools::Itertools;
 
@@ -28,6 +28,7 @@ use super::call::Call;
 use super::row::Row;
 use crate::error::{Error, Result};
 use crate::query::functions::AudioArg;
+use crate::sources::reference::Source;
 use crate::workers::in_order;
 
 /// A join repeats a side's rows, so a model remembers this many of its latest results, if a buffer holds them.
@@ -147,6 +148,7 @@ impl ExecutionPlan for InferenceExec {
             results: HashMap::new(),
             order: VecDeque::new(),
             bytes: Arc::default(),
+            latest: None,
         };
         let batches = self.input.execute(partition, context)?.map(move |batch| {
             let batch = Arc::new(batch?);
@@ -206,6 +208,8 @@ struct Evaluator {
     order: VecDeque<Row>,
     /// Of the results that are done.
     bytes: Arc<AtomicUsize>,
+    /// The source of a model's latest row, and what ends when that is decoded.
+    latest: Option<(Arc<Source>, Shared<BoxFuture<'static, ()>>)>,
 }
 
 impl Evaluator {
@@ -225,13 +229,29 @@ impl Evaluator {
         if !self.results.contains_key(key) {
             self.forget_oldest();
             let bytes = Arc::clone(&self.bytes);
-            let result = self.evaluate(argument.clone()).inspect_ok(move |result| {
+            let (turn, result) = (self.turn(&key.audio), self.evaluate(argument.clone()));
+            let result = turn.then(|_| result).inspect_ok(move |result| {
                 bytes.fetch_add(result.get_buffer_memory_size(), Ordering::Relaxed);
             });
             self.results.insert(key.clone(), result.boxed().shared());
             self.order.push_back(key.clone());
         }
         self.results[key].clone().boxed()
+    }
+
+    /// The first slice of a source decodes it, and those that follow wait for that here. On the
+    /// workers, the slices of one long recording would keep every thread from the model.
+    fn turn(&mut self, audio: &AudioArg) -> OptionFuture<Shared<BoxFuture<'static, ()>>> {
+        match (audio, &self.latest) {
+            (AudioArg::Reference(audio), Some((source, decoded))) if *source == audio.source => {
+                return Some(decoded.clone()).into();
+            }
+            (AudioArg::Reference(audio), _) => {
+                self.latest = Some((Arc::clone(&audio.source), self.call.decoded(audio).shared()));
+            }
+            _ => {}
+        }
+        None.into()
     }
 
     fn forget_oldest(&mut self) {
