@@ -84,6 +84,8 @@ fn a_chunk_comes_out_the_same_at_any_batch_size_thread_count_and_company() {
         assert!(alone.len() >= 4);
         assert_eq!(run("batched", SAMPLE, "--batch-size 16 --threads 1"), alone, "{precision}");
         assert_eq!(run("parallel", SAMPLE, "--batch-size 3 --threads 2"), alone, "{precision}");
+        // With more threads than chunks, each window's rows are shared out.
+        assert_eq!(run("shared", "lighthouse.flac", "--threads 12"), alone, "{precision}");
     }
 }
 

@@ -13,6 +13,10 @@ use ort::value::TensorElementType::{Float32, Int64};
 
 use crate::error::{Error, Result, catch_panic};
 use crate::models::graph::OWN_DOMAIN;
+use crate::workers::share;
+
+/// Fewer rows are not worth a thread.
+const LEAST_SHARE: usize = 96;
 
 /// The instruction set for earrow's own kernels, or `None` to leave int8 to ONNX Runtime.
 pub fn kernels() -> Result<Option<Cpu>> {
@@ -141,17 +145,32 @@ impl Call<'_> {
     }
 }
 
+/// Does `work` on runs of the `rows` of `x` and `y`. A row's result does not depend on its run.
+fn share_rows(rows: usize, x: &[f32], y: &mut [f32], work: impl Fn(&[f32], &mut [f32]) + Sync) {
+    let Some((from, to)) = x.len().checked_div(rows).zip(y.len().checked_div(rows)) else { return };
+    share(
+        rows / LEAST_SHARE,
+        |threads| {
+            let run = rows.div_ceil(threads);
+            x.chunks(run * from).zip(y.chunks_mut(run * to))
+        },
+        |(x, y)| work(x, y),
+    );
+}
+
 /// `[digits, outputs, has_gelu]`, rows, and a packed matrix.
 fn linear(call: Call<'_>) -> ort::Result<()> {
     let (x, outputs) = (&call.inputs[0], call.settings[1] as usize);
     let (rows, inputs) = x.shape.split_at(x.shape.len() - 1);
-    let (digits, has_gelu) = (call.digits(), call.settings[2] != 0);
+    let (cpu, digits, has_gelu) = (call.cpu, call.digits(), call.settings[2] != 0);
     if call.inputs[1].shape != Matrix::shape(inputs[0], outputs) {
         return Err(ort::Error::new("a layer's weights do not fit its input"));
     }
     let matrix = Matrix::new(call.inputs[1].values, outputs);
     call.output(&[rows, &[outputs]].concat(), |y| {
-        Linear { x: x.values, inputs: inputs[0], matrix, digits, has_gelu, y }.run(call.cpu);
+        share_rows(rows.iter().product(), x.values, y, |x, y| {
+            Linear { x, inputs: inputs[0], matrix, digits, has_gelu, y }.run(cpu);
+        });
     })
 }
 
@@ -182,11 +201,13 @@ fn score(call: Call<'_>) -> ort::Result<()> {
 
 /// The same, and packed values.
 fn attend(call: Call<'_>) -> ort::Result<()> {
-    let shape = &call.inputs[0].shape;
+    let (cpu, shape) = (call.cpu, &call.inputs[0].shape);
     call.output(shape, |y| {
         let y = y.chunks_exact_mut(shape[1] * shape[2]);
         for (score, values, y) in izip!(call.scores(), call.inputs[2].sequences(), y) {
-            Attend { score, values, y }.run(call.cpu);
+            share_rows(shape[1], score.queries, y, |queries, y| {
+                Attend { score: Score { queries, ..score }, values, y }.run(cpu);
+            });
         }
     })
 }

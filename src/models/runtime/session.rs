@@ -21,7 +21,7 @@ use crate::models::graph::Type;
 /// Where a graph runs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Place {
-    /// Each run is on its caller's thread alone, and all share one copy of the weights. So results
+    /// ONNX Runtime has no threads of its own, and all runs share one copy of the weights. So results
     /// do not depend on the number of threads, and memory hardly does.
     Cpu,
     /// The CUDA device with this number. It takes one run at a time.

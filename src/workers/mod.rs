@@ -3,6 +3,8 @@
 //! Work comes in two classes. *Feeding* (decoding, VAD, features) is short and always goes first,
 //! because it fills the queue from which the long *batches* of a model are drawn.
 
+mod share;
+
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::future::Future;
@@ -14,6 +16,8 @@ use futures::{FutureExt, Stream, StreamExt};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Semaphore;
 
+use self::share::Places;
+pub use self::share::share;
 use crate::error::{Error, Result, catch_panic};
 
 type Task = Box<dyn FnOnce() + Send>;
@@ -34,6 +38,7 @@ struct Queues {
 struct Shared {
     queues: Mutex<Queues>,
     wake: Condvar,
+    places: Arc<Places>,
 }
 
 /// A handle for giving work to the threads of a [`Pool`].
@@ -161,6 +166,7 @@ impl Pool {
 }
 
 fn work(shared: &Shared) {
+    shared.places.open_to_this_thread();
     let mut queues = shared.queues.lock();
     while !queues.closed {
         match queues.feeding.pop_front().or_else(|| queues.batches.pop_front()) {
@@ -168,7 +174,7 @@ fn work(shared: &Shared) {
             Some(task) => {
                 parking_lot::MutexGuard::unlocked(&mut queues, || drop(catch_panic(task)))
             }
-            None => shared.wake.wait(&mut queues),
+            None => shared.places.offer_one_during(|| shared.wake.wait(&mut queues)),
         }
     }
 }
