@@ -131,6 +131,12 @@ impl Rows {
     ) {
         let digits = self.digits as usize;
         let lines = &self.lines[line * self.depth..][..R * self.depth];
+        // The places of the results come from memory while those are summed.
+        for row in 0..R / digits {
+            for strip in (0..PANEL).step_by(STRIP) {
+                isa.prefetch(out.as_ptr().wrapping_add(row * stride + strip));
+            }
+        }
         let sums = match self.digits {
             Digits::One => isa.tile::<R>(lines, panel.levels),
             Digits::Two => isa.tile_of_pairs::<R>(lines, panel.levels),
@@ -148,10 +154,17 @@ impl Rows {
                 *value = sum
                     .mul_add(step * panel.scales[n], low.mul_add(panel.sums[n], panel.biases[n]));
             }
-            match width {
-                PANEL => out[..PANEL].copy_from_slice(&values),
-                _ => out[..width].copy_from_slice(&values[..width]),
+            match &mut out[..width] {
+                whole if width == PANEL => whole.copy_from_slice(&values),
+                part => write_part(part, values),
             }
         }
     }
+}
+
+/// Inlined, it would be merged with the copy of a whole panel, which then becomes a call too.
+#[cold]
+#[inline(never)]
+fn write_part(part: &mut [f32], values: [f32; PANEL]) {
+    part.copy_from_slice(&values[..part.len()]);
 }

@@ -42,6 +42,12 @@ impl Isa for Avx512 {
     const ROWS: usize = 6;
 
     #[inline(always)]
+    fn prefetch(self, place: *const f32) {
+        // SAFETY: it reads nothing.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(place.cast()) }
+    }
+
+    #[inline(always)]
     fn tile<const R: usize>(self, rows: &[[u8; 4]], panel: &[Quad]) -> [[i32; PANEL]; R] {
         let depth = rows.len() / R;
         assert_eq!(panel.len(), STRIPS * depth);
