@@ -25,6 +25,8 @@ import measure
 from corpora import RATE
 
 THREADS = str(len(os.sched_getaffinity(0)))
+# earrow does so for itself, and it saves the peers time too.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # So that a peer's imports are a small part of its time, quick work gets the corpus this many times.
 COPIES = 4
 

@@ -8,6 +8,7 @@
 The functions here are the methods of one `Session`, which starts on first use.
 """
 
+import os
 import sys
 
 from . import _native
@@ -39,6 +40,8 @@ __all__ = [
 ]
 __version__: str = _native.VERSION
 
+# Without it, ONNX Runtime starts its telemetry before its API can turn that off.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 _native.use_python(sys.executable)
 _default = Session()
 

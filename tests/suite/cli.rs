@@ -108,3 +108,18 @@ fn first_use_says_what_is_missing_when_it_cannot_fetch() {
     );
     assert_eq!(without_models.exits(0).stdout, "s\n1.0\n");
 }
+
+/// Once started, it keeps an id and its events in the cache folder.
+#[cfg(target_os = "linux")]
+#[test]
+fn onnx_runtime_starts_no_telemetry() {
+    let scratch = Scratch::new();
+    std::fs::create_dir(scratch.path("cache")).unwrap();
+    let usual = || dirs::cache_dir().unwrap().join("earrow").into();
+    let home = std::env::var_os("EARROW_HOME").unwrap_or_else(usual);
+    let query = format!("SELECT vad(audio) FROM read_audio('{SAMPLE}')");
+    let mut command = scratch.command(&["sql", "--device", "cpu", &query]);
+    command.env("EARROW_HOME", home).env("XDG_CACHE_HOME", scratch.path("cache"));
+    assert!(command.env_remove("ORT_DISABLE_TELEMETRY").output().unwrap().status.success());
+    assert!(!scratch.path("cache/Microsoft").exists());
+}
