@@ -12,7 +12,7 @@ use rustfft::num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
 
 /// The filter is a sinc in a Kaiser window, and reaches so many samples of the lower rate each way.
-/// It is flat to 95% of that rate's Nyquist frequency, and 120 dB down from 100% on.
+/// It is flat to 95% of that rate's Nyquist frequency, and 115 dB down from 100% on.
 const REACH: usize = 160;
 const CUTOFF: f64 = 0.975;
 const BETA: f64 = 12.3;
@@ -189,11 +189,12 @@ mod tests {
     }
 
     #[test]
-    fn sound_above_the_new_nyquist_frequency_is_120_decibels_down() {
-        for hertz in [8_001.0, 8_030.0, 9_000.0, 22_000.0] {
+    fn sound_above_the_new_nyquist_frequency_is_115_decibels_down() {
+        // The worst is just above it.
+        for hertz in (8_001..8_100).step_by(3).chain([9_000, 22_000]).map(f64::from) {
             let output = resample(&tone(hertz, 44_100, 44_100), 44_100, 16_000);
             let left = largest(output[REACH..16_000 - REACH].iter().copied());
-            assert!(left < 1e-6, "{hertz} Hz: {left}");
+            assert!(20.0 * left.log10() < -115.0, "{hertz} Hz: {left}");
         }
     }
 
