@@ -69,10 +69,6 @@ pub trait Isa: Copy {
     fn tile_of_pairs<const R: usize>(self, rows: &[[u8; 4]], panel: &[Quad]) -> [[i32; PANEL]; R] {
         self.tile(rows, panel)
     }
-
-    /// Starts to bring `place`, which need not exist, into the second cache.
-    #[inline(always)]
-    fn prefetch(self, _place: *const f32) {}
 }
 
 #[derive(Clone, Copy)]

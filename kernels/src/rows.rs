@@ -132,33 +132,44 @@ impl Rows {
         let digits = self.digits as usize;
         let lines = &self.lines[line * self.depth..][..R * self.depth];
         // The places of the results come from memory while those are summed.
+        #[cfg(target_arch = "x86_64")]
         for row in 0..R / digits {
             for strip in (0..PANEL).step_by(STRIP) {
-                isa.prefetch(out.as_ptr().wrapping_add(row * stride + strip));
+                crate::x86::prefetch(out.as_ptr().wrapping_add(row * stride + strip));
             }
         }
-        let sums = match self.digits {
-            Digits::One => isa.tile::<R>(lines, panel.levels),
-            Digits::Two => isa.tile_of_pairs::<R>(lines, panel.levels),
-        };
-        let rows = sums.chunks_exact(digits).zip(&self.lows_and_steps[line / digits..]);
-        for ((sums, &(low, step)), out) in rows.zip(out.chunks_mut(stride)) {
-            let mut values = [0.0; PANEL];
-            for (n, value) in values.iter_mut().enumerate() {
-                let sum = match sums {
+        let rows = self.lows_and_steps[line / digits..].iter().zip(out.chunks_mut(stride));
+        match self.digits {
+            Digits::One => {
+                for (sums, (&row, out)) in isa.tile::<R>(lines, panel.levels).iter().zip(rows) {
+                    write_row(|n| sums[n] as f32, row, panel, &mut out[..width]);
+                }
+            }
+            Digits::Two => {
+                let sums = isa.tile_of_pairs::<R>(lines, panel.levels);
+                for ([high, low], (&row, out)) in sums.as_chunks().0.iter().zip(rows) {
                     // With the carry, rounding does not depend on how the sum is split.
-                    [first, second] => ((first[n] + (second[n] >> 7)) as f32)
-                        .mul_add(128.0, (second[n] & 127) as f32),
-                    _ => sums[0][n] as f32,
-                };
-                *value = sum
-                    .mul_add(step * panel.scales[n], low.mul_add(panel.sums[n], panel.biases[n]));
-            }
-            match &mut out[..width] {
-                whole if width == PANEL => whole.copy_from_slice(&values),
-                part => write_part(part, values),
+                    let sum = |n: usize| {
+                        ((high[n] + (low[n] >> 7)) as f32).mul_add(128.0, (low[n] & 127) as f32)
+                    };
+                    write_row(sum, row, panel, &mut out[..width]);
+                }
             }
         }
+    }
+}
+
+/// Writes a row's product with `panel`, from the `sum` of its numbers times each column's levels.
+#[inline(always)]
+fn write_row(sum: impl Fn(usize) -> f32, row: (f32, f32), panel: Matrix<'_>, out: &mut [f32]) {
+    let ((low, step), mut values) = (row, [0.0; PANEL]);
+    for (n, value) in values.iter_mut().enumerate() {
+        *value =
+            sum(n).mul_add(step * panel.scales[n], low.mul_add(panel.sums[n], panel.biases[n]));
+    }
+    match out.len() {
+        PANEL => out.copy_from_slice(&values),
+        _ => write_part(out, values),
     }
 }
 

@@ -7,6 +7,13 @@ use crate::matrix::{PANEL, Quad, STRIP};
 
 const STRIPS: usize = PANEL / STRIP;
 
+/// Starts to bring `place`, which need not exist, into the second cache.
+#[inline(always)]
+pub fn prefetch<T>(place: *const T) {
+    // SAFETY: it reads nothing, and every x86-64 has it.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(place.cast()) }
+}
+
 macro_rules! instruction_set {
     ($name:ident: $($feature:tt),*) => {
         #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,12 +49,6 @@ impl Isa for Avx512 {
     const ROWS: usize = 6;
 
     #[inline(always)]
-    fn prefetch(self, place: *const f32) {
-        // SAFETY: it reads nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(place.cast()) }
-    }
-
-    #[inline(always)]
     fn tile<const R: usize>(self, rows: &[[u8; 4]], panel: &[Quad]) -> [[i32; PANEL]; R] {
         let depth = rows.len() / R;
         assert_eq!(panel.len(), STRIPS * depth);
@@ -60,7 +61,7 @@ impl Isa for Avx512 {
                 for (strip, levels) in strips.iter().zip(&mut levels) {
                     *levels = _mm512_loadu_si512(strip.add(at).cast());
                     // The next panel comes from memory while this one serves its other tiles.
-                    _mm_prefetch::<_MM_HINT_T1>(strip.wrapping_add(at + panel.len()).cast());
+                    prefetch(strip.wrapping_add(at + panel.len()));
                 }
                 for (row, sums) in rows.iter().zip(&mut sums) {
                     let digits = _mm512_set1_epi32(i32::from_ne_bytes(*row.add(at)));
@@ -81,24 +82,10 @@ impl Isa for Avx2 {
     fn tile<const R: usize>(self, rows: &[[u8; 4]], panel: &[Quad]) -> [[i32; PANEL]; R] {
         let depth = rows.len() / R;
         assert_eq!(panel.len(), STRIPS * depth);
-        let (rows, mut tile) = (starts::<_, R>(rows), [[0; PANEL]; R]);
+        let mut tile = [[0; PANEL]; R];
         for (strip, quads) in panel.chunks_exact(depth).enumerate() {
-            // SAFETY: `self` proves the instructions. Each row is `depth` long.
-            let sums: [[i32; STRIP]; R] = unsafe {
-                let mut sums = [[_mm256_setzero_si256(); 2]; R];
-                for (at, quad) in quads.iter().enumerate() {
-                    let halves = std::mem::transmute::<Quad, [__m256i; 2]>(*quad);
-                    for (row, sums) in rows.iter().zip(&mut sums) {
-                        let digits = _mm256_set1_epi32(i32::from_ne_bytes(*row.add(at)));
-                        for (sum, levels) in sums.iter_mut().zip(halves) {
-                            let pairs = _mm256_maddubs_epi16(digits, levels);
-                            let fours = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
-                            *sum = _mm256_add_epi32(*sum, fours);
-                        }
-                    }
-                }
-                std::mem::transmute_copy(&sums)
-            };
+            // SAFETY: `self` proves the instructions.
+            let sums = unsafe { strip_avx2::<R>(rows, quads) };
             for (row, sums) in tile.iter_mut().zip(sums) {
                 row.as_chunks_mut().0[strip] = sums;
             }
@@ -128,6 +115,7 @@ impl Isa for Avx2 {
                     let mut sums = [[_mm256_setzero_si256(); 4]; PAIRS];
                     for (at, quad) in quads[start..].iter().take(RUN).enumerate() {
                         let quarters = std::mem::transmute::<Quad, [__m128i; 4]>(*quad);
+                        prefetch(quads.as_ptr().wrapping_add(start + at + panel.len()));
                         for (numbers, sums) in numbers.iter().zip(&mut sums).take(R / 2) {
                             let numbers = _mm256_set1_epi64x(bytemuck::cast(numbers[at]));
                             for (sum, levels) in sums.iter_mut().zip(quarters) {
@@ -148,4 +136,25 @@ impl Isa for Avx2 {
         }
         tile
     }
+}
+
+/// One strip of a tile. Inlined, it would share its 16 registers with the strips before it.
+#[inline(never)]
+#[target_feature(enable = "avx2")]
+fn strip_avx2<const R: usize>(rows: &[[u8; 4]], quads: &[Quad]) -> [[i32; STRIP]; R] {
+    assert_eq!(rows.len(), R * quads.len());
+    let (rows, mut sums) = (starts::<_, R>(rows), [[_mm256_setzero_si256(); 2]; R]);
+    for (at, quad) in quads.iter().enumerate() {
+        let halves: [__m256i; 2] = bytemuck::cast(*quad);
+        prefetch(quads.as_ptr().wrapping_add(at + STRIPS * quads.len()));
+        for (row, sums) in rows.iter().zip(&mut sums) {
+            // SAFETY: each row is as long as `quads`.
+            let digits = _mm256_set1_epi32(i32::from_ne_bytes(unsafe { *row.add(at) }));
+            for (sum, levels) in sums.iter_mut().zip(halves) {
+                let pairs = _mm256_maddubs_epi16(digits, levels);
+                *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+            }
+        }
+    }
+    sums.map(bytemuck::cast)
 }
