@@ -93,15 +93,30 @@ impl Extent {
     /// users' data, so it must never change; a new method would need a new prefix.
     pub fn fingerprint(&self) -> Result<String> {
         const SAMPLE: u64 = 8 << 10;
-        let mut sampled = self.len.to_le_bytes().to_vec();
+        const START: usize = size_of::<u64>();
+        let (mut sampled, mut end) = ([0; START + 3 * SAMPLE as usize], START);
+        sampled[..START].copy_from_slice(&self.len.to_le_bytes());
         if self.len <= 3 * SAMPLE {
-            sampled.extend(self.to_vec()?);
+            end += self.slice(0, self.len).fill(&mut sampled[end..])?;
         } else {
             for offset in [0, (self.len - SAMPLE) / 2, self.len - SAMPLE] {
-                sampled.extend(self.slice(offset, SAMPLE).to_vec()?);
+                end += self.slice(offset, SAMPLE).fill(&mut sampled[end..])?;
             }
         }
-        Ok(format!("s1:{:016x}", twox_hash::XxHash3_64::oneshot(&sampled)))
+        Ok(format!("s1:{:016x}", twox_hash::XxHash3_64::oneshot(&sampled[..end])))
+    }
+
+    /// Reads until `buffer` is full or the bytes end, in as few calls as can be. Gives their count.
+    fn fill(mut self, buffer: &mut [u8]) -> Result<usize> {
+        let mut filled = 0;
+        loop {
+            match self.read(&mut buffer[filled..]) {
+                Ok(0) => return Ok(filled),
+                Ok(len) => filled += len,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
     }
 }
 

@@ -22,6 +22,21 @@ fn audio_info_reads_the_format_and_gives_the_reason_for_bad_audio() {
 }
 
 #[test]
+fn headers_that_are_read_together_stay_with_their_rows() {
+    const BAD: usize = 150;
+    let scratch = Scratch::new();
+    for n in 0..300 {
+        let clip = if n == BAD { b"<html>".into() } else { wav(8000, 1, &vec![0; 1000 + n]) };
+        scratch.write(&format!("in/{n:03}.wav"), clip);
+    }
+    // Each slice leaves out 1,000 frames.
+    let query = "SELECT round(duration(a) * 8000)::INT, round(audio_info(a)['seconds'] * 8000)::INT
+        FROM (SELECT key, slice(audio, 0.125, 9) AS a FROM read_audio('~/in')) ORDER BY key";
+    let row = |n| if n == BAD { "|".into() } else { format!("{n}|{n}") };
+    assert_eq!(scratch.rows(query), (0..300).map(row).collect::<Vec<_>>());
+}
+
+#[test]
 fn slices_are_relative_and_end_with_their_source() {
     let query =
         "SELECT a.tstart, a.tend, duration(a), duration(slice(a, 1, 99)), slice(a, NULL, 1) IS NULL

@@ -5,7 +5,7 @@ use arrow::datatypes::DataType;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 
-use super::audio_info::probe;
+use super::audio_info::{probe, probe_all};
 use super::values::floats;
 use super::{Argument, AudioCall, Body, Function};
 use crate::error::Result;
@@ -33,5 +33,12 @@ impl AudioCall for Duration {
         probe(&self.0, &audio)
             .map_ok(move |info| floats([audio.stretch.seconds(info.seconds())]))
             .boxed()
+    }
+
+    fn evaluate_all(&self, audio: Vec<AudioRef>) -> Option<BoxFuture<'static, Result<ArrayRef>>> {
+        let seconds = probe_all(&self.0, &audio).map_ok(|found| {
+            floats(found.iter().map(|(info, stretch)| stretch.seconds(info.seconds())))
+        });
+        Some(seconds.boxed())
     }
 }

@@ -169,6 +169,11 @@ pub trait AudioCall: Send + Sync {
     /// `row` has the options that come from columns.
     fn evaluate(&self, audio: AudioRef, row: &Options) -> BoxFuture<'static, Result<ArrayRef>>;
 
+    /// The results for all of `audio`, if it has a quicker way to them than row by row.
+    fn evaluate_all(&self, _audio: Vec<AudioRef>) -> Option<BoxFuture<'static, Result<ArrayRef>>> {
+        None
+    }
+
     fn cost(&self) -> Cost {
         Cost::Headers
     }

@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, new_empty_array, new_null_array};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, try_join_all};
 
 use super::row::Row;
 use crate::budget::Budget;
@@ -147,11 +147,26 @@ impl Call {
         .boxed()
     }
 
-    /// The results for a column, blocking until they are there.
+    /// The results for a column. One that has anything but references to readable audio goes row by row.
+    pub async fn evaluate_all(&self, rows: Vec<Option<Row>>) -> Result<ArrayRef> {
+        let reference = |row: &Option<Row>| match row {
+            Some(Row { audio: AudioArg::Reference(audio), options: None }) => Some(audio.clone()),
+            _ => None,
+        };
+        let references: Option<Vec<_>> = rows.iter().map(reference).collect();
+        if let Some(column) = references.and_then(|audio| self.0.function.evaluate_all(audio)) {
+            match column.await {
+                Err(error) if error.is_unreadable() => {}
+                column => return column,
+            }
+        }
+        self.concat(&try_join_all(rows.into_iter().map(|row| self.evaluate(row))).await?)
+    }
+
+    /// The same, blocking until they are there.
     pub fn evaluate_now(&self, rows: Vec<Option<Row>>) -> Result<ArrayRef> {
         self.load()?;
-        let rows = rows.into_iter().map(|row| self.evaluate(row));
-        self.concat(&futures::executor::block_on(futures::future::try_join_all(rows))?)
+        futures::executor::block_on(self.evaluate_all(rows))
     }
 
     pub fn concat(&self, rows: &[ArrayRef]) -> Result<ArrayRef> {

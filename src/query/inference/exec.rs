@@ -20,7 +20,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
     InputDistributionRequirements, PlanProperties,
 };
-use futures::future::{BoxFuture, OptionFuture, Shared, try_join_all};
+use futures::future::{BoxFuture, OptionFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use itertools::Itertools;
 
@@ -184,11 +184,9 @@ impl ExecutionPlan for InferenceExec {
             }
             None => batches
                 .map_ok(move |(arguments, batch)| {
-                    let results = try_join_all(
-                        arguments.into_iter().map(|argument| evaluator.evaluate(argument)),
-                    );
+                    evaluator.calls.add(arguments.iter().flatten().count());
                     let (call, schema) = (call.clone(), Arc::clone(&schema));
-                    async move { append(&batch, call.concat(&results.await?)?, &schema) }
+                    async move { append(&batch, call.evaluate_all(arguments).await?, &schema) }
                 })
                 .try_buffered(BATCHES_AHEAD)
                 .boxed(),
