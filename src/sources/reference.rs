@@ -12,7 +12,7 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Field, Fields, Float64Type, Int64Type};
 
-use super::store::display_uri;
+use super::store::{display_uri, is_url};
 use crate::error::{Error, Result};
 
 /// Where in the file at a URI the encoded audio is.
@@ -61,6 +61,13 @@ pub struct Place {
     pub member: Option<String>,
     pub offset: u64,
     pub size: u64,
+}
+
+impl Place {
+    /// Whether its bytes come from a stream, which is dear to read out of order.
+    pub fn is_streamed(&self) -> bool {
+        self.kind == Kind::Gzip || (is_url(&self.uri) && !self.uri.starts_with("file:"))
+    }
 }
 
 impl fmt::Display for Place {

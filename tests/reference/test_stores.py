@@ -75,6 +75,14 @@ def test_a_shard_takes_a_few_requests(s3, name):
     assert len(s3.requests) <= 4, s3.requests
 
 
+def test_headers_behind_stored_references_are_read_in_the_shards_order(s3, recipe, tmp_path):
+    earrow("run", recipe, "s3://bucket/x-0.tar", "-o", tmp_path / "job", env=s3.env)
+    s3.requests.clear()
+    query = f"SELECT count(duration(audio)) AS n FROM read_dataset('{tmp_path}/job')"
+    assert sql(query, s3.env, ["--threads", "4"]) == [{"n": 248}]
+    assert len(s3.requests) <= 4, s3.requests
+
+
 def test_a_transcription_job_runs_from_s3_to_s3(s3, tmp_path):
     job = ["transcribe", "s3://bucket/sample.tar", "-o", "s3://bucket/runs/one", "--model", "tiny"]
     earrow(*job, "--limit", "1", env=s3.env)

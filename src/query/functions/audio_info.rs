@@ -58,12 +58,15 @@ pub fn probe(engine: &Engine, audio: &AudioRef) -> BoxFuture<'static, Result<Inf
 }
 
 /// The same for many, each with its stretch. Reading a header costs less than waking a worker, so
-/// they go to the workers in runs.
+/// they go to the workers in runs, unless that would have them pull one stream back and forth.
 pub fn probe_all(
     engine: &Engine,
     audio: &[AudioRef],
 ) -> BoxFuture<'static, Result<Vec<(Info, Stretch)>>> {
-    let length = audio.len().div_ceil(RUNS_PER_WORKER * engine.workers().threads()).max(1);
+    let length = match audio.iter().any(|one| one.source.place.is_streamed()) {
+        true => 1,
+        false => audio.len().div_ceil(RUNS_PER_WORKER * engine.workers().threads()).max(1),
+    };
     let runs = audio.chunks(length).map(|run| {
         let known = |one: &AudioRef| Some((engine.resolver.known_info(&one.source)?, one.stretch));
         if let Some(found) = run.iter().map(known).collect::<Option<Vec<_>>>() {

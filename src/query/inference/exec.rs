@@ -237,8 +237,9 @@ impl Evaluator {
         self.results[key].clone().boxed()
     }
 
-    /// The first slice of a source decodes it, and those that follow wait for that here. On the
-    /// workers, the slices of one long recording would keep every thread from the model.
+    /// The first slice of a source decodes it, and those that follow wait for that here, through one
+    /// worker. Each on its own, they would keep every thread from the model. The first does not
+    /// wait: with a slice of each of many sources, the cache would drop them before their turn.
     fn turn(&mut self, audio: &AudioArg) -> OptionFuture<Shared<BoxFuture<'static, ()>>> {
         match (audio, &self.latest) {
             (AudioArg::Reference(audio), Some((source, decoded))) if *source == audio.source => {
