@@ -23,11 +23,13 @@ SETTINGS = [
 
 class Reference:
     def __init__(self, folder):
-        self.folder, self.model = folder, random_models.encodec(folder)
+        # In f32, PyTorch's own rounding can change 1% of the frames, by CPU and thread count.
+        self.folder, self.model = folder, random_models.encodec(folder).double()
 
     def whole(self, samples, codebooks=3):
+        sound = torch.tensor(samples, dtype=torch.float64)[None, None]
         with torch.no_grad():
-            codes = self.model.encode(torch.tensor(samples)[None, None], bandwidth=6.0).audio_codes
+            codes = self.model.encode(sound, bandwidth=6.0).audio_codes
         return codes[0, 0, :codebooks].numpy()
 
     def chunked(self, samples, chunk, stride, keep="first"):
