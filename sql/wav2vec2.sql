@@ -1,7 +1,7 @@
 -- Standardised samples of one length, for `earrow export --format tensors`.
 --
 -- $length = 100000   -- samples at 16 kHz; a shorter clip gets zeros after it
--- $longer = 'skip' | 'truncate' | 'split'  -- what becomes of a longer clip: skip, truncate or split
+-- $longer = 'split' | 'skip' | 'truncate'  -- what becomes of a longer clip: split, skip or truncate
 -- $text_column = ''  -- the column of transcripts, if it is not text, txt or sentence
 -- then: SELECT sum(rows) AS clips, count(*) FILTER (WHERE error = 'no row left by the query') AS skipped
 -- then: FROM status

@@ -50,6 +50,16 @@ impl Budget {
         (self.0 / 32).min(128 << 20)
     }
 
+    /// One page of a Parquet file, which is held up to three times over while it is decoded.
+    pub fn page(self) -> usize {
+        self.0 / 8
+    }
+
+    /// One side field, inflated and parsed.
+    pub fn field(self) -> usize {
+        (self.0 / 16).min(256 << 20)
+    }
+
     /// A manifest's text, which is held while its rows are read.
     pub fn manifest(self) -> usize {
         self.0 / 4

@@ -43,7 +43,7 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: crate::secrets::redact(&message.to_string()).into() }
     }
 
     pub(crate) fn invalid(message: impl Display) -> Self {

@@ -13,7 +13,7 @@ use crate::dataset::Recipe;
 use crate::error::{Result, catch_panic};
 use crate::sources::columns::Projection;
 use crate::sources::layouts::{Corpus, built_in};
-use crate::sources::record::{Cell, Unread, read_all};
+use crate::sources::record::{Cell, Unread, read_fitting};
 use crate::sources::{Resolver, braces, lists, npy};
 use crate::text::{English, basic, longest_loop};
 
@@ -21,7 +21,7 @@ use crate::text::{English, basic, longest_loop};
 pub fn target(name: &str) -> Option<fn(&[u8])> {
     Some(match name {
         "audio" => |bytes| drop(catch_panic(|| audio(bytes))),
-        "shard" => |bytes| drop((npy::parse(bytes), read_folder([("x.tar", bytes)]))),
+        "shard" => |bytes| drop((npy::parse(bytes, 1 << 28), read_folder([("x.tar", bytes)]))),
         "manifest" => |bytes| drop(read_folder(bytes.split(|&byte| byte == 0x0C).filter_map(file))),
         "text" => |bytes| text(&String::from_utf8_lossy(bytes)),
         "checkpoint" => |bytes| drop(crate::models::torch_tensors(bytes)),
@@ -63,7 +63,13 @@ fn read_folder<'a>(files: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Resu
         for entry in &mut entries {
             entry.cells.retain(|(_, cell)| !matches!(cell, Cell::Audio(Unread::File(..), _)));
         }
-        columns.batch(&read_all(&entries, shard.name(), &columns.wanted(), &resolver)?)?;
+        columns.batch(&read_fitting(
+            &entries,
+            shard.name(),
+            &columns.wanted(),
+            &resolver,
+            1 << 28,
+        )?)?;
     }
     Ok(())
 }

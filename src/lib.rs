@@ -26,6 +26,7 @@ mod session;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod export;
+mod files;
 mod report;
 
 mod dataset;
@@ -39,6 +40,8 @@ mod models;
 mod audio;
 mod budget;
 mod error;
+mod patience;
+mod secrets;
 mod segments;
 mod text;
 mod workers;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
-use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::parser::Statement;
 use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
-use crate::query::{Engine, Resources, Settings, Usage, parameters};
+use crate::query::{Engine, Resources, Settings, Usage, chains, parameters};
 use crate::{dataset, query, sources};
 
 /// A DataFusion session with earrow's functions. Models stay loaded from one query to the next.
@@ -35,6 +35,7 @@ impl Session {
 
     /// Plans one statement.
     pub async fn sql(&self, statement: &str) -> Result<DataFrame> {
+        self.engine.resolver.refresh();
         Ok(self.context.sql(statement).await?)
     }
 
@@ -77,11 +78,12 @@ impl Session {
                 .map(|()| statement)
                 .map_err(|name| Error::invalid(format!("the parameter {name} was given no value")))
         };
-        DFParser::parse_sql(script)?.into_iter().map(bind).collect()
+        chains::parse(script)?.into_iter().map(bind).collect()
     }
 
     /// Does what `statement` changes, at once. A query only gets planned.
     pub(crate) async fn execute(&self, statement: Statement) -> Result<DataFrame> {
+        self.engine.resolver.refresh();
         let plan = self.context.state().statement_to_plan(statement).await?;
         let writes = matches!(plan, LogicalPlan::Copy(_) | LogicalPlan::Dml(_));
         let rows = self.context.execute_logical_plan(plan).await?;

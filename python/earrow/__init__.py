@@ -12,13 +12,14 @@ import os
 import sys
 
 from . import _native
-from ._errors import DataError, Error, InvalidError, MissingError, ModelError, StorageError
+from ._errors import (DataError, Error, FailedRecordingsError, InvalidError, MissingError, ModelError, StorageError,)
 from ._result import Result
 from ._session import Session, Split, Summary, Usage
 
 __all__ = [
     "DataError",
     "Error",
+    "FailedRecordingsError",
     "InvalidError",
     "MissingError",
     "ModelError",

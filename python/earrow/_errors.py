@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 from . import _native
 
@@ -16,6 +17,13 @@ class InvalidError(Error, ValueError):
 
 class DataError(Error):
     """A recording or a value is corrupt or unsupported. Trying again gives the same answer."""
+
+
+class FailedRecordingsError(DataError):
+    """A command did all that it could, and some recordings failed: the command's exit status 3."""
+
+    summary: Any = None
+    """What the call would have given."""
 
 
 class StorageError(Error, OSError):

@@ -5,15 +5,17 @@ import json
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from . import _native
 from ._arguments import Inputs, Place, as_flags, as_json, assignments, places
-from ._errors import translated
+from ._errors import FailedRecordingsError, translated
 from ._result import Result
 from ._waiting import wait
+
+T = TypeVar("T")
 
 
 class Summary(NamedTuple):
@@ -89,19 +91,21 @@ class Session:
         import pyarrow
 
         is_lazy = not hasattr(table, "__arrow_c_stream__") and hasattr(table, "collect")
+        rows = pyarrow.table(table.collect() if is_lazy else table)
         with translated():
-            self._inner.register(name, pyarrow.table(table.collect() if is_lazy else table))
+            # pandas keeps a range index in the metadata, and would give its labels to a query's rows.
+            self._inner.register(name, rows.replace_schema_metadata(None))
 
     def unregister(self, name: str) -> None:
         with translated():
             self._inner.register(name, None)
 
     def transcribe(
-        self, inputs: Inputs, output: Place, *, progress: bool = True, **flags: object
+        self, inputs: Inputs, output: Place, *, progress: bool = True, allow_failed: bool = False, **flags: object
     ) -> Summary:
-        """`earrow transcribe`. Recordings that fail are counted, and raise nothing."""
-        flags["output"] = output
-        return Summary(**self._command("transcribe", as_flags(flags), places(inputs), progress))
+        """`earrow transcribe`. Once it is done, failed recordings raise, unless `allow_failed`."""
+        words = ["transcribe", *as_flags(flags | {"output": output}), "--", *places(inputs)]
+        return self._command(words, lambda done: Summary(**done), progress, allow_failed)
 
     def run(
         self,
@@ -111,12 +115,14 @@ class Session:
         *,
         params: Mapping[str, object] | None = None,
         progress: bool = True,
+        allow_failed: bool = False,
         **flags: object,
     ) -> Summary:
         """`earrow run`, with the recipe's parameters in `params`."""
         words = [f"--param={name}={text}" for name, text in assignments(params or {})]
         words += as_flags(flags | {"output": os.fspath(output)})
-        return Summary(**self._command("run", words, places([recipe, *places(inputs)]), progress))
+        words = ["run", *words, "--", *places([recipe, *places(inputs)])]
+        return self._command(words, lambda done: Summary(**done), progress, allow_failed)
 
     def export(
         self,
@@ -125,6 +131,7 @@ class Session:
         format: str = "hf",
         *,
         progress: bool = True,
+        allow_failed: bool = False,
         **flags: object,
     ) -> list[Split]:
         """`earrow export` of a job's folder, a result, or a query, which may name registered tables."""
@@ -134,23 +141,33 @@ class Session:
             self.register(name, source)
             try:
                 return self.export(
-                    f"SELECT * FROM {name}", output, format, progress=progress, **flags
+                    f"SELECT * FROM {name}", output, format, progress=progress, allow_failed=allow_failed, **flags
                 )
             finally:
                 self.unregister(name)
         words = as_flags(flags | {"output": output, "format": format})
-        return [Split(**one) for one in self._command("export", words, places(source), progress)]
+        words = ["export", *words, "--", *places(source)]
+        return self._command(words, lambda done: [Split(**one) for one in done], progress, allow_failed)
 
     def report(self, folder: Place, output: Place = "report.html") -> Path:
         """`earrow report`. Gives the file that it wrote."""
-        self._command("report", as_flags({"output": output}), places(folder), progress=False)
-        return Path(output)
+        words = ["report", *as_flags({"output": output}), "--", *places(folder)]
+        return self._command(words, lambda _: Path(output), progress=False, allow_failed=False)
 
     def usage(self) -> Usage:
         return Usage(*self._inner.usage())
 
-    def _command(self, name: str, flags: Iterable[str], operands: list[str], progress: bool) -> Any:
-        return json.loads(wait(self._inner.command([name, *flags, "--", *operands]), progress))
+    def _command(self, words: list[str], read: Callable[[Any], T], progress: bool, allow_failed: bool) -> T:
+        text, some_failed = wait(self._inner.command(words), progress)
+        summary = read(json.loads(text))
+        if some_failed and not allow_failed:
+            error = FailedRecordingsError(
+                f"{words[0]} is done, but some recordings failed; read_status() has the reasons,"
+                " and allow_failed=True goes on without them"
+            )
+            error.summary = summary
+            raise error
+        return summary
 
 
 _native_sessions: "weakref.WeakSet[_native.Session]" = weakref.WeakSet()

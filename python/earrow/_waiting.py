@@ -27,7 +27,7 @@ def wait(task: _native.Task[T], progress: bool = True) -> T:
     try:
         with translated():
             while not (done := task.wait(STEP_SECONDS)):
-                screen.relay()
+                screen.relay(task.messages())
         return done[0]
     except KeyboardInterrupt:
         task.stop()
@@ -36,7 +36,7 @@ def wait(task: _native.Task[T], progress: bool = True) -> T:
         raise
     finally:
         task.stop()
-        screen.relay()
+        screen.relay(task.messages())
         screen.draw("")
 
 
@@ -51,8 +51,8 @@ class Screen:
         self.logged = time.monotonic()
         self.display: Any = None
 
-    def relay(self) -> None:
-        for kind, text in _native.messages():
+    def relay(self, messages: list[tuple[str, str]]) -> None:
+        for kind, text in messages:
             if kind == "progress" and self.shows_progress:
                 self.draw(text)
             elif kind == "warning":

@@ -12,7 +12,7 @@ mod _native {
     use std::ffi::OsString;
     use std::path::PathBuf;
 
-    use earrow::cli::embed::{self, Message};
+    use earrow::cli::embed;
     use pyo3::prelude::*;
 
     #[pymodule_export]
@@ -33,17 +33,6 @@ mod _native {
     #[pyfunction]
     fn use_python(program: PathBuf) {
         embed::use_python(program);
-    }
-
-    #[pyfunction]
-    fn messages() -> Vec<(&'static str, String)> {
-        let pair = |message| match message {
-            Message::Output(text) => ("output", text),
-            Message::Info(text) => ("info", text),
-            Message::Warning(text) => ("warning", text),
-            Message::Progress(text) => ("progress", text),
-        };
-        embed::messages().into_iter().map(pair).collect()
     }
 
     #[pyfunction]

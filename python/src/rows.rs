@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+use earrow::cli::embed::Inbox;
 use earrow::datafusion::execution::SendableRecordBatchStream;
 use earrow::datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
@@ -63,7 +64,7 @@ impl FromPyObject<'_, '_> for Rows {
 
 /// A planned query, which can be run any number of times.
 #[pyclass(frozen)]
-pub struct Query(pub DataFrame);
+pub struct Query(pub DataFrame, pub Inbox);
 
 #[pymethods]
 impl Query {
@@ -72,21 +73,23 @@ impl Query {
     }
 
     fn start(&self) -> PyResult<Task> {
-        let query = self.0.clone();
-        Task::start(async { Ok(Stream(Arc::new(Mutex::new(query.execute_stream().await?)))) })
+        let (query, inbox) = (self.0.clone(), self.1.clone());
+        Task::start(&self.1, async {
+            Ok(Stream(Arc::new(Mutex::new(query.execute_stream().await?)), inbox))
+        })
     }
 }
 
 /// A running query. Dropping it stops the query.
 #[pyclass(frozen)]
-pub struct Stream(Arc<Mutex<SendableRecordBatchStream>>);
+pub struct Stream(Arc<Mutex<SendableRecordBatchStream>>, Inbox);
 
 #[pymethods]
 impl Stream {
     /// One batch, or `None` at the end.
     fn next(&self) -> PyResult<Task> {
         let stream = Arc::clone(&self.0);
-        Task::start(async move {
+        Task::start(&self.1, async move {
             let batch = stream.lock().await.try_next().await?;
             Ok(batch.map(|batch| Rows { schema: batch.schema(), batches: vec![batch] }))
         })

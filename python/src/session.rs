@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use earrow::cli::embed;
+use earrow::cli::embed::{self, Inbox};
 use earrow::datafusion::datasource::MemTable;
 use pyo3::prelude::*;
 
@@ -12,7 +12,7 @@ use crate::rows::{Query, Rows};
 use crate::task::{Task, failure};
 
 #[pyclass(frozen, weakref)]
-pub struct Session(earrow::Session);
+pub struct Session(earrow::Session, Inbox);
 
 #[pymethods]
 impl Session {
@@ -23,14 +23,17 @@ impl Session {
         device: &str,
         cluster: Option<&str>,
     ) -> PyResult<Self> {
-        let session = embed::session(threads, memory, device).map_err(failure)?;
+        let inbox = Inbox::default();
+        let session = inbox.during(|| embed::session(threads, memory, device)).map_err(failure)?;
         cluster.map_or(Ok(()), |address| embed::distribute(&session, address)).map_err(failure)?;
-        Ok(Self(session))
+        Ok(Self(session, inbox))
     }
 
     fn sql(&self, script: String, values: String) -> PyResult<Task> {
-        let session = self.0.clone();
-        Task::start(async move { embed::sql(&session, &script, &values).await.map(Query) })
+        let (session, inbox) = (self.0.clone(), self.1.clone());
+        Task::start(&self.1, async move {
+            Ok(Query(embed::sql(&session, &script, &values).await?, inbox))
+        })
     }
 
     fn recipe(
@@ -39,20 +42,23 @@ impl Session {
         inputs: Vec<String>,
         values: Vec<(String, String)>,
     ) -> PyResult<Task> {
-        let session = self.0.clone();
-        Task::start(
-            async move { embed::recipe(&session, &name, &inputs, &values).await.map(Query) },
-        )
+        let (session, inbox) = (self.0.clone(), self.1.clone());
+        Task::start(&self.1, async move {
+            Ok(Query(embed::recipe(&session, &name, &inputs, &values).await?, inbox))
+        })
     }
 
     fn command(&self, arguments: Vec<OsString>) -> PyResult<Task> {
         let session = self.0.clone();
-        Task::stoppable(|stop| async move { embed::command(&session, arguments, stop).await })
+        Task::stoppable(
+            &self.1,
+            |stop| async move { embed::command(&session, arguments, stop).await },
+        )
     }
 
     fn html(&self, rows: Rows, caption: String) -> PyResult<Task> {
         let session = self.0.clone();
-        Task::start(async move { embed::html(&session, &rows.joined()?, &caption).await })
+        Task::start(&self.1, async move { embed::html(&session, &rows.joined()?, &caption).await })
     }
 
     /// Without `rows`, the name is given up.

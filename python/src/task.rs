@@ -4,7 +4,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use earrow::cli::embed::CancellationToken;
+use earrow::cli::embed::{CancellationToken, Inbox, Message};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyException, PyRuntimeError};
 use pyo3::prelude::*;
@@ -22,35 +22,43 @@ type Outcome = Box<dyn FnOnce(Python<'_>) -> PyResult<Py<PyAny>> + Send>;
 pub struct Task {
     outcome: Mutex<Receiver<Outcome>>,
     stop: CancellationToken,
+    inbox: Inbox,
 }
 
 impl Task {
     /// Starts `work`, which is dropped if the task is stopped.
     pub fn start<T>(
+        inbox: &Inbox,
         work: impl Future<Output = earrow::Result<T>> + Send + 'static,
     ) -> PyResult<Self>
     where
         T: for<'py> IntoPyObject<'py> + Send + 'static,
     {
-        Self::stoppable(|stop| async move { stop.run_until_cancelled(work).await.transpose() })
+        Self::stoppable(
+            inbox,
+            |stop| async move { stop.run_until_cancelled(work).await.transpose() },
+        )
     }
 
     /// Starts work that sees to its own stopping.
-    pub fn stoppable<T, F>(work: impl FnOnce(CancellationToken) -> F) -> PyResult<Self>
+    pub fn stoppable<T, F>(
+        inbox: &Inbox,
+        work: impl FnOnce(CancellationToken) -> F,
+    ) -> PyResult<Self>
     where
         T: for<'py> IntoPyObject<'py> + Send + 'static,
         F: Future<Output = earrow::Result<T>> + Send + 'static,
     {
         let (runtime, stop, (reply, outcome)) =
             (runtime()?, CancellationToken::new(), sync_channel(1));
-        let work = work(stop.clone());
+        let (work, listening) = (work(stop.clone()), inbox.clone());
         // Planning blocks while it lists a corpus or fetches a model, so it has a thread to itself.
         runtime.spawn_blocking(move || {
-            let done = runtime.block_on(work);
+            let done = listening.during(|| runtime.block_on(work));
             let _ =
                 reply.send(Box::new(|py: Python<'_>| done.map_err(failure)?.into_py_any(py)) as _);
         });
-        Ok(Self { outcome: Mutex::new(outcome), stop })
+        Ok(Self { outcome: Mutex::new(outcome), stop, inbox: inbox.clone() })
     }
 }
 
@@ -69,6 +77,17 @@ impl Task {
                 Err(Failure::new_err(("Internal", "internal error: a query panicked")))
             }
         }
+    }
+
+    /// What its session has said since the last call, each with its kind.
+    fn messages(&self) -> Vec<(&'static str, String)> {
+        let pair = |message| match message {
+            Message::Output(text) => ("output", text),
+            Message::Info(text) => ("info", text),
+            Message::Warning(text) => ("warning", text),
+            Message::Progress(text) => ("progress", text),
+        };
+        self.inbox.take().into_iter().map(pair).collect()
     }
 
     fn stop(&self) {

@@ -1,20 +1,23 @@
-//! Decoding a whole file to one channel at one rate.
+//! Decoding a file to one channel at one rate.
 
 use std::io;
+use std::ops::Range;
 
 use super::{AudioError, Decoder, Resampler, Result};
 
 /// What [`decode_mono`] produced.
 pub struct Mixed {
-    pub frames: u64,
+    /// The frame at which it stopped: the end of what was wanted, or of the file.
+    pub end: u64,
     /// The loudest channel, if averaging cancelled nearly all of the sound.
     pub cancelled: Option<usize>,
 }
 
-/// Gives `sink` all of `channel`, or the average of all channels, at the file's first rate.
+/// Gives `sink` the `wanted` frames of `channel`, or of the average of all channels, at the file's first rate.
 pub fn decode_mono(
     mut decoder: Decoder,
     channel: Option<usize>,
+    wanted: Range<u64>,
     mut sink: impl FnMut(&[f32]) -> io::Result<()>,
 ) -> Result<Mixed> {
     let (rate, channels) = (decoder.format().rate, decoder.format().channels);
@@ -25,13 +28,17 @@ pub fn decode_mono(
     }
     let mut energy = Energy { mix: 0.0, channels: vec![0.0; channels] };
     let (mut resampler, mut input_rate) = (Resampler::new(rate, rate), rate);
-    let (mut mono, mut output, mut frames) = (Vec::new(), Vec::new(), 0);
-    let mut flush = |output: &mut Vec<f32>| {
-        frames += output.len() as u64;
-        sink(output).map(|()| output.clear())
+    let (mut mono, mut output, mut position) = (Vec::new(), Vec::new(), decoder.position());
+    let mut flush = |output: &mut Vec<f32>, position: &mut u64| {
+        let index = |frame: u64| frame.saturating_sub(*position).min(output.len() as u64) as usize;
+        sink(&output[index(wanted.start)..index(wanted.end)])?;
+        *position += output.drain(..).len() as u64;
+        io::Result::Ok(())
     };
 
-    while let Some(block) = decoder.next_block()? {
+    while position < wanted.end
+        && let Some(block) = decoder.next_block()?
+    {
         if !block.samples.iter().fold(true, |finite, sample| finite & sample.is_finite()) {
             return Err(AudioError::Corrupt("it has samples that are not numbers".into()));
         }
@@ -59,11 +66,11 @@ pub fn decode_mono(
             std::mem::replace(&mut resampler, Resampler::new(input_rate, rate)).finish(&mut output);
         }
         resampler.push(&mono, &mut output);
-        flush(&mut output)?;
+        flush(&mut output, &mut position)?;
     }
     resampler.finish(&mut output);
-    flush(&mut output)?;
-    Ok(Mixed { frames, cancelled: energy.cancelled() })
+    flush(&mut output, &mut position)?;
+    Ok(Mixed { end: position.min(wanted.end), cancelled: energy.cancelled() })
 }
 
 struct Energy {

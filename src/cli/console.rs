@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use tracing::field::{Field, Visit};
-use tracing::{Event, Level, Metadata, Subscriber};
+use tracing::{Dispatch, Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::print::{harmless, to_stdout};
 use crate::error::Result;
 use crate::models::DOWNLOAD_TARGET;
+use crate::secrets::redact;
 
 /// Smaller files arrive before a line could be read.
 const SHOWN_DOWNLOAD_BYTES: u64 = 8 << 20;
@@ -51,7 +52,7 @@ enum Screen {
 
 impl Console {
     pub fn on_stderr() -> Self {
-        Self::install(match std::io::stderr().is_terminal() {
+        Self::new(match std::io::stderr().is_terminal() {
             true => Screen::Terminal(None),
             false => Screen::Log { last_progress: Instant::now() },
         })
@@ -59,17 +60,24 @@ impl Console {
 
     /// One whose messages wait to be [taken](Self::take).
     pub fn for_host() -> Self {
-        Self::install(Screen::Host(Vec::new()))
+        Self::new(Screen::Host(Vec::new()))
     }
 
-    fn install(screen: Screen) -> Self {
+    fn new(screen: Screen) -> Self {
         let state = State { screen, download: String::new(), warned: HashSet::new() };
-        let console = Self(Arc::new(Mutex::new(state)));
+        Self(Arc::new(Mutex::new(state)))
+    }
+
+    /// What passes the library's messages on to it.
+    pub fn listener(&self) -> Dispatch {
+        tracing_subscriber::registry().with(self.clone()).into()
+    }
+
+    /// Has it get all messages that no thread's own listener does.
+    pub fn install(self) -> Self {
         // A program that embeds the command may have a subscriber of its own.
-        let _ = tracing::subscriber::set_global_default(
-            tracing_subscriber::registry().with(console.clone()),
-        );
-        console
+        let _ = tracing::dispatcher::set_global_default(self.listener());
+        self
     }
 
     pub fn say(&self, line: impl Display) {
@@ -103,8 +111,13 @@ impl Console {
 }
 
 impl Screen {
-    fn put(&mut self, message: Message) {
-        let print = |line: &str| drop(writeln!(std::io::stderr(), "{}", harmless(line)));
+    fn put(&mut self, mut message: Message) {
+        let (Message::Output(text)
+        | Message::Info(text)
+        | Message::Warning(text)
+        | Message::Progress(text)) = &mut message;
+        *text = harmless(&redact(text));
+        let print = |line: &str| drop(writeln!(std::io::stderr(), "{line}"));
         match (self, message) {
             (Self::Host(messages), message) => {
                 messages.pop_if(|last| matches!(last, Message::Progress(_)));
@@ -116,7 +129,7 @@ impl Screen {
                     ProgressBar::no_length()
                         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
                 });
-                bar.set_message(harmless(&line));
+                bar.set_message(line);
                 bar.tick();
             }
             (Self::Log { last_progress }, Message::Progress(line)) => {

@@ -3,25 +3,23 @@
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use arrow::array::RecordBatch;
 use clap::Parser;
 use datafusion::prelude::DataFrame;
 pub use tokio_util::sync::CancellationToken;
 
-use super::console::Console;
 pub use super::console::Message;
 use super::flags::{self, Command};
-use super::{Host, print};
+pub use super::inbox::Inbox;
+use super::{Host, inbox, print};
 use crate::dataset::{self, Recipe};
 use crate::error::{Error, Result};
-use crate::query::Resources;
+use crate::query::{Resources, Settings};
 use crate::session::Session;
 
-static CONSOLE: LazyLock<Console> = LazyLock::new(Console::for_host);
-
-/// From the texts of `--threads`, `--memory` and `--device`.
+/// From the texts of `--threads`, `--memory` and `--device`. A program may have nobody to read its
+/// warnings, so unreadable audio is an error.
 pub fn session(
     threads: Option<NonZeroUsize>,
     memory: Option<&str>,
@@ -29,8 +27,8 @@ pub fn session(
 ) -> Result<Session> {
     let memory = memory.map(flags::memory).transpose();
     let memory = memory.map_err(|why| Error::invalid(why).about("memory"))?;
-    LazyLock::force(&CONSOLE);
-    Session::new(Resources { threads, memory, device: device.parse()? })
+    let engine = Session::start_engine(Resources { threads, memory, device: device.parse()? })?;
+    Session::on(engine, Settings { fail_on_error: true, ..Settings::default() })
 }
 
 /// Has `session` run its queries on the executors of the scheduler at `address`.
@@ -51,14 +49,9 @@ pub fn use_python(program: PathBuf) {
     crate::models::use_python(program);
 }
 
-/// What has been said since the last call.
-pub fn messages() -> Vec<Message> {
-    CONSOLE.take()
-}
-
 /// Runs the statements of `script`, but only plans a last one that is a query. `values` is a JSON object.
 pub async fn sql(session: &Session, script: &str, values: &str) -> Result<DataFrame> {
-    CONSOLE.forget_warnings();
+    inbox::begin();
     let mut rows = None;
     for statement in Session::parse(script, &serde_json::from_str(values).map_err(Error::invalid)?)?
     {
@@ -73,26 +66,25 @@ pub async fn recipe(
     inputs: &[String],
     parameters: &[(String, String)],
 ) -> Result<DataFrame> {
-    CONSOLE.forget_warnings();
+    inbox::begin();
     let (recipe, corpus) = (Recipe::load(name)?, session.engine().corpus(inputs, None)?);
     dataset::preview(recipe, parameters, &corpus, session.engine(), session.settings()).await
 }
 
-/// Runs a command on `session`'s tables and models, and gives its summary as JSON.
+/// Runs a command on `session`'s tables and models. Gives its summary as JSON, and whether any recording failed.
 pub async fn command(
     session: &Session,
     arguments: Vec<OsString>,
     stop: CancellationToken,
-) -> Result<String> {
-    CONSOLE.forget_warnings();
+) -> Result<(String, bool)> {
     let arguments = std::iter::once("earrow".into()).chain(arguments);
     let command = Command::try_parse_from(arguments).map_err(|usage| {
         let usage = usage.to_string();
         let advice = usage.split("\n\nUsage:").flat_map(|text| text.split("\n\nFor more")).next();
         Error::invalid(advice.unwrap_or_default().trim_start_matches("error: "))
     })?;
-    let host = Host { console: CONSOLE.clone(), stop, session: Some(session.clone()) };
-    Ok(host.run(command).await?.summary.to_string())
+    let host = Host { console: inbox::begin(), stop, session: Some(session.clone()) };
+    host.run(command).await.map(|outcome| (outcome.summary.to_string(), outcome.some_failed))
 }
 
 /// `rows` as a table of text, whose cells have at most `width` characters.

@@ -25,13 +25,16 @@ pub struct Flags {
     /// Only the rows for which this SQL condition holds
     #[arg(long = "where", value_name = "CONDITION")]
     condition: Option<String>,
+    /// Keep the rows whose transcript is suspect or empty
+    #[arg(long)]
+    all: bool,
     /// Only these columns, in this order
     #[arg(long, value_delimiter = ',')]
     columns: Option<Vec<String>>,
-    /// Shares of the rows, such as train=0.98,validation=0.01,test=0.01
+    /// Shares of the rows, such as train=0.98,validation=0.01,test=0.01 [default: as a column split says, or all train]
     #[arg(long, value_name = "NAME=WEIGHT", value_delimiter = ',', value_parser = share)]
     split: Vec<(String, f64)>,
-    /// Rows with the same value of this stay in one split [default: src_key, or key]
+    /// Rows with the same value of this stay in one split [default: speaker, or the recording]
     #[arg(long, value_name = "EXPRESSION", requires = "split")]
     split_by: Option<String>,
     /// Write the rows in a random order
@@ -158,6 +161,7 @@ pub async fn run(flags: Flags, host: &Host) -> Result<Outcome> {
             source: flags.source,
             condition: flags.condition,
             columns: flags.columns,
+            all: flags.all,
             splits: flags.split,
             split_by: flags.split_by,
             seed: flags.seed,

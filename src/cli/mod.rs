@@ -6,6 +6,7 @@ pub mod embed;
 mod export;
 mod flags;
 mod help;
+mod inbox;
 mod job;
 mod print;
 mod report;
@@ -16,6 +17,7 @@ mod shell;
 mod signals;
 mod sql;
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 
 use clap::Parser;
@@ -26,6 +28,7 @@ use self::console::Console;
 use self::flags::{Command, Machine};
 use self::signals::Signals;
 use crate::error::{Error, Result};
+use crate::secrets::redact;
 use crate::session::Session;
 
 const ERROR: u8 = 1;
@@ -36,12 +39,18 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let command = match Command::try_parse_from(arguments) {
         Ok(command) => command,
         Err(usage) => {
-            let _ = usage.print();
+            match redact(&usage.to_string()) {
+                Cow::Borrowed(_) => drop(usage.print()),
+                Cow::Owned(public) => Console::on_stderr().say(public.trim_end()),
+            }
             return usage.exit_code() as u8;
         }
     };
-    let host =
-        Host { console: Console::on_stderr(), stop: CancellationToken::new(), session: None };
+    let host = Host {
+        console: Console::on_stderr().install(),
+        stop: CancellationToken::new(),
+        session: None,
+    };
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     if let Some(threads) = command.threads() {
         runtime.worker_threads(threads.get());

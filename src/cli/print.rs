@@ -1,9 +1,9 @@
 //! Results on standard output. A closed pipe ends the printing quietly.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::json::writer::{EncoderOptions, LineDelimited, make_encoder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -15,6 +15,11 @@ use super::flags::Format;
 use crate::error::{About, Error, Result};
 use crate::report::shorten;
 use crate::sources::reference::AudioRef;
+
+/// About the most memory that laying out one table takes. More rows than that go in further tables.
+const TABLE_BYTES: usize = 16 << 20;
+/// What a cell takes beside its text.
+const CELL_BYTES: usize = 128;
 
 pub fn to_stdout(text: &str) -> Result<()> {
     write(text.as_bytes()).map(drop)
@@ -37,22 +42,64 @@ pub fn harmless(text: &str) -> String {
 /// A table whose cells have at most `width` characters.
 pub fn table(schema: &SchemaRef, batches: &[RecordBatch], width: usize) -> Result<String> {
     let no_rows = RecordBatch::new_empty(Arc::clone(schema));
-    let readable = |column: &ArrayRef| {
-        let texts = readable(column)?.into_iter();
-        Ok(Some(texts.map(|text| Some(harmless(&shorten(&text, width)))).collect()))
-    };
-    let shown: Vec<RecordBatch> =
-        batches.iter().chain([&no_rows]).map(|batch| as_text(batch, readable)).try_collect()?;
-    Ok(format!("{}\n", arrow::util::pretty::pretty_format_batches(&shown)?))
+    let shown: Vec<_> =
+        batches.iter().chain([&no_rows]).map(|batch| cells(batch, width)).try_collect()?;
+    lay_out(&shown)
 }
 
-/// Every format but the table is written as the rows come.
-pub async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Result<()> {
+fn cells(batch: &RecordBatch, width: usize) -> Result<RecordBatch> {
+    as_text(batch, |column| {
+        Ok(Some(
+            readable(column)?.iter().map(|text| Some(harmless(&shorten(text, width)))).collect(),
+        ))
+    })
+}
+
+fn lay_out(cells: &[RecordBatch]) -> Result<String> {
+    Ok(harmless(&format!("{}\n", arrow::util::pretty::pretty_format_batches(cells)?)))
+}
+
+async fn print_tables(mut batches: SendableRecordBatchStream) -> Result<usize> {
+    let no_rows = cells(&RecordBatch::new_empty(batches.schema()), 0)?;
+    let (mut page, mut widths, mut held, mut count) =
+        (vec![no_rows.clone()], vec![0; no_rows.num_columns()], 0, 0);
+    while let Some(batch) = batches.try_next().await? {
+        let (batch, mut first) = (cells(&batch, usize::MAX)?, 0);
+        for row in 0..batch.num_rows() {
+            // Every line is as wide as the widest cell of each column.
+            for (width, column) in widths.iter_mut().zip(batch.columns()) {
+                *width = column.as_string::<i32>().value(row).len().max(*width);
+            }
+            held += 1;
+            if held * widths.iter().map(|width| width + CELL_BYTES).sum::<usize>() > TABLE_BYTES {
+                page.push(batch.slice(first, row + 1 - first));
+                if !write(lay_out(&std::mem::take(&mut page))?.as_bytes())? {
+                    return Ok(count);
+                }
+                (first, held, widths) = (row + 1, 0, vec![0; widths.len()]);
+            }
+        }
+        page.extend(
+            Some(batch.slice(first, batch.num_rows() - first)).filter(|rest| rest.num_rows() > 0),
+        );
+        count += batch.num_rows();
+    }
+    if !page.is_empty() {
+        to_stdout(&lay_out(&page)?)?;
+    }
+    Ok(count)
+}
+
+/// Writes the rows as they come, and gives their number.
+pub async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Result<usize> {
     let no_rows = RecordBatch::new_empty(batches.schema());
     if format == Format::Table {
-        let batches: Vec<RecordBatch> = batches.try_collect().await?;
-        return to_stdout(&table(no_rows.schema_ref(), &batches, usize::MAX)?);
+        return print_tables(batches).await;
     }
+    let write = |bytes: &[u8]| match io::stdout().is_terminal() {
+        true => write(harmless(&String::from_utf8_lossy(bytes)).as_bytes()),
+        false => write(bytes),
+    };
 
     let mut stream = arrow::ipc::writer::StreamWriter::try_new(Vec::new(), &batches.schema())?;
     let mut encode = |batch: &RecordBatch, is_first: bool| {
@@ -70,17 +117,18 @@ pub async fn print(mut batches: SendableRecordBatchStream, format: Format) -> Re
         }
         Ok::<_, Error>(bytes)
     };
-    let mut is_first = true;
+    let (mut is_first, mut count) = (true, 0);
     while let Some(batch) = batches.try_next().await? {
+        count += batch.num_rows();
         if !write(&encode(&batch, std::mem::take(&mut is_first))?)? {
-            return Ok(());
+            return Ok(count);
         }
     }
     match format {
         Format::Arrow => write(&stream.into_inner()?),
         _ => write(&encode(&no_rows, is_first)?),
     }
-    .map(drop)
+    .map(|_| count)
 }
 
 /// `batch`, with the columns for which `convert` gives text replaced by it.
@@ -103,7 +151,12 @@ fn as_text(
         .iter()
         .zip(&columns)
         .map(|(field, column)| Field::new(field.name(), column.data_type().clone(), true));
-    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields.collect_vec())), columns)?)
+    let rows = arrow::array::RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(
+        Arc::new(Schema::new(fields.collect_vec())),
+        columns,
+        &rows,
+    )?)
 }
 
 /// Each cell as text. An audio reference is its file's name and its stretch.

@@ -8,6 +8,7 @@ use indicatif::HumanBytes;
 use super::flags::Machine;
 use super::{Host, Outcome};
 use crate::error::{About, Result};
+use crate::files::replace_file;
 
 #[derive(Args)]
 pub struct Flags {
@@ -23,11 +24,7 @@ pub async fn run(Flags { folder, output }: Flags, host: &Host) -> Result<Outcome
     let session = host.session(&Machine::default())?;
     let page = crate::report::report(&folder, session.context(), session.engine());
     let page = host.unless_stopped(page).await?;
-    let write = || {
-        output.parent().into_iter().try_for_each(std::fs::create_dir_all)?;
-        std::fs::write(&output, &page)
-    };
-    write().about(output.display())?;
+    replace_file(&std::path::absolute(&output)?, page.as_bytes()).about(output.display())?;
     host.console.say(format_args!("wrote {}, {}", output.display(), HumanBytes(page.len() as u64)));
     Ok(Outcome::default())
 }

@@ -11,7 +11,8 @@ use super::{Host, Outcome};
 use crate::cluster::{self, Client};
 use crate::error::Result;
 
-const BIND_HELP: &str = "The address to listen on, such as 0.0.0.0. A cluster trusts its network";
+const BIND_HELP: &str =
+    "The address to listen on, such as 0.0.0.0. Beyond loopback, EARROW_CLUSTER_SECRET must be set";
 
 #[derive(Args)]
 pub struct Scheduler {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ballista_core::client::BallistaClient;
-use ballista_core::extension::SessionConfigExt;
+use ballista_core::extension::{BallistaConfigGrpcEndpoint, SessionConfigExt};
 use ballista_core::serde::protobuf::execute_query_failure_result::Failure;
 use ballista_core::serde::protobuf::execute_query_params::Query;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
@@ -13,6 +13,7 @@ use ballista_core::serde::protobuf::{
     execute_query_result, job_status,
 };
 use datafusion::config::{ConfigEntry, ExtensionOptions};
+use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -25,6 +26,7 @@ use prost::Message;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::{Channel, Endpoint};
 
+use super::trust::{PATIENCE, SECRET, Trust};
 use super::wire::{Codec, from_ballista};
 use crate::dataset::unique_id;
 use crate::error::{Error, ErrorKind, Result};
@@ -36,12 +38,12 @@ pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
 const ASK_EVERY: Duration = Duration::from_millis(50);
 /// A scheduler that has no executor keeps a plan waiting, and says nothing.
 const QUIET: Duration = Duration::from_secs(5);
-const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
 pub struct Client {
     pub host: String,
     pub port: u16,
+    pub(super) trust: Trust,
     /// Cancels what has been submitted.
     stop: CancellationToken,
 }
@@ -56,6 +58,7 @@ impl Client {
         Ok(Self {
             host: url.host_str().unwrap_or_default().into(),
             port: url.port().unwrap_or(USUAL_PORT),
+            trust: Trust::from_env()?,
             stop,
         })
     }
@@ -64,7 +67,8 @@ impl Client {
     pub async fn connect(&self) -> Result<SchedulerGrpcClient<Channel>> {
         let endpoint =
             Endpoint::new(format!("http://{}:{}", self.host, self.port)).map_err(Error::invalid)?;
-        let channel = endpoint.connect_timeout(PATIENCE).timeout(PATIENCE).connect().await;
+        let endpoint = self.trust.reach(endpoint.connect_timeout(PATIENCE).timeout(PATIENCE));
+        let channel = endpoint.map_err(Error::invalid)?.connect().await;
         let mut scheduler = SchedulerGrpcClient::new(channel.map_err(|error| self.lost(&error))?)
             .max_encoding_message_size(MAX_MESSAGE_BYTES)
             .max_decoding_message_size(MAX_MESSAGE_BYTES);
@@ -101,9 +105,10 @@ impl Client {
             }
         };
         let places = places.map_err(Error::internal)??;
-        let rows = stream::iter(places).then(|place| async {
-            Ok::<_, datafusion::error::DataFusionError>(fetch(place).await?)
-        });
+        let trust = self.trust.clone();
+        let rows = stream::iter(places)
+            .then(move |place| fetch(place, trust.clone()))
+            .err_into::<DataFusionError>();
         Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows.try_flatten())))
     }
 
@@ -161,10 +166,19 @@ impl Client {
     fn lost(&self, error: &(dyn std::error::Error + 'static)) -> Error {
         let cause =
             std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        // To a stranger, a server only hangs up.
+        let is_down = cause
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::ConnectionRefused);
+        let advice = if is_down {
+            String::new()
+        } else {
+            format!("if it runs, check that {SECRET} is the same on both sides; ")
+        };
         Error::new(
             ErrorKind::Io,
             format!(
-                "no answer from the scheduler at {self} ({cause}); what is committed stays, and the same command carries on"
+                "no answer from the scheduler at {self} ({cause}); {advice}what is committed stays, and the same command carries on"
             ),
         )
     }
@@ -187,7 +201,7 @@ fn settings(config: &SessionConfig) -> Vec<KeyValuePair> {
     entries.map(|ConfigEntry { key, value, .. }| KeyValuePair { key, value }).collect()
 }
 
-async fn fetch(place: PartitionLocation) -> Result<SendableRecordBatchStream> {
+async fn fetch(place: PartitionLocation, trust: Trust) -> Result<SendableRecordBatchStream> {
     let layout = place.layout();
     let (executor, partition) = place
         .executor_meta
@@ -195,8 +209,9 @@ async fn fetch(place: PartitionLocation) -> Result<SendableRecordBatchStream> {
         .ok_or_else(|| Error::internal("rows have no place"))?;
     let (host, port) = (&executor.host, executor.port as u16);
     let rows = async {
+        let way = Some(Arc::new(BallistaConfigGrpcEndpoint::new(trust.for_ballista())));
         let mut client =
-            BallistaClient::try_new(host, port, MAX_MESSAGE_BYTES, false, None, 3, 500, 0, 0)
+            BallistaClient::try_new(host, port, MAX_MESSAGE_BYTES, false, way, 3, 500, 0, 0)
                 .await?;
         client.fetch_partition(&executor.id, &partition.into(), place.file_id, layout, true).await
     };

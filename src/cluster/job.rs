@@ -35,19 +35,23 @@ pub async fn run(job: &Job, cluster: &Client, progress: &Arc<Progress>) -> Resul
     let mut follower = Follower::new(&order.output, backlog.bytes, progress)
         .about("the client and the executors must share the output")?;
 
+    let mut completed = Some(backlog.job.clone());
     if !backlog.tickets.is_empty() {
         let step = Step::Work(Order { overwrite: false, ..order }, backlog.job);
         let mut work = std::pin::pin!(run(step, &backlog.tickets));
         loop {
             match tokio::time::timeout(FOLLOW_EVERY, &mut work).await {
                 Ok(Err(error)) if error.kind() != ErrorKind::Interrupted => return Err(error),
-                Ok(_) => break,
+                Ok(ended) => {
+                    completed.take_if(|_| ended.is_err());
+                    break;
+                }
                 // Progress can do without an answer from the store.
                 Err(_) => follower = blocking(move || Ok((follower.refresh(), follower).1)).await?,
             }
         }
     }
-    blocking(move || follower.finish()).await
+    blocking(move || follower.finish(completed)).await
 }
 
 impl Order {

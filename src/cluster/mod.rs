@@ -12,6 +12,7 @@ mod queries;
 mod servers;
 mod step;
 mod ticket;
+mod trust;
 mod wire;
 mod worker;
 

@@ -6,19 +6,30 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow_flight::flight_service_server::FlightServiceServer;
+use axum::extract::ConnectInfo;
 use ballista_core::config::TaskSchedulingPolicy::PullStaged;
 use ballista_core::error::BallistaError;
 use ballista_core::extension::SessionConfigExt;
+use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
+use ballista_core::utils::create_grpc_server;
+use ballista_executor::ArrowFlightServerProvider;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_executor::flight_service::BallistaFlightService;
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::SchedulerConfig;
-use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
+use ballista_scheduler::scheduler_process::create_scheduler;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic::{Request, Status};
 
 use super::client::{Client, MAX_MESSAGE_BYTES};
+use super::trust::{SECRET, Trust};
 use super::wire::Codec;
 use super::worker::Worker;
 use crate::error::{About, Error, ErrorKind, Result};
@@ -38,7 +49,8 @@ pub struct Scheduler {
 impl Scheduler {
     /// `state` has the functions that plans may name.
     pub async fn serve(self, state: SessionState) -> Result<()> {
-        let listener = listen(self.address).await?;
+        let trust = Trust::from_env()?;
+        let listener = listen(self.address, &trust).await?;
         let address = listener.local_addr()?;
         let config = state.config().clone().upgrade_for_ballista();
         let session = move |config| {
@@ -63,7 +75,14 @@ impl Scheduler {
         let scheduler =
             create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, config).await?;
         tracing::info!("scheduler listening on df://{address}");
-        Ok(start_grpc_service_with_listener(listener, scheduler).await?)
+        let service = SchedulerGrpcServer::new(scheduler)
+            .max_encoding_message_size(MAX_MESSAGE_BYTES)
+            .max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let mut server = trust.guard(Server::builder()).map_err(BallistaError::from)?;
+        let served = server
+            .add_service(InterceptedService::new(service, with_caller))
+            .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
+        Ok(served.await.map_err(BallistaError::from)?)
     }
 }
 
@@ -85,7 +104,8 @@ impl Executor {
         engine: &Arc<Engine>,
         stop: CancellationToken,
     ) -> Result<()> {
-        let address = listen(self.address).await?.local_addr()?;
+        let trust = &self.scheduler.trust;
+        let address = listen(self.address, trust).await?.local_addr()?;
         if stop.run_until_cancelled(self.wait_for_scheduler()).await.transpose()?.is_none() {
             return Ok(());
         }
@@ -93,6 +113,8 @@ impl Executor {
             (Arc::new(Worker::new(Arc::clone(engine), stop)), Arc::clone(&engine.runtime));
         let config =
             state.config().clone().upgrade_for_ballista().with_extension(Arc::clone(&worker));
+        let config =
+            config.with_ballista_override_create_grpc_client_endpoint(trust.for_ballista());
         let shuffles = tempfile::tempdir().about(std::env::temp_dir().display())?;
         let host = |ip: IpAddr| if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() };
         let config = ExecutorProcessConfig {
@@ -115,6 +137,8 @@ impl Executor {
             override_config_producer: Some(Arc::new(move || config.clone())),
             override_function_registry: Some(Arc::new((&state).into())),
             override_physical_codec: Some(Arc::new(Codec::default())),
+            override_create_grpc_client_endpoint: Some(trust.for_ballista()),
+            override_arrow_flight_service: Some(serve_rows(trust.clone())),
             ..ExecutorProcessConfig::default()
         };
         tracing::info!("executor listening on {address}, for {}", self.scheduler);
@@ -130,6 +154,11 @@ impl Executor {
             match self.scheduler.connect().await {
                 Err(error) if error.kind() == ErrorKind::Io => {
                     tracing::warn!("waiting for the scheduler at {}", self.scheduler);
+                    if error.to_string().contains(SECRET) {
+                        tracing::warn!(
+                            "it hangs up; check that {SECRET} is the same on both sides"
+                        );
+                    }
                     tokio::time::sleep(Duration::from_millis(500)).await;
                 }
                 connected => return connected.map(drop),
@@ -138,9 +167,32 @@ impl Executor {
     }
 }
 
-async fn listen(address: SocketAddr) -> Result<TcpListener> {
-    if !address.ip().is_loopback() {
-        tracing::warn!("whoever reaches {address} can read and write all that this process can");
+/// Ballista's own service for a query's rows, which only those whom `trust` knows may call.
+fn serve_rows(trust: Trust) -> Arc<ArrowFlightServerProvider> {
+    Arc::new(move |folder, address, mut shutdown, config| {
+        let server = trust.guard(create_grpc_server(&config));
+        let service = FlightServiceServer::new(BallistaFlightService::new(folder))
+            .max_encoding_message_size(MAX_MESSAGE_BYTES)
+            .max_decoding_message_size(MAX_MESSAGE_BYTES);
+        tokio::spawn(async move {
+            Ok(server?.add_service(service).serve_with_shutdown(address, shutdown.recv()).await?)
+        })
+    })
+}
+
+/// The scheduler looks for an executor's address where axum would have put it.
+fn with_caller(mut request: Request<()>) -> Result<Request<()>, Status> {
+    let caller =
+        request.remote_addr().ok_or_else(|| Status::internal("the caller has no address"))?;
+    request.extensions_mut().insert(ConnectInfo(caller));
+    Ok(request)
+}
+
+async fn listen(address: SocketAddr, trust: &Trust) -> Result<TcpListener> {
+    if !address.ip().is_loopback() && !trust.has_secret() {
+        return Err(Error::invalid(format!(
+            "whoever reaches {address} could read and write all that the executors can; set {SECRET} to one long random text for the scheduler, the executors and the clients"
+        )));
     }
     TcpListener::bind(address).await.about(format_args!("cannot listen on {address}"))
 }

@@ -19,8 +19,8 @@ use serde::{Deserialize, Serialize};
 use super::wire::{Constants, to_ballista};
 use super::worker::Worker;
 use crate::error::Error;
+use crate::sources::store::keyring;
 
-/// None holds a credential: each process has those from its own environment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Step {
     /// Readies a job's folder, and gives a row with its [`super::worker::Backlog`].
@@ -61,9 +61,20 @@ pub struct Scan {
     pub limit: Option<usize>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Signed(Vec<String>);
+
+impl fmt::Debug for Signed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} signed URLs", self.0.len())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct StepExec {
     pub step: Step,
+    /// The URLs that the client was given with credentials. A store's keys never travel: each process has its own.
+    pub signed: Signed,
     pub input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
@@ -74,6 +85,15 @@ impl StepExec {
         input: Arc<dyn ExecutionPlan>,
         schema: SchemaRef,
     ) -> Arc<dyn ExecutionPlan> {
+        Self::signed_plan(step, Signed(keyring::all()), input, schema)
+    }
+
+    pub fn signed_plan(
+        step: Step,
+        signed: Signed,
+        input: Arc<dyn ExecutionPlan>,
+        schema: SchemaRef,
+    ) -> Arc<dyn ExecutionPlan> {
         let orderings = input.equivalence_properties().oeq_class().iter().cloned();
         let properties = PlanProperties::new(
             EquivalenceProperties::new_with_orderings(schema, orderings),
@@ -81,7 +101,7 @@ impl StepExec {
             input.pipeline_behavior(),
             input.boundedness(),
         );
-        Arc::new(Self { step, input, properties: Arc::new(properties) })
+        Arc::new(Self { step, signed, input, properties: Arc::new(properties) })
     }
 }
 
@@ -127,7 +147,12 @@ impl ExecutionPlan for StepExec {
         self: Arc<Self>,
         children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        Ok(Self::plan(self.step.clone(), Arc::clone(&children[0]), self.schema()))
+        Ok(Self::signed_plan(
+            self.step.clone(),
+            self.signed.clone(),
+            Arc::clone(&children[0]),
+            self.schema(),
+        ))
     }
 
     fn execute(
@@ -137,6 +162,7 @@ impl ExecutionPlan for StepExec {
     ) -> DataFusionResult<SendableRecordBatchStream> {
         let worker = context.session_config().get_extension::<Worker>();
         let worker = worker.ok_or_else(|| Error::internal("a step is run outside an executor"))?;
+        self.signed.0.iter().for_each(|url| drop(keyring::remember(url)));
         let rows = worker.execute(self.clone(), partition, context).err_into().try_flatten_stream();
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.map_err(to_ballista))))
     }

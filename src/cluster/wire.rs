@@ -2,10 +2,14 @@
 
 use std::sync::{Arc, LazyLock};
 
+use arrow::datatypes::DataType;
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use datafusion::common::ScalarValue;
+use datafusion::config::ConfigOptions;
 use datafusion::error::{DataFusionError, Result as DataFusionResult};
 use datafusion::execution::TaskContext;
+use datafusion::functions::datetime;
+use datafusion::logical_expr::ScalarUDF;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use datafusion_proto::protobuf;
@@ -13,7 +17,7 @@ use prost::Message;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::step::{Step, StepExec};
+use super::step::{Signed, Step, StepExec};
 use crate::dataset::StoredSchema;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -45,7 +49,7 @@ impl PhysicalExtensionCodec for Codec {
             return self.0.try_encode(node, bytes, converter);
         };
         bytes.extend(Self::greeting());
-        Ok(serde_json::to_writer(bytes, &(&exec.step, StoredSchema(node.schema())))
+        Ok(serde_json::to_writer(bytes, &(&exec.step, &exec.signed, StoredSchema(node.schema())))
             .map_err(Error::internal)?)
     }
 
@@ -69,9 +73,29 @@ impl PhysicalExtensionCodec for Codec {
             return Err(Error::invalid(why).into());
         }
         let [input] = inputs else { return Err(Error::invalid(Self::WELCOME).into()) };
-        let (step, schema): (Step, StoredSchema) =
+        let (step, signed, schema): (Step, Signed, StoredSchema) =
             serde_json::from_str(json).map_err(Error::internal)?;
-        Ok(StepExec::plan(step, Arc::clone(input), schema.0))
+        Ok(StepExec::signed_plan(step, signed, Arc::clone(input), schema.0))
+    }
+
+    /// `to_timestamp` and its like take the time zone when it is set, so their names do not say what they do.
+    fn try_encode_udf(&self, function: &ScalarUDF, bytes: &mut Vec<u8>) -> DataFusionResult<()> {
+        if function.inner().with_updated_config(&ConfigOptions::new()).is_some()
+            && let Ok(DataType::Timestamp(_, Some(zone))) = function.return_type(&[DataType::Int64])
+        {
+            bytes.extend(zone.bytes());
+        }
+        Ok(())
+    }
+
+    fn try_decode_udf(&self, name: &str, zone: &[u8]) -> DataFusionResult<Arc<ScalarUDF>> {
+        let mut config = ConfigOptions::new();
+        config.execution.time_zone = Some(String::from_utf8_lossy(zone).into());
+        let plain = datetime::functions().into_iter().find(|function| function.name() == name);
+        let zoned = plain.and_then(|function| function.inner().with_updated_config(&config));
+        Ok(Arc::new(
+            zoned.ok_or_else(|| Error::invalid(format!("the cluster has no function {name}")))?,
+        ))
     }
 }
 

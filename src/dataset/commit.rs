@@ -3,7 +3,7 @@
 //! What a part may commit depends on the log, which others extend meanwhile. So the decision is
 //! made again after every marker that is lost, and the files are staged again if it changed.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
@@ -15,10 +15,12 @@ use super::files::{Table, Writer};
 use super::log::Log;
 use super::marker::{Coverage, Hash, Marker, Part, PartFile, unique_id};
 use super::plan::{Origin, Shape};
-use super::publish::{Survey, discard, publish, remove};
+use super::publish::{discard, publish, remove};
 use super::status::{self, Status};
+use super::survey::Survey;
 use super::{blobs, feed::Pending};
 use crate::error::{Error, ErrorKind, Result};
+use crate::secrets::redact;
 use crate::sources::Resolver;
 
 /// Commits the parts of one run, in order.
@@ -37,11 +39,15 @@ pub struct Committer {
 struct Decision {
     /// The positions of the recordings that no other writer has committed since they were chosen.
     won: Vec<usize>,
-    /// The parts that hold earlier results for those.
+    /// The shards and keys whose earlier results go: those recordings', under their present or
+    /// former names, and damage that is no longer there.
+    withdrawn: HashSet<(String, String)>,
+    /// The parts that hold those.
     supersedes: BTreeSet<Arc<str>>,
 }
 
-type Recordings<'a> = HashSet<(&'a str, &'a str)>;
+/// By shard and key.
+type Recordings<'a> = HashMap<(&'a str, &'a str), Coverage>;
 
 impl Committer {
     pub fn new(
@@ -56,36 +62,36 @@ impl Committer {
 
     pub fn commit(&mut self, log: &mut Log, done: &Done) -> Result<()> {
         let folder = log.folder.clone();
-        let mut staged: Option<(Decision, Option<Part>)> = None;
+        let mut staged: Option<(Decision, Marker)> = None;
         log.refresh()?;
         let marker = loop {
-            let part = staged.as_ref().and_then(|(_, part)| part.as_ref());
+            let parts = || staged.iter().flat_map(|(_, marker)| marker.parts());
             if log.job.as_ref().is_none_or(|job| job.id != self.job_id) {
-                remove(&folder, part.into_iter().flat_map(Part::files))?;
+                remove(&folder, parts().flat_map(Part::files))?;
                 return Err(Error::invalid(format!("{folder} was overwritten by another run")));
             }
             // A store that loses the reply to a request says that our own marker is in the way.
-            let is_committed = part.is_some_and(|part| log.parts.contains_key(&*part.id));
+            let is_committed = parts().any(|part| log.parts.contains_key(&*part.id));
+            let is_abandoned = parts().any(|part| log.dead.contains_key(&part.id));
             let decision = self.decide(log, done);
-            let (decision, part) = match staged.take() {
-                Some(earlier) if is_committed => earlier,
-                Some((earlier, part))
-                    if earlier == decision
-                        && part.as_ref().is_none_or(|part| !log.dead.contains_key(&part.id)) =>
-                {
-                    (earlier, part)
+            let (decision, mut marker) = match staged.take() {
+                Some(earlier) if is_committed || (earlier.0 == decision && !is_abandoned) => {
+                    earlier
                 }
                 outdated => {
                     remove(
                         &folder,
-                        outdated.iter().flat_map(|(_, part)| part).flat_map(Part::files),
+                        outdated
+                            .iter()
+                            .flat_map(|(_, marker)| marker.parts())
+                            .flat_map(Part::files),
                     )?;
                     match self.stage(log, done, &decision) {
                         // A part to be superseded was superseded while it was being read.
                         Err(error) if error.kind() == ErrorKind::Missing && log.refresh()? => {
                             continue;
                         }
-                        part => (decision, part?),
+                        marker => (decision, marker?),
                     }
                 }
             };
@@ -104,127 +110,141 @@ impl Committer {
                     !decision.supersedes.is_empty() || log.finished.get(shard) != Some(stamp)
                 },
             );
-            let marker = Marker {
-                supersedes: decision.supersedes.iter().map(|id| id.to_string()).collect(),
-                finished: finished.map(|(shard, &stamp)| (shard.clone(), stamp)).collect(),
-                done: part.as_ref().map(|_| done.amount()),
-                part,
-                ..Marker::default()
-            };
+            marker.finished = finished.map(|(shard, &stamp)| (shard.clone(), stamp)).collect();
             let says_nothing =
                 marker.part.is_none() && marker.supersedes.is_empty() && marker.finished.is_empty();
             if is_committed || says_nothing || log.append(&marker)? {
                 break marker;
             }
-            staged = Some((decision, marker.part));
+            staged = Some((decision, marker));
         };
         // The old rows go first: other readers may briefly miss rows, but never see them twice.
         remove(&folder, marker.supersedes.iter().filter_map(|id| log.dead.get(id)).flatten())?;
-        publish(&folder, marker.part.iter().flat_map(Part::files))
+        publish(&folder, marker.parts().flat_map(Part::files))
     }
 
     fn decide(&self, log: &Log, done: &Done) -> Decision {
-        let current = |pending: &Pending| log.find(&pending.record.shard, &pending.record.key);
         let recordings = &done.work.recordings;
-        let won = recordings
-            .iter()
-            .positions(|pending| {
-                current(pending).map(|covered| covered.coverage) == pending.replaces
-            })
-            .collect_vec();
+        let is_won = |Pending { record, replaces, .. }: &Pending| {
+            log.find(&record.shard, &record.key).map(|covered| covered.coverage) == *replaces
+        };
+        let won = recordings.iter().positions(is_won).collect_vec();
         if self.shape.combines.is_some() {
+            let withdrawn = HashSet::new();
             return match won.len() == recordings.len() {
-                true => Decision { won, supersedes: log.parts.keys().cloned().collect() },
-                false => Decision { won: Vec::new(), supersedes: BTreeSet::new() },
+                true => {
+                    Decision { won, withdrawn, supersedes: log.parts.keys().cloned().collect() }
+                }
+                false => Decision { won: Vec::new(), withdrawn, supersedes: BTreeSet::new() },
             };
         }
-        let replaced = won.iter().filter_map(|&at| current(&recordings[at]));
-        let withdrawn = done.work.mended.iter().filter_map(|(shard, key)| log.find(shard, key));
+        let redone =
+            won.iter().map(|&at| &recordings[at]).filter(|pending| pending.replaces.is_some());
+        let redone =
+            redone.map(|Pending { record, .. }| (record.shard.to_string(), record.key.clone()));
+        let moved = won.iter().filter(|&&at| done.outcomes[at].status != Status::Failed);
+        let moved = moved.filter_map(|&at| recordings[at].moved_from.clone());
+        let withdrawn: HashSet<_> =
+            redone.chain(moved).chain(done.work.mended.iter().cloned()).collect();
+        let earlier = withdrawn.iter().filter_map(|(shard, key)| log.find(shard, key));
         Decision {
-            supersedes: replaced
-                .chain(withdrawn)
-                .map(|covered| Arc::clone(&covered.part))
-                .collect(),
             won,
+            supersedes: earlier.map(|covered| Arc::clone(&covered.part)).collect(),
+            withdrawn,
         }
     }
 
-    /// Writes the rows of the recordings that were won, and those of the superseded parts' other recordings.
-    fn stage(&self, log: &Log, done: &Done, decision: &Decision) -> Result<Option<Part>> {
-        let won = || decision.won.iter().map(|&at| (&done.work.recordings[at], &done.outcomes[at]));
-        let mut recordings: BTreeMap<String, BTreeMap<String, Coverage>> = BTreeMap::new();
-        for (Pending { record, stamp, .. }, outcome) in won() {
-            let coverage = Coverage {
-                status: outcome.status,
-                fingerprint: Hash(record.fingerprint()),
-                stamp: *stamp,
-            };
-            recordings
-                .entry(record.shard.to_string())
-                .or_default()
-                .insert(record.key.clone(), coverage);
-        }
-        let mut carried = Recordings::new();
-        if self.shape.combines.is_none() && !decision.supersedes.is_empty() {
-            let mended: HashSet<_> =
-                done.work.mended.iter().map(|(shard, key)| (shard, key)).collect();
-            let all = log.covered.iter().flat_map(|(shard, keys)| {
-                keys.iter().map(move |(key, covered)| (shard, key, covered))
-            });
-            for (shard, key, covered) in
-                all.filter(|(.., covered)| decision.supersedes.contains(&covered.part))
-            {
-                let is_redone = recordings.get(shard).is_some_and(|keys| keys.contains_key(key));
-                if !is_redone && !mended.contains(&(shard, key)) {
-                    recordings
-                        .entry(shard.clone())
-                        .or_default()
-                        .insert(key.clone(), covered.coverage);
-                    carried.insert((shard, key));
-                }
-            }
-        }
-        if recordings.is_empty() {
-            return Ok(None);
-        }
+    /// Stages the decision's files, and gives a marker for them.
+    ///
+    /// What is kept of superseded parts is a part of its own. Joined to the new rows, it would grow
+    /// with each commit of a rerun that replaces everything, and be written again each time.
+    fn stage(&self, log: &Log, done: &Done, decision: &Decision) -> Result<Marker> {
+        let kept = self.stage_kept(log, decision)?;
+        let undo = |_: &Error| drop(remove(&log.folder, kept.iter().flat_map(Part::files)));
+        let part = self.stage_won(log, done, decision).inspect_err(undo)?;
+        let supersedes = decision.supersedes.iter().map(|id| id.to_string()).collect();
+        Ok(Marker {
+            supersedes,
+            done: part.as_ref().map(|_| done.amount()),
+            part,
+            kept,
+            ..Marker::default()
+        })
+    }
 
-        let (status_table, buffer) = (Table::status(), self.resolver.budget().buffer());
-        let (mut data, mut status) =
-            (Writer::new(&self.data, buffer), Writer::new(&status_table, buffer));
-        if !carried.is_empty() {
-            let survey = Survey::take(&log.folder)?;
-            let carry = |file: &PartFile,
-                         table: &Table,
-                         origin: Option<Origin>,
-                         writer: &mut Writer<'_>| {
+    fn stage_won(&self, log: &Log, done: &Done, decision: &Decision) -> Result<Option<Part>> {
+        let outcomes = decision.won.iter().map(|&at| &done.outcomes[at]).collect_vec();
+        let recordings: Recordings<'_> = decision
+            .won
+            .iter()
+            .zip(&outcomes)
+            .map(|(&at, outcome)| {
+                ((&*outcome.shard, &*outcome.key), done.work.recordings[at].coverage(outcome))
+            })
+            .collect();
+        // A recipe that combines recordings may have rows that are of none of them.
+        let is_kept = |row: (&str, &str)| match recordings.get(&row) {
+            Some(coverage) => coverage.status != Status::Failed,
+            None => self.shape.combines.is_some(),
+        };
+        self.stage_part(log, &recordings, |data, status| {
+            done.for_each_batch(|batch| {
+                let rows = keep(&batch, self.shape.origin, is_kept)?;
+                data.write(&blobs::save(&rows, &log.folder, &self.resolver)?)
+            })?;
+            status.write(&status::batch(&outcomes)?)
+        })
+    }
+
+    /// The superseded parts' other recordings.
+    fn stage_kept(&self, log: &Log, decision: &Decision) -> Result<Option<Part>> {
+        let ids = decision
+            .supersedes
+            .iter()
+            .filter(|_| self.shape.combines.is_none())
+            .map(|id| &**id)
+            .collect_vec();
+        let others = log
+            .recordings_of(&ids)
+            .filter(|&(shard, key, _)| !decision.withdrawn.contains(&(shard.clone(), key.clone())));
+        let recordings: Recordings<'_> =
+            others.map(|(shard, key, covered)| ((&**shard, &**key), covered.coverage)).collect();
+        // Format 1 stored a shard's URL with its credentials.
+        let is_kept = |(shard, key): (&str, &str)| recordings.contains_key(&(&*redact(shard), key));
+        self.stage_part(log, &recordings, |data, status| {
+            let (survey, status_table) = (Survey::take(&log.folder)?, Table::status());
+            let carry = |file: &PartFile, table: &Table, origin, writer: &mut Writer<'_>| {
                 let mut batches = table.read(
                     file,
                     &survey.locate(&log.folder, file)?.location,
                     &self.resolver,
                 )?;
-                batches.try_for_each(|batch| {
-                    writer.write(&keep(&batch?, origin, |row| carried.contains(&row))?)
-                })
+                batches.try_for_each(|batch| writer.write(&keep(&batch?, origin, is_kept)?))
             };
             for part in decision.supersedes.iter().map(|id| &log.parts[id]) {
                 part.data
                     .iter()
-                    .try_for_each(|file| carry(file, &self.data, self.shape.origin, &mut data))?;
-                carry(&part.status, &status_table, Some(Origin { shard: 0, key: 1 }), &mut status)?;
+                    .try_for_each(|file| carry(file, &self.data, self.shape.origin, data))?;
+                carry(&part.status, &status_table, Some(Origin { shard: 0, key: 1 }), status)?;
             }
+            Ok(())
+        })
+    }
+
+    /// A part for `recordings`, if there are any, whose rows and status rows `write` gives.
+    fn stage_part(
+        &self,
+        log: &Log,
+        recordings: &Recordings<'_>,
+        write: impl FnOnce(&mut Writer<'_>, &mut Writer<'_>) -> Result<()>,
+    ) -> Result<Option<Part>> {
+        if recordings.is_empty() {
+            return Ok(None);
         }
-        let statuses: HashMap<(&str, &str), Status> =
-            won().map(|(_, outcome)| ((&*outcome.shard, &*outcome.key), outcome.status)).collect();
-        // A recipe that combines recordings may have rows that are of none of them.
-        let is_kept = |row: (&str, &str)| match statuses.get(&row) {
-            Some(status) => *status != Status::Failed,
-            None => self.shape.combines.is_some(),
-        };
-        done.for_each_batch(|batch| {
-            let rows = keep(&batch, self.shape.origin, is_kept)?;
-            data.write(&blobs::save(&rows, &log.folder, &self.resolver)?)
-        })?;
-        status.write(&status::batch(&won().map(|(_, outcome)| outcome).collect_vec())?)?;
+        let (status_table, buffer) = (Table::status(), self.resolver.budget().buffer());
+        let (mut data, mut status) =
+            (Writer::new(&self.data, buffer), Writer::new(&status_table, buffer));
+        write(&mut data, &mut status)?;
 
         let id = unique_id();
         let staged = data
@@ -233,7 +253,11 @@ impl Committer {
         // On a full disk, what is left of it would be in the way of the rerun.
         let (data, mut status) = staged.inspect_err(|_| drop(discard(&log.folder, &id)))?;
         let status = status.pop().ok_or_else(|| Error::internal("a part has no status rows"))?;
-        Ok(Some(Part { id, data, status, recordings }))
+        let mut part = Part { id, data, status, recordings: Default::default() };
+        for (&(shard, key), &coverage) in recordings {
+            part.recordings.entry(shard.into()).or_default().insert(key.into(), coverage);
+        }
+        Ok(Some(part))
     }
 }
 

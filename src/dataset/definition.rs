@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use itertools::Itertools;
 
-use super::marker::{Definition, StoredSchema, unique_id};
+use super::marker::{Definition, Hash, StoredSchema, unique_id};
 use super::plan::{Query, Shape};
 use super::recipe::{Recipe, Values};
 use crate::error::Result;
@@ -15,6 +15,10 @@ use crate::query::{Engine, Settings};
 pub struct Request<'a> {
     pub recipe: &'a Recipe,
     pub values: &'a Values,
+    /// The parameters that were given, and so have no default.
+    pub given: &'a [(String, String)],
+    /// For `--overwrite`: a hash of the input's shards.
+    pub overwrites: Option<Hash>,
     pub partition_by: Option<&'a [String]>,
 }
 
@@ -30,21 +34,20 @@ impl Request<'_> {
             models: shape.models.clone(),
             input_schema: StoredSchema(Arc::clone(&query.input_schema)),
             schema: StoredSchema(Arc::clone(&shape.schema)),
+            overwrote: self.overwrites,
         }
     }
 
     /// How this differs from `stored`, in words.
     ///
-    /// A built-in recipe goes by its name, and a parameter that it has gained since by its default,
-    /// so that a job can be finished by a later release than the one that began it.
+    /// A built-in recipe goes by its name, and a parameter that is not given by the default that it
+    /// had or has gained, so that a job can be finished by a later release than the one that began it.
     pub fn differences(&self, stored: &Definition) -> Result<Vec<String>> {
         let is_same_built_in =
             self.recipe.is_built_in && stored.recipe.as_ref() == Some(&self.recipe.name);
+        let former = Recipe::parse("its recipe", &stored.sql, false)?;
         if !is_same_built_in {
-            let (old, new) = (
-                Recipe::parse("its recipe", &stored.sql, false)?.normal_form(),
-                self.recipe.normal_form(),
-            );
+            let (old, new) = (former.normal_form(), self.recipe.normal_form());
             if old != new {
                 return Ok(vec![match &stored.recipe {
                     Some(name) if self.recipe.is_built_in => {
@@ -60,6 +63,16 @@ impl Request<'_> {
                 stored.parameters.get(&parameter.name).unwrap_or(&parameter.default),
                 &self.values[&parameter.name],
             );
+            let was_default = former
+                .parameters
+                .iter()
+                .any(|then| then.name == parameter.name && then.default == *old);
+            if is_same_built_in
+                && was_default
+                && self.given.iter().all(|(name, _)| *name != parameter.name)
+            {
+                continue;
+            }
             if old != new && (old.as_f64().is_none() || old.as_f64() != new.as_f64()) {
                 differences.push(format!("{} is {old}, not {new}", parameter.name));
             }

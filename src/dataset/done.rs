@@ -12,7 +12,7 @@ use futures::future::try_join_all;
 use itertools::{Itertools, izip};
 
 use super::feed::{Pending, Work};
-use super::marker::Amount;
+use super::marker::{Amount, Hash};
 use super::notes::Note;
 use super::plan::Shape;
 use super::status::{Outcome, Status};
@@ -41,6 +41,8 @@ impl Done {
     ) -> Result<Self> {
         let records = || recordings.iter().map(|pending| &pending.record);
         let lengths = try_join_all(records().map(|record| length(record, engine))).await?;
+        let checksums = recordings.iter().map(|pending| checksum(pending, shape.decodes, engine));
+        let checksums = try_join_all(checksums).await?;
         let seconds_heard = notes.iter().map(|note| note.seconds_heard).sum();
         let mut done = Self { seconds_heard, spools, ..Self::default() };
 
@@ -53,11 +55,12 @@ impl Done {
                 Ok(())
             })?;
         }
-        let outcomes = izip!(&recordings, notes, lengths).map(|(pending, note, seconds)| {
-            let Record { shard, key, .. } = &pending.record;
-            let count = || counts.get(&(shard.to_string(), key.clone())).copied().unwrap_or(0);
-            outcome(pending, note, seconds, shape.origin.map(|_| count()))
-        });
+        let outcomes =
+            izip!(&recordings, notes, lengths, checksums).map(|(pending, note, seconds, crc32)| {
+                let Record { shard, key, .. } = &pending.record;
+                let count = || counts.get(&(shard.to_string(), key.clone())).copied().unwrap_or(0);
+                Outcome { crc32, ..outcome(pending, note, seconds, shape.origin.map(|_| count())) }
+            });
         done.outcomes = outcomes.collect();
         done.work.recordings = recordings;
         Ok(done)
@@ -92,6 +95,26 @@ fn length(record: &Record, engine: &Engine) -> impl Future<Output = Result<Optio
     seconds.right_future()
 }
 
+/// The checksum of the audio that was decoded, while that is still cached.
+fn checksum(
+    pending: &Pending,
+    is_wanted: bool,
+    engine: &Engine,
+) -> impl Future<Output = Result<Option<u32>>> + use<> {
+    let Some(audio) = pending.record.audio().filter(|_| is_wanted) else {
+        return std::future::ready(Ok(None)).left_future();
+    };
+    let (resolver, source, before) =
+        (Arc::clone(&engine.resolver), Arc::clone(&audio.source), pending.file_stamp);
+    let read = move || match resolver.checksum(&source) {
+        Err(error) if error.is_unreadable() => Ok(None),
+        // The rows may be of what the file held before it was written to, so a rerun must not know it.
+        Ok(crc32) if resolver.stamp(&source.place).ok().map(Hash) != before => Ok(Some(!crc32)),
+        crc32 => crc32.map(Some),
+    };
+    engine.workers().run(read).right_future()
+}
+
 fn outcome(pending: &Pending, note: Note, seconds: Option<f64>, rows: Option<u64>) -> Outcome {
     let record = &pending.record;
     let (status, error) = match (record.error.clone().or(note.error), rows) {
@@ -112,5 +135,6 @@ fn outcome(pending: &Pending, note: Note, seconds: Option<f64>, rows: Option<u64
         error,
         seconds,
         rows,
+        crc32: None,
     }
 }

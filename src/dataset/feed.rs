@@ -5,15 +5,19 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::changes::{self, Marks};
 use super::log::Log;
 use super::marker::{Coverage, Hash};
+use super::moves::{Moves, Name, Relatives};
+use super::plan::Query;
 use super::progress::Progress;
 use super::running::Running;
-use super::status::Status;
-use crate::error::Result;
+use super::sides::Sides;
+use super::status::{Outcome, Status};
+use crate::error::{Error, ErrorKind, Result};
 use crate::sources::Resolver;
 use crate::sources::layouts::{Entries, Shard, Share};
-use crate::sources::record::{Entry, Record, Wanted, read_all, take_fitting};
+use crate::sources::record::{Entry, Record, Wanted, read_fitting, take_fitting};
 
 /// A part is sized to take this share of the time between commits. Two are under way at once, and
 /// one whose rows are not in order can only be committed whole.
@@ -37,9 +41,23 @@ pub struct Pending {
     /// Of its audio file, unless the recording before it has the same.
     pub bytes: u64,
     pub position: u64,
-    pub stamp: Option<Hash>,
+    marks: Marks,
+    /// Of the file that holds its audio, before that is decoded.
+    pub file_stamp: Option<Hash>,
     /// How the log covered it when it was chosen. It is only committed if that still holds.
     pub replaces: Option<Coverage>,
+    /// Whether that result would do. Only a recipe that combines recordings is given such a one.
+    pub is_settled: bool,
+    /// The name that it had before it was moved.
+    pub moved_from: Option<Name>,
+}
+
+impl Pending {
+    pub fn coverage(&self, outcome: &Outcome) -> Coverage {
+        let (Marks { stamp, sides }, Outcome { status, crc32, .. }) = (self.marks, outcome);
+        let (fingerprint, sound) = (Hash(self.record.fingerprint()), changes::sound(&self.record));
+        Coverage { status: *status, fingerprint, stamp, sound, crc32: *crc32, sides }
+    }
 }
 
 /// The input of one part.
@@ -49,7 +67,7 @@ pub struct Work {
     /// The shards that end with this part, and their stamps.
     pub finished: BTreeMap<String, Hash>,
     /// The shards and keys of damage that was reported, and is no longer there.
-    pub mended: Vec<(String, String)>,
+    pub mended: Vec<Name>,
 }
 
 impl Work {
@@ -69,18 +87,17 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// The number of recordings in `shard`, if `log` shows that it need not even be opened.
-    pub fn count_if_finished(&self, log: &Log, shard: &dyn Shard) -> Option<u64> {
-        let covered =
-            || log.covered.get(&**shard.name()).into_iter().flat_map(|keys| keys.values());
-        let is_unchanged = *log.finished.get(&**shard.name())? == Hash(shard.stamp()?);
+    /// The number of recordings in `shard`, if `log` shows that with this `stamp` it need not even be opened.
+    pub fn count_if_finished(&self, log: &Log, shard: &str, stamp: Option<u64>) -> Option<u64> {
+        let covered = || log.covered.get(shard).into_iter().flat_map(|keys| keys.values());
+        let is_unchanged = *log.finished.get(shard)? == Hash(stamp?);
         (is_unchanged && !self.whole && covered().all(|covered| self.may_stand(&covered.coverage)))
             .then(|| covered().count() as u64)
     }
 
     /// Whether an earlier result is kept, provided that its recording has not changed.
     fn may_stand(&self, coverage: &Coverage) -> bool {
-        !(self.whole || (self.retry_failed && coverage.status == Status::Failed))
+        !(self.retry_failed && coverage.status == Status::Failed)
     }
 }
 
@@ -88,8 +105,23 @@ struct OpenShard {
     shard: Arc<dyn Shard>,
     entries: Entries,
     position: u64,
+    /// What it will be finished with, for as long as that can vouch for all its recordings.
+    stamp: Option<u64>,
+    relatives: Relatives,
+    /// Entries that are to be read, and for which there has been no room yet.
+    chosen: Vec<Entry>,
+    /// One for each of them.
+    choices: Vec<Choice>,
     /// The keys of the damage that the log has for it, and that has not been met again.
     unmet: HashSet<String>,
+}
+
+struct Choice {
+    /// The entry's own, unless the job has done it as part of another folder.
+    shard: Arc<str>,
+    position: u64,
+    marks: Marks,
+    earlier: Option<Coverage>,
 }
 
 pub struct Feed {
@@ -103,6 +135,10 @@ pub struct Feed {
     selection: Selection,
     share: Share,
     wanted: Wanted,
+    moves: Moves,
+    /// If it has side inputs: the query, and those of the open shard.
+    query: Option<Query>,
+    sides: Option<Sides>,
     log: Arc<Mutex<Log>>,
     resolver: Arc<Resolver>,
     progress: Arc<Progress>,
@@ -129,6 +165,9 @@ impl Feed {
             selection,
             share,
             wanted: job.shape.reads.wanted(),
+            moves: Moves::new(engine, &job.corpus, &job.log.lock()),
+            query: job.shape.has_sides.then(|| job.query.clone()),
+            sides: None,
             log: Arc::clone(&job.log),
             resolver: Arc::clone(&engine.resolver),
             progress: Arc::clone(&job.progress),
@@ -177,24 +216,23 @@ impl Feed {
     /// Takes one step through the input. Gives whether there may be more.
     fn read_ahead(&mut self, work: &mut Work) -> Result<bool> {
         let Some(mut open) = self.open.take() else { return self.open_next() };
-        let Some(first) = open.entries.next() else {
+        if !open.chosen.is_empty() {
+            self.read_chosen(&mut open)?;
+        } else if let Some(first) = open.entries.next() {
+            if self.left == 0 {
+                return Ok(false);
+            }
+            let count = self.left.min(READ_AHEAD as u64) as usize;
+            let entries = std::iter::once(first).chain(open.entries.by_ref()).take(count);
+            let entries = take_fitting(entries, &self.wanted, self.room())?;
+            self.left -= entries.len() as u64;
+            entries.into_iter().for_each(|entry| self.choose(&mut open, entry));
+        } else {
             let name = open.shard.name();
-            let stamp = open.shard.stamp().filter(|_| self.share.has_all_of(open.shard.as_ref()));
-            work.finished.extend(stamp.map(|stamp| (name.to_string(), Hash(stamp))));
+            work.finished.extend(open.stamp.map(|stamp| (name.to_string(), Hash(stamp))));
             work.mended.extend(open.unmet.into_iter().map(|key| (name.to_string(), key)));
             return Ok(true);
-        };
-        if self.left == 0 {
-            return Ok(false);
         }
-        let count = self.left.min(READ_AHEAD as u64) as usize;
-        let entries = std::iter::once(first).chain(open.entries.by_ref()).take(count);
-        let entries = take_fitting(entries, &self.wanted, self.room())?;
-        self.left -= entries.len() as u64;
-        entries.iter().for_each(|entry| _ = open.unmet.remove(&entry.key));
-        let position = open.position;
-        open.position += entries.len() as u64;
-        self.choose(open.shard.as_ref(), entries, position)?;
         self.open = Some(open);
         Ok(true)
     }
@@ -203,68 +241,125 @@ impl Feed {
         let Some(shard) = self.shards.pop_front().filter(|_| self.left > 0) else {
             return Ok(false);
         };
-        let finished = self.selection.count_if_finished(&self.log.lock(), shard.as_ref());
-        match finished {
-            Some(count) => {
-                self.left = self.left.saturating_sub(count);
-                self.skip(shard.bytes());
+        let (name, mut stamp) = (shard.name(), shard.stamp());
+        if let Some(query) = &self.query {
+            if self.sides.is_none() || query.recipe.reads_input() {
+                self.sides = Sides::find(query, name);
             }
-            None => {
-                let entries = shard.entries(&self.resolver, &self.wanted)?;
-                let log = self.log.lock();
-                let covered = log.covered.get(&**shard.name()).into_iter().flatten();
-                let failed =
-                    covered.filter(|(_, covered)| covered.coverage.status == Status::Failed);
-                let unmet = failed
-                    .map(|(key, _)| key)
-                    .filter(|key| Entry::is_placeholder(key))
-                    .cloned()
-                    .collect();
-                self.open = Some(OpenShard { shard, entries, position: 0, unmet });
-            }
+            stamp = stamp.and_then(|own| Some(own ^ self.sides.as_mut()?.stamp()?.rotate_left(1)));
         }
+        let finished = self.selection.count_if_finished(&self.log.lock(), name, stamp);
+        if let Some(count) = finished {
+            self.left = self.left.saturating_sub(count);
+            self.skip(shard.bytes());
+            return Ok(true);
+        }
+        let (entries, log) = (shard.entries(&self.resolver, &self.wanted)?, self.log.lock());
+        let covered = log.covered.get(&**name).into_iter().flatten();
+        let failed = covered.filter(|(_, covered)| covered.coverage.status == Status::Failed);
+        self.open = Some(OpenShard {
+            entries,
+            position: 0,
+            stamp: stamp.filter(|_| self.share.has_all_of(shard.as_ref())),
+            relatives: Relatives::of(name, &log),
+            chosen: Vec::new(),
+            choices: Vec::new(),
+            unmet: failed
+                .map(|(key, _)| key)
+                .filter(|key| Entry::is_placeholder(key))
+                .cloned()
+                .collect(),
+            shard,
+        });
         Ok(true)
     }
 
-    /// Queues those of `entries` that are new or changed. A stamp can tell without reading them.
-    fn choose(&mut self, of: &dyn Shard, entries: Vec<Entry>, first_position: u64) -> Result<()> {
-        let (shard, mut to_read, mut places) = (of.name(), Vec::new(), Vec::new());
-        for (entry, position) in entries.into_iter().zip(first_position..) {
-            let earlier = self.log.lock().find(shard, &entry.key).map(|covered| covered.coverage);
-            let stamp = entry.stamp.map(Hash);
-            if !self.share.has(of, &entry)
-                || earlier.is_some_and(|earlier| {
-                    self.selection.may_stand(&earlier) && stamp.is_some() && earlier.stamp == stamp
-                })
-            {
-                self.skip(entry.audio_bytes());
-            } else {
-                to_read.push(entry);
-                places.push((position, stamp, earlier));
-            }
+    /// Has `entry` read, unless it is another share's, or a stamp tells that it is done and unchanged.
+    fn choose(&mut self, open: &mut OpenShard, mut entry: Entry) {
+        let (mut shard, position) = (Arc::clone(open.shard.name()), open.position);
+        open.position += 1;
+        open.unmet.remove(&entry.key);
+        open.stamp.take_if(|_| entry.points_outside());
+        if !self.share.has(open.shard.as_ref(), &entry) {
+            return self.skip(entry.audio_bytes());
         }
-        for (record, (position, stamp, earlier)) in
-            read_all(&to_read, shard, &self.wanted, &self.resolver)?.into_iter().zip(places)
+        let log = self.log.lock();
+        if log.find(&shard, &entry.key).is_none()
+            && !self.selection.whole
+            && let Some((relative, key)) = open.relatives.name_for(&shard, &entry.key, &log)
         {
+            (shard, entry.key, open.stamp) = (relative.into(), key, None);
+        }
+        let earlier = log.find(&shard, &entry.key).map(|covered| covered.coverage);
+        drop(log);
+        let sides = self.sides.as_mut().and_then(|sides| sides.hash(&entry.key));
+        let marks = Marks { stamp: entry.stamp.map(Hash), sides };
+        let is_done = earlier
+            .is_some_and(|earlier| self.selection.may_stand(&earlier) && marks.vouch_for(&earlier));
+        if is_done && !self.selection.whole {
+            return self.skip(entry.audio_bytes());
+        }
+        open.chosen.push(entry);
+        open.choices.push(Choice { shard, position, marks, earlier });
+    }
+
+    /// Reads as many of the chosen entries as there is room for, and queues those that are new or changed.
+    fn read_chosen(&mut self, open: &mut OpenShard) -> Result<()> {
+        let records = read_fitting(
+            &open.chosen,
+            open.shard.name(),
+            &self.wanted,
+            &self.resolver,
+            self.room(),
+        )?;
+        open.chosen.drain(..records.len());
+        for (choice, record) in open.choices.drain(..records.len()).zip(records) {
+            let (Choice { shard, position, marks, earlier }, resolver) = (choice, &self.resolver);
+            let record = Record { shard, ..record };
+            let file_stamp = changes::file_stamp(&record, resolver)?;
+            let marks = Marks { stamp: marks.stamp.or(file_stamp), ..marks };
             let standing = earlier.filter(|earlier| self.selection.may_stand(earlier));
-            let absence = record.error.as_ref().filter(|_| record.audio().is_none());
-            if standing.is_some_and(|earlier| earlier.fingerprint == Hash(record.fingerprint())) {
-                self.skip(record.audio().map(|audio| audio.source.place.size));
-            } else if let Some(why) =
-                absence.filter(|_| standing.is_some_and(|earlier| earlier.status != Status::Failed))
+            let alike = standing
+                .filter(|earlier| changes::has_fingerprint(&record, earlier, &self.log.lock()));
+            let is_settled = alike.map_or(Ok(false), |earlier| {
+                changes::is_unchanged(&record, marks, &earlier, resolver)
+            })?;
+            let was_heard = standing.is_some_and(|earlier| earlier.status != Status::Failed);
+            // A disk that is not mounted must not cost the work that was done on it.
+            match record
+                .error
+                .as_ref()
+                .filter(|_| record.audio().is_none() && was_heard && !is_settled)
             {
-                // A disk that is not mounted must not cost the work that was done on it.
-                if !std::mem::replace(&mut self.has_warned, true) {
+                Some(why) if self.selection.whole => {
+                    let why =
+                        format!("{why}; the job's rows are kept, unless you pass --overwrite");
+                    return Err(Error::new(ErrorKind::Missing, why));
+                }
+                Some(why) if !std::mem::replace(&mut self.has_warned, true) => {
                     tracing::warn!("{why}; recordings whose audio is gone keep their rows");
                 }
-            } else {
-                self.ready.push_back(Pending {
-                    record,
-                    bytes: 0,
-                    position,
-                    stamp,
-                    replaces: earlier,
-                });
+                Some(_) => {}
+                None if is_settled && !self.selection.whole => {
+                    self.skip(record.audio().map(|audio| audio.source.place.size));
+                }
+                None => {
+                    let moved_from = match earlier.is_none() && !self.selection.whole {
+                        true => self.moves.former_name(&record, &self.log)?,
+                        false => None,
+                    };
+                    let (bytes, replaces) = (0, earlier);
+                    self.ready.push_back(Pending {
+                        record,
+                        bytes,
+                        position,
+                        marks,
+                        file_stamp,
+                        replaces,
+                        is_settled,
+                        moved_from,
+                    });
+                }
             }
         }
         Ok(())

@@ -15,7 +15,7 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::marker::PartFile;
+use super::marker::{Hash, PartFile};
 use super::publish::staged;
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::sources::Resolver;
@@ -86,7 +86,7 @@ impl Table {
         location: &Location,
         resolver: &Resolver,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-        let batches = ParquetFile::open(resolver.open_file(location, None)?)
+        let batches = ParquetFile::open(resolver.open_file(location, None)?, resolver.budget())
             .and_then(|file| file.read(|_| true))
             .about(location)?;
         let (table, values) = (self.clone(), self.partition_values(file)?);
@@ -105,24 +105,40 @@ impl Table {
         }))
     }
 
-    fn folder(&self, values: &[Option<String>]) -> Result<String> {
-        let mut path = self.name.to_owned();
-        for (&at, value) in self.in_folders.iter().zip(values) {
-            let (column, value) =
-                (self.schema.field(at).name(), value.as_deref().unwrap_or(NULL_PARTITION));
-            let name = format!(
-                "{}={}",
-                utf8_percent_encode(column, ESCAPED),
-                utf8_percent_encode(value, ESCAPED)
+    /// The rows of `batch` that have a value which cannot name a folder, each with the reason.
+    pub fn misfits(&self, batch: &RecordBatch) -> Vec<(usize, Error)> {
+        let mut misfits = Vec::new();
+        for &at in &self.in_folders {
+            let values = batch.column(at).as_string_opt::<i32>().into_iter().flatten().enumerate();
+            misfits.extend(
+                values.filter_map(|(row, value)| Some((row, self.folder_name(at, value).err()?))),
             );
-            if name.len() > MAX_FOLDER_NAME {
-                return Err(Error::invalid(format!(
-                    "a value of {column} is too long to name a folder: {value:.60}…; partition by another column"
-                )));
-            }
-            path = format!("{path}/{name}");
         }
-        Ok(path)
+        misfits
+    }
+
+    fn folder(&self, values: &[Option<String>]) -> Result<String> {
+        let mut names = self
+            .in_folders
+            .iter()
+            .zip(values)
+            .map(|(&at, value)| self.folder_name(at, value.as_deref()));
+        names.fold_ok(self.name.to_owned(), |path, name| format!("{path}/{name}"))
+    }
+
+    fn folder_name(&self, at: usize, value: Option<&str>) -> Result<String> {
+        let (column, value) = (self.schema.field(at).name(), value.unwrap_or(NULL_PARTITION));
+        let name = format!(
+            "{}={}",
+            utf8_percent_encode(column, ESCAPED),
+            utf8_percent_encode(value, ESCAPED)
+        );
+        match name.len() <= MAX_FOLDER_NAME {
+            true => Ok(name),
+            false => Err(Error::invalid(format!(
+                "a value of {column} is too long to name a folder: {value:.60}…; partition by another column"
+            ))),
+        }
     }
 }
 
@@ -179,8 +195,11 @@ impl<'a> Writer<'a> {
             let mut file: &File = writer.inner();
             let bytes = file.stream_position()?;
             file.rewind()?;
-            staged(folder, &path)?.upload(file)?;
-            files.push(PartFile { path, bytes, rows, partition });
+            let (target, mut content) = (staged(folder, &path)?, flate2::CrcReader::new(file));
+            target.upload(&mut content)?;
+            let written = target.as_local().map(|_| target.stat()).transpose()?.flatten();
+            let (crc32, stamp) = (Some(content.crc().sum()), written.map(|meta| Hash(meta.stamp)));
+            files.push(PartFile { path, bytes, rows, partition, crc32, stamp });
         }
         Ok(files)
     }

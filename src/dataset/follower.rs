@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::log::Log;
 use super::marker::Amount;
 use super::progress::{Progress, Summary};
-use super::publish::repair;
+use super::publish::{conclude, repair};
 use crate::error::Result;
 
 pub struct Follower {
@@ -28,10 +28,13 @@ impl Follower {
         Ok(())
     }
 
-    /// Publishes what a writer that was killed has committed.
-    pub fn finish(mut self) -> Result<Summary> {
+    /// Publishes what a writer that was killed has committed. `completed` is the job's id, if the run came to its end.
+    pub fn finish(mut self, completed: Option<String>) -> Result<Summary> {
         self.refresh()?;
-        repair(&mut self.log)?;
+        match completed {
+            Some(job_id) => conclude(&mut self.log, &job_id)?,
+            None => repair(&mut self.log)?,
+        }
         Ok(Summary::new(&self.log, &self.progress))
     }
 }

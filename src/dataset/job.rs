@@ -6,18 +6,20 @@ use std::time::Duration;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+use twox_hash::XxHash3_64;
 
 use super::commit::Committer;
 use super::definition::{self, Request};
 use super::feed::Selection;
 use super::files::Table;
 use super::log::Log;
-use super::marker::{Definition, Marker};
+use super::marker::{Definition, Hash, Marker};
 use super::plan::Query;
 use super::progress::{Progress, Summary};
-use super::publish::repair;
+use super::publish::{repair, wipe};
 use super::recipe::Recipe;
 use super::running::Running;
+use super::survey::Survey;
 use crate::error::{Error, ErrorKind, Result};
 use crate::query::{Engine, Settings};
 use crate::sources::JOB_FOLDER;
@@ -65,8 +67,14 @@ impl Job {
         progress: &Arc<Progress>,
     ) -> Result<Arc<Running>> {
         let values = self.recipe.values(&self.parameters)?;
+        engine.resolver.refresh();
         let corpus = engine.corpus(&self.inputs, self.layout.as_deref())?;
-        let mut log = open_folder(&self.output)?;
+        let (mut log, mut is_damaged) = match open_folder(&self.output) {
+            Err(error) if error.kind() == ErrorKind::Data && self.overwrite => {
+                (Log::blank(Location::parse(&self.output)?), true)
+            }
+            log => (log?, false),
+        };
         if log
             .folder
             .canonical()
@@ -77,28 +85,38 @@ impl Job {
                 self.output
             )));
         }
+        let shards = corpus.shards().map(|shard| &**shard.name()).collect_vec();
         let request = Request {
             recipe: &self.recipe,
             values: &values,
+            given: &self.parameters,
+            overwrites: self
+                .overwrite
+                .then(|| Hash(XxHash3_64::oneshot(shards.join("\0").as_bytes()))),
             partition_by: self.partition_by.as_deref(),
         };
-        let first_shard =
-            corpus.shards().next().map(|shard| shard.name().to_string()).unwrap_or_default();
-        let mut stored = log.job.clone().filter(|_| !self.overwrite);
+        let first_shard = shards.first().copied().unwrap_or_default();
+        // The same command carries on with what it began, and does not overwrite that.
+        let is_own = |job: &Definition| {
+            job.overwrote == request.overwrites && !log.is_complete && job.sql == self.recipe.sql
+        };
+        let mut stored = log.job.clone().filter(|job| !self.overwrite || is_own(job));
         loop {
-            let refuse = |differences: Vec<String>| match differences.is_empty() {
-                true => Ok(()),
-                false => Err(Error::invalid(format!(
+            // Gives whether the stored job is to be overwritten.
+            let judge = |differences: Vec<String>| match differences.is_empty() {
+                false if !self.overwrite => Err(Error::invalid(format!(
                     "{} holds a different job ({}); choose another folder, or pass --overwrite",
                     self.output,
                     differences.join("; ")
                 ))),
+                is_same => Ok(!is_same),
             };
             let query = match &stored {
-                Some(stored) => {
-                    refuse(request.differences(stored)?)?;
-                    definition::resume(stored, &self.recipe.name, engine, &self.settings)?
+                Some(job) if judge(request.differences(job)?)? => {
+                    stored = None;
+                    continue;
                 }
+                Some(job) => definition::resume(job, &self.recipe.name, engine, &self.settings)?,
                 None => Query {
                     engine: Arc::clone(engine),
                     recipe: self.recipe.clone(),
@@ -107,16 +125,19 @@ impl Job {
                     input_schema: corpus.recordings_schema(&engine.resolver)?,
                 },
             };
-            let shape = query.analyse(&first_shard).await?;
-            let job = match stored {
-                Some(stored) => {
-                    refuse(definition::differences_in_shape(&stored, &shape)).map(|()| stored)?
-                }
+            let shape =
+                query.analyse(first_shard, stored.as_ref().map(|job| &*job.schema.0)).await?;
+            let job = match stored.take() {
+                Some(job) if judge(definition::differences_in_shape(&job, &shape))? => continue,
+                Some(job) => job,
                 None => Arc::new(request.define(&query, &shape)),
             };
             let data = Table::data(&shape.schema, &job.partition_by)?;
             if log.job.as_ref().is_none_or(|current| current.id != job.id) {
-                query.load(&corpus.shards().map(|shard| &**shard.name()).collect_vec()).await?;
+                query.load(&shards).await?;
+                if std::mem::take(&mut is_damaged) {
+                    wipe(&log.folder)?;
+                }
                 if !self.claim(&mut log, &job)? {
                     stored = log.job.clone();
                     continue;
@@ -133,7 +154,7 @@ impl Job {
                 &log,
                 job.id.clone(),
                 Arc::clone(&shape),
-                data,
+                data.clone(),
                 Arc::clone(&engine.resolver),
             );
             let Self { limit, retry_failed, commit_every, .. } = *self;
@@ -143,6 +164,7 @@ impl Job {
                 corpus,
                 query,
                 shape,
+                data,
                 committer: Mutex::new(committer),
                 log: Arc::new(Mutex::new(log)),
                 progress: Arc::clone(progress),
@@ -162,7 +184,7 @@ impl Job {
     }
 }
 
-/// The log of a folder that is empty or a job's.
+/// The log of a folder that is empty or a job's. A job's that is damaged is an error of [`ErrorKind::Data`].
 fn open_folder(output: &str) -> Result<Log> {
     let folder = Location::parse(output)?;
     if folder.stat()?.is_some() {
@@ -182,5 +204,6 @@ fn open_folder(output: &str) -> Result<Log> {
             )));
         }
     }
+    Survey::of(&mut log)?.check_tables(&log)?;
     Ok(log)
 }

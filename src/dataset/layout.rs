@@ -9,10 +9,10 @@ use super::files::Table;
 use super::log::Log;
 use super::marker::PartFile;
 use super::plan::SRC_KEY;
-use super::publish::Survey;
+use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::sources::columns::{Columns, KEY};
-use crate::sources::layouts::{Choice, Entries, Layout, Roles, Shard, unique_keys};
+use crate::sources::layouts::{Choice, Entries, Layout, Paths, Roles, Shard, unique_keys};
 use crate::sources::record::Wanted;
 use crate::sources::store::Location;
 use crate::sources::{JOB_FOLDER, Listing, Resolver};
@@ -31,9 +31,9 @@ impl Layout for JobFolder {
             return Ok(Vec::new());
         }
         listing.files.clear();
-        let (log, job) = Log::open_job(&listing.root.uri())?;
+        let (mut log, job) = Log::open_job(&listing.root.uri())?;
         let (table, survey) =
-            (Table::data(&job.schema.0, &job.partition_by)?, Survey::take(&log.folder)?);
+            (Table::data(&job.schema.0, &job.partition_by)?, Survey::of(&mut log)?);
         let located = |file: &PartFile| {
             Ok::<_, Error>((file.clone(), survey.locate(&log.folder, file)?.location.clone()))
         };
@@ -90,12 +90,15 @@ impl Shard for Rows {
             let batches = shared.0.read(&file, &location, &shared.3)?;
             let entries = batches.map(move |batch| {
                 let (_, roles, wanted, resolver) = &*shared;
-                roles.entries(&batch?, 0, &location, wanted, resolver)
+                roles.entries(&batch?, 0, &location, wanted, |place, bytes| {
+                    resolver.refer_to_cell(place, bytes)
+                })
             });
             Ok::<_, Error>(entries.flatten_ok())
         };
-        Ok(unique_keys(Box::new(
-            self.files.clone().into_iter().map(of_file).flatten_ok().map(Result::flatten),
-        )))
+        let entries = self.files.clone().into_iter().map(of_file).flatten_ok().map(Result::flatten);
+        // A relative path in a row starts where one in a manifest in the job's folder would.
+        let paths = Paths::new(&Location::parse(&self.name)?.join(JOB_FOLDER)?, None);
+        Ok(unique_keys(paths.resolve(Box::new(entries))))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, JoinType};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
@@ -134,6 +134,50 @@ pub fn trace(plan: &LogicalPlan) -> Lineage {
         LogicalPlan::Limit(_) => Combined("LIMIT"),
         _ => Combined("an operation over all rows"),
     }
+}
+
+/// A largest part of a plan that reads other tables and not `recordings`.
+pub struct SideInput {
+    pub plan: LogicalPlan,
+    /// What its rows are joined to a recording's key by, if they are.
+    pub key: Option<Expr>,
+}
+
+/// `plan` must be optimized.
+pub fn side_inputs(plan: &LogicalPlan) -> Vec<SideInput> {
+    let mut found = Vec::new();
+    let _ = plan.apply_subqueries(|subquery| {
+        found.extend(subquery.inputs().into_iter().flat_map(side_inputs));
+        Ok(TreeNodeRecursion::Continue)
+    });
+    if let Lineage::Unrelated = trace(plan) {
+        let has_table = plan.exists(|plan| Ok(matches!(plan, LogicalPlan::TableScan(_))));
+        return match has_table {
+            Ok(true) => vec![SideInput { plan: plan.clone(), key: None }],
+            _ => found,
+        };
+    }
+    for (side, input) in plan.inputs().into_iter().enumerate() {
+        let key = match (plan, trace(input)) {
+            (LogicalPlan::Join(join), Lineage::Unrelated) => joined_to_key(join, side),
+            _ => None,
+        };
+        found.extend(side_inputs(input).into_iter().map(|found| SideInput {
+            key: found.key.or(key.clone().filter(|_| found.plan == *input)),
+            ..found
+        }));
+    }
+    found
+}
+
+/// The expression over one `side` of `join` that must equal the key of the recording on the other.
+fn joined_to_key(join: &Join, side: usize) -> Option<Expr> {
+    let other = [&join.right, &join.left][side];
+    let Lineage::Separate(identity) = trace(other) else { return None };
+    let mut pairs =
+        join.on.iter().map(|(left, right)| if side == 0 { (left, right) } else { (right, left) });
+    let is_key = |expr| position(expr, other.schema()).is_some_and(|at| identity.key.contains(&at));
+    pairs.find(|(_, theirs)| is_key(theirs)).map(|(own, _)| own.clone())
 }
 
 /// For each scan in `plan` of the recordings, whose `schema` this is: whether the rows keep its order.

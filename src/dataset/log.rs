@@ -7,10 +7,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::marker::{Amount, Coverage, Definition, Hash, Marker, PartFile};
+use super::marker::{Amount, Coverage, Definition, Hash, Marker, Part, PartFile, REMEDY};
 use crate::error::{About, Error, Result};
 use crate::sources::JOB_FOLDER;
-use crate::sources::store::{Depth, Location, concurrently, unless_missing};
+use crate::sources::store::{Depth, Location, concurrently, keyring, unless_missing};
 
 /// The files of a part that counts.
 pub struct LivePart {
@@ -42,6 +42,12 @@ pub struct Log {
     pub finished: HashMap<String, Hash>,
     /// The files of parts that no longer count, by the part's id. An abandoned part has none.
     pub dead: HashMap<String, Vec<PartFile>>,
+    /// Those of them that lost files.
+    pub lost: HashMap<String, Part>,
+    /// The URLs with credentials under which format 1 stored shards, by the shards' names.
+    pub signed: HashMap<String, Vec<String>>,
+    /// Whether the command that began the job has run to its end.
+    pub is_complete: bool,
     /// How many times parts were superseded by none, which uncovers their recordings.
     pub losses: u64,
     /// What the markers that were read since this was last reset say has been done.
@@ -49,6 +55,26 @@ pub struct Log {
 }
 
 impl Log {
+    /// Of a folder that has no markers.
+    pub fn blank(folder: Location) -> Self {
+        let (parts, covered, finished, dead, lost, signed, done) = Default::default();
+        let (next, job, is_complete, losses) = Default::default();
+        Self {
+            folder,
+            next,
+            job,
+            parts,
+            covered,
+            finished,
+            dead,
+            lost,
+            signed,
+            is_complete,
+            losses,
+            done,
+        }
+    }
+
     /// Reads the markers in `folder`, which may have none.
     pub fn open(folder: Location) -> Result<Self> {
         let listed = commits(&folder)?.list(Depth::Children)?;
@@ -56,16 +82,14 @@ impl Log {
             .iter()
             .filter_map(|file| file.name.strip_suffix(".json")?.parse::<u64>().ok())
             .max();
-        let (parts, covered, finished, dead, done) = Default::default();
-        let mut log =
-            Self { folder, next: 0, job: None, parts, covered, finished, dead, losses: 0, done };
+        let mut log = Self::blank(folder);
         // In rounds, so that a long log is neither read one request at a time nor held whole.
         while let Some(last) = last.filter(|&last| log.next <= last) {
             let numbers: Vec<u64> = (log.next..=last).take(32).collect();
             for marker in concurrently(&numbers, |&number| log.read(number))? {
                 let gap = || {
-                    Error::invalid(format!(
-                        "{}: commit marker {} is missing; restore it from a copy",
+                    Error::data(format!(
+                        "{}: commit marker {} is missing; {REMEDY}",
                         log.folder, log.next
                     ))
                 };
@@ -108,6 +132,18 @@ impl Log {
         self.covered.get(shard)?.get(key)
     }
 
+    /// The recordings that each of the parts `ids` covers, by shard and key.
+    pub fn recordings_of<'a>(
+        &'a self,
+        ids: &'a [&str],
+    ) -> impl Iterator<Item = (&'a String, &'a String, &'a Covered)> {
+        let shards = ids.iter().filter_map(|&id| self.parts.get(id)).flat_map(|part| &part.shards);
+        let all = itertools::Itertools::unique(shards).flat_map(|shard| {
+            self.covered[shard].iter().map(move |(key, covered)| (shard, key, covered))
+        });
+        all.filter(|(.., covered)| ids.contains(&&*covered.part))
+    }
+
     fn location_of(&self, number: u64) -> Result<Location> {
         commits(&self.folder)?.join(&format!("{number:010}.json"))
     }
@@ -121,28 +157,72 @@ impl Log {
 
     fn apply(&mut self, marker: Marker) {
         self.next += 1;
-        if let Some(job) = marker.job {
-            self.job = Some(Arc::new(job));
-            self.covered.clear();
-            self.finished.clear();
+        if let Some(mut job) = marker.job {
+            job.sql = keyring::remember_in_sql(&job.sql, keyring::remember_stored);
+            for value in job.parameters.values_mut() {
+                if let serde_json::Value::String(text) = value {
+                    *text = keyring::remember_stored(text);
+                }
+            }
             self.retire(self.parts.keys().map(|id| id.to_string()).collect());
+            (self.job, self.is_complete) = (Some(Arc::new(job)), false);
+            (self.covered, self.finished, self.lost, self.signed) = Default::default();
         }
         self.losses += u64::from(marker.part.is_none() && !marker.supersedes.is_empty());
+        self.set_aside(&marker.lost);
         self.retire(marker.supersedes.into_iter().collect());
         self.dead.extend(marker.abandons.into_iter().map(|id| (id, Vec::new())));
-        if let Some(part) = marker.part {
-            let id: Arc<str> = part.id.into();
-            let shards = part.recordings.keys().cloned().collect();
-            for (shard, recordings) in part.recordings {
-                let covered = recordings
-                    .into_iter()
-                    .map(|(key, coverage)| (key, Covered { part: Arc::clone(&id), coverage }));
-                self.covered.entry(shard).or_default().extend(covered);
-            }
-            self.parts.insert(id, LivePart { data: part.data, status: part.status, shards });
-        }
-        self.finished.extend(marker.finished);
+        marker.kept.into_iter().chain(marker.part).for_each(|part| self.add(part));
+        let finished = marker.finished.into_iter();
+        self.finished
+            .extend(finished.map(|(shard, stamp)| (keyring::remember_stored(&shard), stamp)));
         self.done += marker.done.unwrap_or_default();
+        self.is_complete |= marker.complete;
+    }
+
+    fn add(&mut self, part: Part) {
+        self.dead.remove(&part.id);
+        self.lost.remove(&part.id);
+        let (id, mut shards): (Arc<str>, _) = (part.id.into(), Vec::new());
+        for (stored, recordings) in part.recordings {
+            let shard = keyring::remember_stored(&stored);
+            if shard != stored {
+                let forms = self.signed.entry(shard.clone()).or_default();
+                forms.extend(Some(stored).filter(|stored| !forms.contains(stored)));
+            }
+            let covered = recordings
+                .into_iter()
+                .map(|(key, coverage)| (key, Covered { part: Arc::clone(&id), coverage }));
+            self.covered.entry(shard.clone()).or_default().extend(covered);
+            shards.push(shard);
+        }
+        self.parts.insert(id, LivePart { data: part.data, status: part.status, shards });
+    }
+
+    /// Keeps what is needed to make the parts `ids` count again.
+    fn set_aside(&mut self, ids: &[String]) {
+        let describe = |id: &String| {
+            let LivePart { data, status, .. } = self.parts.get(id.as_str())?;
+            let part = Part {
+                id: id.clone(),
+                data: data.clone(),
+                status: status.clone(),
+                recordings: BTreeMap::new(),
+            };
+            Some((id.clone(), part))
+        };
+        let mut lost: HashMap<_, _> = ids.iter().filter_map(describe).collect();
+        for (shard, key, covered) in
+            self.recordings_of(&Vec::from_iter(ids.iter().map(String::as_str)))
+        {
+            if let Some(part) = lost.get_mut(&*covered.part) {
+                part.recordings
+                    .entry(shard.clone())
+                    .or_default()
+                    .insert(key.clone(), covered.coverage);
+            }
+        }
+        self.lost.extend(lost);
     }
 
     fn retire(&mut self, ids: HashSet<String>) {
@@ -163,6 +243,6 @@ impl Log {
     }
 }
 
-fn commits(folder: &Location) -> Result<Location> {
+pub fn commits(folder: &Location) -> Result<Location> {
     folder.join(&format!("{JOB_FOLDER}/commits"))
 }

@@ -13,8 +13,11 @@ use super::status::Status;
 use crate::error::{Error, Result};
 use crate::models::ModelId;
 
-/// The version of the folder's format that this release writes, and the newest that it reads.
-pub const FORMAT: u32 = 1;
+/// The newest version of the folder's format that this release reads.
+pub const FORMAT: u32 = 2;
+
+/// For a folder whose log cannot be trusted.
+pub const REMEDY: &str = "restore it from a copy, or start afresh with --overwrite";
 
 /// One atomic change to a job's folder.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -25,8 +28,14 @@ pub struct Marker {
     /// Parts that no longer count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub supersedes: Vec<String>,
+    /// Those of them that go because files are missing. They count again if those come back in time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
+    /// Results of earlier commits: what still stands of superseded parts, or a lost part that is back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Part>,
     /// Parts that were staged and may now never be committed, so that their files can be deleted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub abandons: Vec<String>,
@@ -36,6 +45,9 @@ pub struct Marker {
     /// What the writer did for this commit. It only serves to show progress.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub done: Option<Amount>,
+    /// The command that began the job has run to its end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub complete: bool,
 }
 
 /// Of input.
@@ -62,8 +74,14 @@ struct Versioned<T> {
 }
 
 impl Marker {
+    pub fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.part.iter().chain(&self.kept)
+    }
+
+    /// It has the oldest format whose readers will not misread it.
     pub fn to_json(&self) -> Result<Vec<u8>> {
-        serde_json::to_vec(&Versioned { format: FORMAT, content: self }).map_err(Error::internal)
+        let format = if self.kept.is_some() { 2 } else { 1 };
+        serde_json::to_vec(&Versioned { format, content: self }).map_err(Error::internal)
     }
 
     pub fn from_json(json: &[u8]) -> Result<Self> {
@@ -71,14 +89,27 @@ impl Marker {
         struct Version {
             format: u32,
         }
-        let damaged = |error| Error::invalid(format!("the commit marker is damaged ({error})"));
-        match serde_json::from_slice::<Version>(json).map_err(damaged)?.format {
-            ..=FORMAT => serde_json::from_slice(json).map_err(damaged),
-            newer => Err(Error::invalid(format!(
+        let newer = serde_json::from_slice::<Version>(json).map_err(damaged)?.format;
+        if newer > FORMAT {
+            return Err(Error::invalid(format!(
                 "written in format {newer}, and this earrow reads up to {FORMAT}; upgrade it"
-            ))),
+            )));
         }
+        let marker: Self = serde_json::from_slice(json).map_err(damaged)?;
+        let is_inside = |path: &str| {
+            matches!(path.split_once('/'), Some(("data" | "status", _)))
+                && path.split(['/', '\\']).all(|part| part != "..")
+        };
+        if let Some(file) = marker.parts().flat_map(Part::files).find(|file| !is_inside(&file.path))
+        {
+            return Err(damaged(format_args!("it names {}", file.path)));
+        }
+        Ok(marker)
     }
+}
+
+fn damaged(why: impl std::fmt::Display) -> Error {
+    Error::data(format!("the commit marker is damaged ({why}); {REMEDY}"))
 }
 
 /// Everything that decides a job's rows.
@@ -97,6 +128,15 @@ pub struct Definition {
     pub input_schema: StoredSchema,
     /// The columns of the rows, those of the partitions included.
     pub schema: StoredSchema,
+    /// If it was begun with `--overwrite`: a hash of its input's shards, by which that command knows it again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overwrote: Option<Hash>,
+}
+
+impl Definition {
+    pub fn is_second_pass(&self) -> bool {
+        super::roots::is_of_job(&self.input_schema.0)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -114,7 +154,7 @@ impl Part {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PartFile {
     /// Below the job's folder.
     pub path: String,
@@ -123,6 +163,11 @@ pub struct PartFile {
     /// The value of each partition column, as text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub partition: Vec<Option<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crc32: Option<u32>,
+    /// Of a local file, when it was written. With another, it is read to see whether it is intact.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<Hash>,
 }
 
 /// What a recording was when it was processed, and how that went.
@@ -130,12 +175,22 @@ pub struct PartFile {
 pub struct Coverage {
     pub status: Status,
     pub fingerprint: Hash,
+    /// Of all its files where a listing has them, and otherwise of the one that holds its audio.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stamp: Option<Hash>,
+    /// Of its audio, wherever that is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sound: Option<Hash>,
+    /// Of its audio's file, if the recipe decodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crc32: Option<u32>,
+    /// Of what the recipe reads for it from other files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sides: Option<Hash>,
 }
 
 /// Stored in hexadecimal, because JSON's numbers do not hold 64 bits everywhere.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Hash(pub u64);
 
 impl Serialize for Hash {

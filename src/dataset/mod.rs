@@ -3,6 +3,7 @@
 //! `docs/format.md` specifies the folder and the commit protocol.
 
 mod blobs;
+mod changes;
 mod commit;
 mod definition;
 mod done;
@@ -15,14 +16,18 @@ mod lineage;
 mod log;
 mod marker;
 mod mix;
+mod moves;
 mod notes;
 mod part;
 mod plan;
 mod progress;
 mod publish;
 mod recipe;
+mod roots;
 mod running;
+mod sides;
 mod status;
+mod survey;
 mod tables;
 
 pub use files::{scratch_file, unwritable};
@@ -34,6 +39,7 @@ pub use marker::{Definition, StoredSchema, unique_id};
 pub use plan::{SRC_KEY, preview, storable};
 pub use progress::{Progress, Summary, Tally};
 pub use recipe::{Parameter, Recipe};
+pub use roots::ROOT_KEY;
 pub use running::{Running, blocking};
 pub use status::Status;
 pub use tables::{ALL as TABLE_FUNCTIONS, dataset, register, status};

@@ -20,6 +20,7 @@ use super::done::Done;
 use super::feed::Pending;
 use super::files::scratch_file;
 use super::notes::Notes;
+use super::roots;
 use super::running::Running;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sources::record::Record;
@@ -128,7 +129,22 @@ impl Part<'_> {
         let columns = batch.columns().iter().zip(schema.fields());
         let columns =
             columns.map(|(column, field)| arrow::compute::cast(column, field.data_type()));
-        let batch = RecordBatch::try_new(Arc::clone(schema), columns.try_collect()?)?;
+        let mut columns: Vec<_> = columns.try_collect()?;
+        let own = RecordBatch::try_new(
+            schema.project(&Vec::from_iter(0..columns.len()))?.into(),
+            columns.clone(),
+        )?;
+        let names = self.job.shape.origin.iter().flat_map(|origin| origin.of(&own));
+        let positions = names.map(|(shard, key)| self.notes.position(shard, key)).collect_vec();
+        if self.job.shape.has_roots {
+            let records = positions.iter().map(|&at| Some(&self.recordings[at?].record));
+            columns.extend(roots::columns(&own, &records.collect_vec())?);
+        }
+        let batch = RecordBatch::try_new(Arc::clone(schema), columns)?;
+        for (row, error) in self.job.data.misfits(&batch) {
+            let at = positions.get(row).copied().flatten();
+            self.notes.fail_at(at.ok_or_else(|| error.clone())?, &error);
+        }
         let mut reached = self.finished;
         if let Some(origin) = self.job.shape.origin.filter(|_| is_in_order) {
             for (shard, key) in origin.of(&batch).dedup() {

@@ -14,8 +14,9 @@ use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use itertools::Itertools;
 
-use super::lineage::{Lineage, RECORDINGS, scans, trace};
+use super::lineage::{Lineage, RECORDINGS, scans, side_inputs, trace};
 use super::recipe::{Recipe, Values};
+use super::{roots, sides};
 use crate::error::{About, Error, Result};
 use crate::models::ModelId;
 use crate::query::{self, Engine, Observer, Recordings, Settings};
@@ -29,6 +30,7 @@ pub const SRC_KEY: &str = "src_key";
 const BATCH_ROWS: usize = 256;
 
 /// What a recipe is run with.
+#[derive(Clone)]
 pub struct Query {
     pub engine: Arc<Engine>,
     pub recipe: Recipe,
@@ -38,7 +40,7 @@ pub struct Query {
 }
 
 impl Query {
-    async fn plan(
+    pub(super) async fn plan(
         &self,
         records: &[Record],
         shards: &[&str],
@@ -104,13 +106,14 @@ impl Query {
         Ok(context.state().create_physical_plan(&plan).await.map(drop)?)
     }
 
-    /// Plans the query without any recordings. `shard` stands in for `$input`.
-    pub async fn analyse(&self, shard: &str) -> Result<Shape> {
+    /// Plans the query without any recordings. `shard` stands in for `$input`. A job that has
+    /// begun keeps to the columns of its `stored` rows.
+    pub async fn analyse(&self, shard: &str, stored: Option<&Schema>) -> Result<Shape> {
         let optimized = async {
             let (context, plan) = self.plan(&[], &[shard], None).await?;
-            Ok::<_, Error>(context.state().optimize(&plan)?)
+            Ok::<_, Error>((context.state().optimize(&plan)?, sides::named_audio(&plan)?))
         };
-        let plan = match optimized.await {
+        let (plan, named_audio) = match optimized.await {
             Err(error) if !self.recipe.is_built_in => return Err(error.about(&self.recipe.name)),
             plan => plan?,
         };
@@ -144,8 +147,20 @@ impl Query {
                 Err(Error::invalid("a recipe must read the table `recordings`"))
             }
         };
+        let combines = combines.about(&self.recipe.name)?;
+        let mut roots = roots::fields(&self.input_schema, &schema);
+        roots.retain(|root| {
+            combines.is_none() && stored.is_none_or(|stored| stored.index_of(root.name()).is_ok())
+        });
+        let has_roots = !roots.is_empty();
+        let mut reads = self.columns_read(&plan)?;
+        reads.extend(roots::sources(&self.input_schema).filter(|_| has_roots));
+        let fields = schema.fields().iter().cloned().chain(roots.into_iter().map(Arc::new));
         Ok(Shape {
-            combines: combines.about(&self.recipe.name)?,
+            combines,
+            has_roots,
+            has_sides: !(named_audio.is_empty() && side_inputs(&plan).is_empty()),
+            decodes: query::decodes_audio(&plan)?,
             is_in_order: !plan.exists(|plan| {
                 Ok(matches!(
                     plan,
@@ -156,8 +171,11 @@ impl Query {
                 ))
             })?,
             models: query::models_in(&plan)?,
-            reads: Projection::new(&self.input_schema, Some(&self.columns_read(&plan)?))?,
-            schema,
+            reads: Projection::new(
+                &self.input_schema,
+                Some(&reads.into_iter().sorted().dedup().collect()),
+            )?,
+            schema: Arc::new(Schema::new(fields.collect_vec())),
             origin,
         })
     }
@@ -177,7 +195,7 @@ impl Query {
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
-        Ok(columns.into_iter().sorted().dedup().collect())
+        Ok(columns)
     }
 }
 
@@ -215,6 +233,12 @@ pub struct Shape {
     pub combines: Option<&'static str>,
     /// Whether its rows are sure to come in the order of the recordings. After a join, they still may.
     pub is_in_order: bool,
+    /// Whether the columns of [`roots`] follow the query's own.
+    pub has_roots: bool,
+    /// Whether it reads other files than the recordings'.
+    pub has_sides: bool,
+    /// Whether it reads more of the audio than its headers.
+    pub decodes: bool,
     pub models: Vec<ModelId>,
     /// The columns of `recordings` that it reads.
     pub reads: Projection,

@@ -1,25 +1,26 @@
 //! Making `data/` and `status/` agree with the log. Every step can be repeated, by any writer.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use itertools::Itertools;
 
-use super::log::Log;
-use super::marker::{Marker, PartFile};
-use crate::error::{Error, ErrorKind, Result};
+use super::log::{Log, commits};
+use super::marker::{Marker, Part, PartFile};
+use super::survey::{Survey, owner};
+use crate::error::Result;
 use crate::sources::JOB_FOLDER;
 use crate::sources::store::{Depth, File, Location, unless_missing};
 
 /// A part is staged for seconds. One that has been for this long is taken for a killed writer's.
 const ABANDON_AFTER_SECONDS: i64 = 3600;
 
-fn staging(folder: &Location) -> Result<Location> {
+pub fn staging(folder: &Location) -> Result<Location> {
     folder.join(&format!("{JOB_FOLDER}/staging"))
 }
 
 /// The suffix keeps it from anyone who reads `**/*.parquet`.
-fn staged_name(path: &str) -> String {
+pub fn staged_name(path: &str) -> String {
     format!("{}.staged", path.rsplit('/').next().unwrap_or(path))
 }
 
@@ -51,97 +52,110 @@ pub fn discard(folder: &Location, part: &str) -> Result<()> {
         .try_for_each(|file| file.location.delete())
 }
 
-/// What is in a job's folder.
-pub struct Survey {
-    staged: HashMap<String, File>,
-    published: HashMap<String, File>,
+/// Deletes a job whose log is damaged. The markers go last, so that a kill leaves a job's folder.
+pub fn wipe(folder: &Location) -> Result<()> {
+    let survey = Survey::take(folder)?;
+    let parts = survey
+        .staged
+        .values()
+        .chain(survey.published.values())
+        .filter(|file| owner(file).is_some());
+    parts.chain(commits(folder)?.list(Depth::Children)?.iter().rev()).try_for_each(delete)
 }
 
-impl Survey {
-    /// Files only move from staging to their places, so looking in that order misses none.
-    pub fn take(folder: &Location) -> Result<Self> {
-        let staged = staging(folder)?
-            .list(Depth::Children)?
-            .into_iter()
-            .map(|file| (file.name.clone(), file))
-            .collect();
-        let mut published = HashMap::new();
-        for table in ["data", "status"] {
-            let files = folder.join(table)?.list(Depth::Descendants)?;
-            published
-                .extend(files.into_iter().map(|file| (format!("{table}/{}", file.name), file)));
-        }
-        Ok(Self { staged, published })
+fn delete(file: &File) -> Result<()> {
+    file.location.delete()?;
+    if let Some(partition) = file.location.parent().as_local().filter(|_| file.name.contains('/')) {
+        // This only succeeds once the partition is empty.
+        let _ = std::fs::remove_dir(partition);
     }
-
-    fn find(&self, file: &PartFile) -> Option<&File> {
-        let is_whole = |found: &&File| found.meta.size == file.bytes;
-        self.published
-            .get(&file.path)
-            .filter(is_whole)
-            .or(self.staged.get(&staged_name(&file.path)).filter(is_whole))
-    }
-
-    /// Where a committed file is: a kill may have left it staged.
-    pub fn locate(&self, folder: &Location, file: &PartFile) -> Result<&File> {
-        let gone = || {
-            format!(
-                "{folder}: {} is committed, but is gone or has changed; run the job again to redo its part",
-                file.path
-            )
-        };
-        self.find(file).ok_or_else(|| Error::new(ErrorKind::Missing, gone()))
-    }
+    Ok(())
 }
 
-/// Finishes what killed writers left undone, and uncovers the recordings of parts whose files are lost.
+/// Finishes what killed writers left undone. Parts that have lost files stop counting, so that
+/// their recordings are done again; their other files wait out of sight until that has happened.
 pub fn repair(log: &mut Log) -> Result<()> {
     let folder = log.folder.clone();
     let known: HashSet<_> = log.parts.keys().cloned().collect();
-    let survey = Survey::take(&folder)?;
+    let mut survey = Survey::take(&folder)?;
     log.refresh()?;
+    survey.inspect(log)?;
 
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64;
-    let owner =
-        |file: &File| Some(file.name.strip_prefix("part-")?.split(['-', '.']).next()?.to_owned());
+    let is_covered = |log: &Log, part: &Part| {
+        let recordings = part
+            .recordings
+            .iter()
+            .flat_map(|(shard, keys)| keys.keys().map(move |key| (shard, key)));
+        recordings.map(|(shard, key)| log.find(shard, key).is_some()).collect_vec()
+    };
     loop {
-        let lost = log.parts.iter().filter(|(id, part)| {
-            known.contains(*id) && part.files().any(|file| survey.find(file).is_none())
-        });
+        let lost = log
+            .parts
+            .iter()
+            .filter(|(id, part)| known.contains(*id) && !survey.has_all(part.files()));
+        let lost = lost.map(|(id, _)| id.to_string()).collect_vec();
+        let is_back =
+            |part: &&Part| survey.has_all(part.files()) && !is_covered(log, part).contains(&true);
         let stale = survey
             .staged
             .values()
             .filter(|file| now - file.meta.modified > ABANDON_AFTER_SECONDS)
             .filter_map(owner);
         // Going through the log makes this safe even if the writer is only asleep: it will stage again.
+        let abandons =
+            stale.filter(|&id| !log.parts.contains_key(id) && !log.dead.contains_key(id));
         let marker = Marker {
-            supersedes: lost.map(|(id, _)| id.to_string()).collect(),
-            abandons: stale
-                .filter(|id| !log.parts.contains_key(id.as_str()) && !log.dead.contains_key(id))
-                .unique()
-                .collect(),
+            supersedes: lost.clone(),
+            lost,
+            kept: log.lost.values().find(is_back).cloned(),
+            abandons: abandons.unique().map(String::from).collect(),
             ..Marker::default()
         };
-        if (marker.supersedes.is_empty() && marker.abandons.is_empty()) || log.append(&marker)? {
-            if !marker.supersedes.is_empty() {
-                tracing::warn!(
-                    "{folder}: files of {} committed parts are gone or have changed; their recordings will be done again",
-                    marker.supersedes.len()
-                );
-            }
+        if marker.lost.is_empty() && marker.kept.is_none() && marker.abandons.is_empty() {
             break;
+        }
+        if log.append(&marker)? && !marker.lost.is_empty() {
+            tracing::warn!(
+                "{folder}: files of {} committed parts are gone or have changed; their recordings will be done again",
+                marker.lost.len()
+            );
         }
     }
 
-    let is_dead = |file: &&File| owner(file).is_some_and(|id| log.dead.contains_key(&id));
-    survey.staged.values().filter(is_dead).try_for_each(|file| file.location.delete())?;
-    for file in log.dead.values().flatten().filter_map(|file| survey.published.get(&file.path)) {
-        file.location.delete()?;
-        if let Some(partition) = file.location.parent().as_local() {
-            // This only succeeds once the partition is empty.
-            let _ = std::fs::remove_dir(partition);
-        }
+    let awaited =
+        log.lost.values().filter(|part| is_covered(log, part).contains(&false)).collect_vec();
+    for file in awaited
+        .iter()
+        .flat_map(|part| part.files())
+        .filter(|file| survey.published.contains_key(&file.path))
+    {
+        unless_missing(folder.join(&file.path)?.rename(&staged(&folder, &file.path)?))?;
     }
+    let awaited: HashSet<&str> = awaited.iter().map(|part| &*part.id).collect();
+    let is_dead = |file: &&File| {
+        owner(file).is_some_and(|id| log.dead.contains_key(id) && !awaited.contains(id))
+    };
+    survey.staged.values().chain(survey.published.values()).filter(is_dead).try_for_each(delete)?;
     let live = log.parts.values().flat_map(|part| part.files());
-    publish(&folder, live.filter(|file| survey.staged.contains_key(&staged_name(&file.path))))
+    let (whole, spoilt): (Vec<_>, Vec<_>) = live
+        .filter(|file| survey.staged.contains_key(&staged_name(&file.path)))
+        .partition(|file| survey.find_staged(file).is_some());
+    // A part that is back has a sound file in the place of one that was set aside.
+    let mut replaced = spoilt.into_iter().filter(|file| survey.has_all([*file]));
+    replaced.try_for_each(|file| staged(&folder, &file.path)?.delete())?;
+    publish(&folder, whole)
+}
+
+/// Repairs the folder after a run that came to its end, and notes that it did.
+pub fn conclude(log: &mut Log, job_id: &str) -> Result<()> {
+    repair(log)?;
+    let is_open = |log: &Log| {
+        !log.is_complete
+            && log.job.as_ref().is_some_and(|job| job.id == job_id && job.overwrote.is_some())
+    };
+    while is_open(log) {
+        log.append(&Marker { complete: true, ..Marker::default() })?;
+    }
+    Ok(())
 }

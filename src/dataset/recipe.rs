@@ -21,8 +21,10 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::error::{About, Error, Result};
+use crate::query::chains;
 use crate::query::parameters::{bind, literal, plain_value};
 use crate::sources::record::decode_text;
+use crate::sources::store::keyring;
 
 macro_rules! built_in {
     ($($name:literal),*) => {
@@ -93,16 +95,14 @@ impl Recipe {
                 "unknown recipe '{name}'; give a .sql file, or one of {known}"
             )));
         }
-        Self::parse(name, &decode_text(std::fs::read(name).about(name)?).about(name)?, false)
+        let sql = decode_text(std::fs::read(name).about(name)?).about(name)?;
+        Self::parse(name, &keyring::remember_in_sql(&sql, keyring::remember), false)
     }
 
     pub fn parse(name: &str, sql: &str, is_built_in: bool) -> Result<Self> {
         let bad = |why: &dyn std::fmt::Display| Error::invalid(format!("{name}: {why}"));
-        let query = match Parser::parse_sql(&GenericDialect, sql)
-            .map_err(|error| bad(&error))?
-            .into_iter()
-            .exactly_one()
-        {
+        let statements = Parser::parse_sql(&GenericDialect, sql).map_err(|error| bad(&error))?;
+        let query = match chains::shorten(statements).about(name)?.into_iter().exactly_one() {
             Ok(query @ Statement::Query(_)) => query,
             _ => return Err(bad(&"a recipe is exactly one query")),
         };
@@ -147,6 +147,11 @@ impl Recipe {
     /// The query without its comments and layout, for telling whether two recipes are the same.
     pub fn normal_form(&self) -> String {
         self.query.to_string()
+    }
+
+    /// Whether it has `$input`, so that what it reads differs from shard to shard.
+    pub fn reads_input(&self) -> bool {
+        self.normal_form().contains(&format!("${INPUT}"))
     }
 
     /// A value for every parameter: its default, unless it is among the `given` names and texts.
@@ -253,7 +258,7 @@ impl Parameter {
             )));
         }
         match (&self.default, plain_value(text)) {
-            (Value::String(_), _) | (Value::Null, None) => Ok(text.into()),
+            (Value::String(_), _) | (Value::Null, None) => Ok(keyring::remember(text).into()),
             (Value::Number(default), Some(Value::Number(number))) if default.is_f64() => {
                 Ok(number.as_f64().into())
             }

@@ -12,13 +12,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::commit::Committer;
 use super::done::Done;
-use super::feed::{Feed, Pending, Selection, Work};
+use super::feed::{Feed, Selection, Work};
+use super::files::Table;
 use super::log::Log;
-use super::marker::Hash;
 use super::part;
 use super::plan::{Query, Shape};
 use super::progress::{Progress, Summary};
-use super::publish::repair;
+use super::publish::conclude;
 use super::status::Status;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sources::layouts::{Corpus, Shard, Share};
@@ -30,6 +30,7 @@ pub struct Running {
     pub corpus: Corpus,
     pub(super) query: Query,
     pub(super) shape: Arc<Shape>,
+    pub(super) data: Table,
     pub(super) selection: Selection,
     pub(super) commit_every: Duration,
     pub(super) committer: Mutex<Committer>,
@@ -102,14 +103,17 @@ impl Running {
 
     /// Finishes what other writers have left undone.
     pub fn finish(&self) -> Result<()> {
-        repair(&mut self.log.lock())
+        let job_id = self.job_id();
+        conclude(&mut self.log.lock(), &job_id)
     }
 
     /// The shards that may have something left to do. A limit counts the others too.
     pub fn shards_to_do(&self) -> Vec<Arc<dyn Shard>> {
         let (log, selection) = (self.log.lock(), self.selection);
         let is_left = |shard: &&Arc<dyn Shard>| {
-            selection.limit.is_some() || selection.count_if_finished(&log, shard.as_ref()).is_none()
+            let stamp = shard.stamp().filter(|_| !self.shape.has_sides);
+            selection.limit.is_some()
+                || selection.count_if_finished(&log, shard.name(), stamp).is_none()
         };
         self.corpus.shards().filter(is_left).cloned().collect()
     }
@@ -132,18 +136,22 @@ impl Running {
 
     /// A recipe over the whole corpus is fed everything, and runs only if something is different.
     fn is_needed(&self, work: &Work) -> bool {
-        let Selection { whole, retry_failed, limit } = self.selection;
-        let is_settled = |pending: &Pending| {
-            pending.replaces.is_some_and(|earlier| {
-                earlier.fingerprint == Hash(pending.record.fingerprint())
-                    && !(retry_failed && earlier.status == Status::Failed)
-            })
-        };
-        let covered = || self.log.lock().covered.values().map(|keys| keys.len()).sum::<usize>();
-        let has_shrunk = || limit.is_none() && covered() > work.recordings.len();
-        !whole
-            || (!work.recordings.is_empty()
-                && (!work.recordings.iter().all(is_settled) || has_shrunk()))
+        if !self.selection.whole {
+            return true;
+        }
+        let covered = self.log.lock().covered.values().map(|keys| keys.len()).sum::<usize>();
+        let leaves_some_out =
+            covered > work.recordings.iter().filter(|pending| pending.replaces.is_some()).count();
+        let has_changed = !work.recordings.iter().all(|pending| pending.is_settled);
+        if leaves_some_out && self.selection.limit.is_some() {
+            if has_changed {
+                tracing::warn!(
+                    "the job has rows of recordings beyond --limit, so it is left as it is; run it without the limit, or with --overwrite"
+                );
+            }
+            return false;
+        }
+        !work.recordings.is_empty() && (has_changed || leaves_some_out)
     }
 
     pub(super) async fn commit(self: &Arc<Self>, done: Done) -> Result<()> {

@@ -39,6 +39,8 @@ pub struct Outcome {
     pub seconds: Option<f64>,
     /// `None` if the recipe's rows do not say which recording they are from.
     pub rows: Option<u64>,
+    /// Of its audio's file, if the recipe decodes.
+    pub crc32: Option<u32>,
 }
 
 pub static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {

@@ -14,12 +14,12 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::prelude::SessionContext;
-use itertools::Itertools;
 
 use super::files::Table;
-use super::log::Log;
+use super::log::{LivePart, Log};
 use super::marker::PartFile;
-use super::publish::Survey;
+use super::running::blocking;
+use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::query::{Engine, Page, TableFunction};
 use crate::sources::store::Location;
@@ -54,46 +54,69 @@ pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
 /// The committed rows of the job in `folder`.
 pub fn dataset(folder: &str) -> Result<Arc<dyn TableProvider>> {
     let (log, job) = Log::open_job(folder)?;
-    let table = Table::data(&job.schema.0, &job.partition_by)?;
-    Committed::open(&log, table, log.parts.values().flat_map(|part| &part.data))
+    Committed::open(log, Table::data(&job.schema.0, &job.partition_by)?, |part| &part.data)
 }
 
 /// Its account of the recordings.
 pub fn status(folder: &str) -> Result<Arc<dyn TableProvider>> {
-    let (log, _) = Log::open_job(folder)?;
-    Committed::open(&log, Table::status(), log.parts.values().map(|part| &part.status))
+    Committed::open(Log::open_job(folder)?.0, Table::status(), |part| {
+        std::slice::from_ref(&part.status)
+    })
 }
 
-#[derive(Debug)]
+/// The rows that were committed when the table was opened, for as long as their files exist.
+#[derive(Clone, Debug)]
 struct Committed {
     table: Table,
     folder: Location,
-    files: Vec<PartitionedFile>,
+    files_of: fn(&LivePart) -> &[PartFile],
+    job: Option<String>,
+    files: Arc<[PartFile]>,
 }
 
 impl Committed {
-    fn open<'a>(
-        log: &Log,
+    fn open(
+        mut log: Log,
         table: Table,
-        files: impl Iterator<Item = &'a PartFile>,
+        files_of: fn(&LivePart) -> &[PartFile],
     ) -> Result<Arc<dyn TableProvider>> {
-        let survey = Survey::take(&log.folder)?;
+        Survey::of(&mut log)?;
+        let (folder, job) = (log.folder.canonical()?, log.job.as_ref().map(|job| job.id.clone()));
+        let files = log.parts.values().flat_map(files_of).cloned().collect();
+        Ok(Arc::new(Self { table, folder, files_of, job, files }))
+    }
+
+    /// Where the files are now. Under a view, a run may have published or superseded them since.
+    fn locate(&self) -> Result<Vec<PartitionedFile>> {
+        let (mut survey, mut files) = (Survey::take(&self.folder)?, Arc::clone(&self.files));
+        if !survey.has_all(&*files) {
+            let log = Log::open(self.folder.clone())?;
+            if log.job.as_ref().map(|job| &job.id) != self.job.as_ref() {
+                return Err(Error::invalid(format!(
+                    "{} holds another job than when it was opened; read it again",
+                    self.folder
+                )));
+            }
+            files = log.parts.values().flat_map(self.files_of).cloned().collect();
+            survey = Survey::take(&self.folder)?;
+        }
         let describe = |file: &PartFile| {
-            let found = survey.locate(&log.folder, file)?;
             let meta = object_store::ObjectMeta {
-                location: found.location.canonical()?.in_object_store()?.2,
+                location: survey
+                    .locate(&self.folder, file)?
+                    .location
+                    .canonical()?
+                    .in_object_store()?
+                    .2,
                 last_modified: Default::default(),
                 size: file.bytes,
                 e_tag: None,
                 version: None,
             };
-            Ok::<_, Error>(
-                PartitionedFile::new_from_meta(meta)
-                    .with_partition_values(table.partition_values(file)?),
-            )
+            Ok(PartitionedFile::new_from_meta(meta)
+                .with_partition_values(self.table.partition_values(file)?))
         };
-        let files = files.map(describe).try_collect()?;
-        Ok(Arc::new(Self { files, folder: log.folder.canonical()?, table }))
+        files.iter().map(describe).collect()
     }
 }
 
@@ -117,7 +140,9 @@ impl TableProvider for Committed {
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         let Table { schema, in_files, in_folders, .. } = &self.table;
         let columns = columns.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
-        if self.files.is_empty() {
+        let committed = self.clone();
+        let files = blocking(move || committed.locate()).await?;
+        if files.is_empty() {
             return Ok(Arc::new(EmptyExec::new(Arc::new(schema.project(&columns)?))));
         }
         // A file scan has the partition columns last, and the recipe had them anywhere.
@@ -129,8 +154,7 @@ impl TableProvider for Committed {
         let stored = TableSchema::builder(Arc::new(schema.project(in_files)?))
             .with_table_partition_cols(partition_columns)
             .build();
-        let groups =
-            self.files.chunks(self.files.len().div_ceil(session.config().target_partitions()));
+        let groups = files.chunks(files.len().div_ceil(session.config().target_partitions()));
         let (url, store, _) = self.folder.in_object_store()?;
         session.runtime_env().register_object_store(&url, store);
         let scan = FileScanConfigBuilder::new(

@@ -87,12 +87,23 @@ fn features_yaml(features: &[(String, Feature)]) -> Vec<Json> {
         .collect()
 }
 
+/// JSON is YAML, and keeps any name text, but for the characters that YAML forbids or takes for line ends.
+fn yaml(value: &Json) -> String {
+    let escaped = |c: char| match c {
+        '\u{7F}'..='\u{9F}' | '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}' => {
+            format!("\\u{:04x}", u32::from(c))
+        }
+        plain => plain.into(),
+    };
+    value.to_string().chars().map(escaped).collect()
+}
+
 /// `README.md`. Loading fails unless its counts are exact.
 pub fn card(features: &[(String, Feature)], splits: &[Split], provenance: &str) -> String {
     let splits = || splits.iter().filter(|split| split.rows > 0);
-    // JSON is YAML, and keeps any name text.
-    let items =
-        |values: Vec<Json>| values.iter().map(|value| format!("  - {value}\n")).collect::<String>();
+    let items = |values: Vec<Json>| {
+        values.iter().map(|value| format!("  - {}\n", yaml(value))).collect::<String>()
+    };
     let files = items(
         splits()
             .map(|split| json!({"split": split.name, "path": format!("data/{}-*", split.name)}))

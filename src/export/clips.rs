@@ -159,7 +159,15 @@ impl Knife {
         let Some((folder, clips)) = &self.clips else {
             return self.resolver.clip(audio, &self.encoding).map(Sound::Embedded);
         };
-        if let Some(span) = self.in_original(audio, folder)? {
+        // Lhotse's manifest states the rate, so the file must have it for every reader.
+        let own_rate = (self.format == Format::Lhotse)
+            .then(|| self.resolver.info(&audio.source))
+            .transpose()?;
+        let encoding = Encoding {
+            rate: self.encoding.rate.or(own_rate.map(|info| info.format.rate)),
+            ..self.encoding
+        };
+        if let Some(span) = self.in_original(audio, &encoding, folder)? {
             return Ok(Sound::InFile(span));
         }
         // A thousand folders keep each to a size that file systems are good at.
@@ -174,7 +182,7 @@ impl Knife {
         let path = match self.encoding.container.map_or("flac", |container| container.suffix()) {
             suffix if is_earlier_runs(&suffix) => format!("{stem}.{suffix}"),
             _ => {
-                let clip = self.resolver.clip(audio, &self.encoding)?;
+                let clip = self.resolver.clip(audio, &encoding)?;
                 let path = format!("{stem}.{}", clip.suffix);
                 folder.join(&path)?.create(&clip.bytes).map(|_| path)?
             }
@@ -185,7 +193,12 @@ impl Knife {
     }
 
     /// Where `audio` is in its own file, if a manifest can say that and the file is as asked for.
-    fn in_original(&self, audio: &AudioRef, output: &Location) -> Result<Option<Span>> {
+    fn in_original(
+        &self,
+        audio: &AudioRef,
+        encoding: &Encoding,
+        output: &Location,
+    ) -> Result<Option<Span>> {
         // What is in the output folder may be the clips of an export that this one replaces.
         let is_in_output =
             audio.source.place.uri.starts_with(&format!("{}/", output.canonical()?.uri()));
@@ -201,7 +214,7 @@ impl Knife {
         let can_point = can_say_channels
             && !span.frames.is_empty()
             && span.file.as_local().is_some()
-            && self.resolver.suffix_if_unchanged(audio, &self.encoding)?.is_some();
+            && self.resolver.suffix_if_unchanged(audio, encoding)?.is_some();
         Ok(can_point.then_some(span))
     }
 

@@ -85,9 +85,10 @@ pub async fn derived(
         .read_table(dataset::dataset(source)?)?;
     let mut written = Written { shards: shards.len(), failed_recordings: 0 };
     for (shard, place) in shards.into_iter().zip(places) {
+        let stored_as = log.signed.get(shard).into_iter().flatten().chain([shard]);
         let rows = table
             .clone()
-            .filter(ident(SHARD).eq(lit(shard)))?
+            .filter(ident(SHARD).in_list(stored_as.map(lit).collect(), false))?
             .select(columns.iter().copied().map(ident))?;
         let rows = if is_vad { rows } else { rows.sort_by(vec![ident("i")])? }.collect().await?;
         let mut members: HashMap<String, Vec<Member>> = HashMap::new();

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::dataset::unique_id;
-use crate::error::{Error, Result};
+use crate::error::{About, Error, Result};
 use crate::sources::layouts::audio_rank;
 use crate::sources::store::{DRAFT, Depth, Location, unless_missing};
 use crate::sources::{EXPORT_RECORD as RECORD, EXPORT_STAGING as STAGING};
@@ -65,6 +65,8 @@ pub struct Folder {
     /// The digests of all exports that were begun here, and so may have clips.
     begun: HashSet<String>,
     digest: String,
+    /// Keeps other exports out of a local folder.
+    lock: Option<File>,
 }
 
 fn read<T: serde::de::DeserializeOwned>(location: &Location) -> Result<Option<T>> {
@@ -86,6 +88,7 @@ impl Folder {
         if root.stat()?.is_some() {
             return Err(Error::invalid(format!("{output} is a file; the output is a folder")));
         }
+        let lock = root.as_local().and_then(lock);
         let mut earlier: Vec<Record> = read(&root.join(RECORD)?)?.into_iter().collect();
         let is_complete = !earlier.is_empty();
         let staged = root.join(STAGING)?.list(Depth::Children)?;
@@ -108,7 +111,17 @@ impl Folder {
                 )));
             }
         }
-        Ok(Self { root, earlier, is_complete, begun, digest: String::new() })
+        Ok(Self { root, earlier, is_complete, begun, digest: String::new(), lock })
+    }
+
+    /// Makes a local folder that was not there, which another export may have done meanwhile.
+    pub fn occupy(self) -> Result<Self> {
+        match self.root.as_local().filter(|_| self.lock.is_none()) {
+            Some(path) => std::fs::create_dir_all(path)
+                .about(&self.root)
+                .and_then(|()| Self::open(&self.root.uri())),
+            None => Ok(self),
+        }
     }
 
     /// Starts on the export with this `digest`, or gives its files if they are all in place.
@@ -197,7 +210,13 @@ impl Folder {
             clips: self.count_clips()?,
             descriptions: descriptions.iter().map(|(name, _)| name.clone()).collect(),
         };
-        let ours: HashSet<&String> = self.earlier.iter().flat_map(Record::paths).collect();
+        // In a store there is no lock, and the same export may be putting the same files there.
+        let twins = [format!("{STAGING}/{}.json", self.digest), RECORD.into()];
+        let twins: Vec<Option<Record>> =
+            twins.iter().map(|name| read(&self.root.join(name)?)).try_collect()?;
+        let twins = twins.iter().flatten().filter(|twin| twin.digest == self.digest);
+        let ours: HashSet<&String> =
+            self.earlier.iter().chain(twins).flat_map(Record::paths).collect();
         for path in record.paths().filter(|path| !ours.contains(path)) {
             if self.root.join(path)?.stat()?.is_some() {
                 return Err(Error::invalid(format!(
@@ -264,6 +283,16 @@ impl Folder {
         }
         Ok(())
     }
+}
+
+/// Waits for the folder at `path`, if it is there and its file system has locks.
+fn lock(path: &std::path::Path) -> Option<File> {
+    let folder = File::open(path).ok()?;
+    if let Err(std::fs::TryLockError::WouldBlock) = folder.try_lock() {
+        tracing::info!("waiting for another export to {}", path.display());
+        folder.lock().ok()?;
+    }
+    Some(folder)
 }
 
 fn is_clip(path: &str, digests: &HashSet<String>) -> bool {

@@ -92,12 +92,14 @@ fn nemo(name: &str, span: &Span, fields: Fields) -> Json {
     );
     line.extend((span.frames != (0..span.file_frames)).then(|| ("offset".into(), start.into())));
     line.insert("duration".into(), duration.into());
-    // The rows' own fields of these names were about another file.
-    line.extend(
-        fields
-            .into_iter()
-            .filter(|(name, _)| !["audio_filepath", "offset", "duration"].contains(&name.as_str())),
-    );
+    // The rows' own fields of these names were about another file. Given a rate, NeMo does not open
+    // the file, and takes `duration` for all of it.
+    let stale =
+        ["audio_filepath", "audio_filename", "offset", "duration", "sampling_rate", "sample_rate"];
+    line.extend(fields.into_iter().filter(|(name, _)| !stale.contains(&name.as_str())));
+    if let Some(language) = line.get("language").cloned() {
+        line.insert("lang".into(), language);
+    }
     line.entry(KEY).or_insert_with(|| name.into());
     line.into()
 }

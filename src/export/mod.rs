@@ -11,11 +11,13 @@ mod folder;
 mod hugging_face;
 mod manifests;
 mod paths;
+mod private;
 mod provenance;
 mod rows;
 mod selection;
 mod shelf;
 mod tensors;
+mod times;
 mod webdataset;
 
 use std::fs::File;
@@ -137,6 +139,7 @@ impl Export {
         engine: &Engine,
         progress: &mut dyn FnMut(u64, u64) -> Result<()>,
     ) -> Result<Vec<Split>> {
+        folder = folder.occupy()?;
         if let Some(files) = folder.begin(rows.digest, self.overwrite)? {
             tracing::info!("nothing new to do");
             return Ok(totals(&rows.splits, &files));
@@ -200,7 +203,10 @@ impl Export {
 
         let splits = totals(&rows.splits, &files);
         for split in splits.iter().filter(|split| split.rows == 0) {
-            tracing::warn!("no row fell into the split {}, so it has no file", split.name);
+            tracing::warn!(
+                "no row fell into the split {}, so it has no file; --split-by can give smaller groups of rows",
+                split.name
+            );
         }
         let counts = files.iter().counts_by(|file| file.split.clone());
         files

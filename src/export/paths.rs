@@ -1,11 +1,10 @@
-//! Paths in an export: finding audio that has moved, and keeping this machine's folders out of it.
+//! Paths in an export: finding audio that has moved, and naming files after keys.
 
 use std::sync::Arc;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::sources::layouts::{audio_rank, file_name, has_tar_suffix};
 use crate::sources::reference::{AudioRef, Place, Source};
-use crate::sources::store::{Location, display_uri};
+use crate::sources::store::Location;
 
 /// Folders that have moved, as old and new URIs.
 #[derive(Debug)]
@@ -58,13 +57,6 @@ pub fn suggest_map(error: Error) -> Error {
         ),
         _ => error,
     }
-}
-
-/// Only the last part of `text`, if it is a file's URL, or the absolute path of audio or a shard.
-pub fn without_folder(text: &str) -> Option<String> {
-    let is_path = text.starts_with("file://")
-        || (text.starts_with('/') && (audio_rank(text).is_some() || has_tar_suffix(text)));
-    is_path.then(|| file_name(display_uri(text).trim_end_matches('/')).into())
 }
 
 /// `key` as a name that is one part of a path, has no dot, and is not hidden or special to WebDataset.

@@ -10,6 +10,8 @@ use itertools::Itertools;
 use crate::dataset::{Definition, Log};
 use crate::error::{Error, Result};
 use crate::models::ModelId;
+use crate::query::chains;
+use crate::secrets::redact;
 use crate::sources::layouts::file_name;
 use crate::sources::store::is_url;
 
@@ -61,12 +63,14 @@ impl Provenance {
         Ok(())
     }
 
-    pub fn add_splits(&mut self, splits: &[(String, f64)], by: &str, seed: u64) {
+    pub fn add_splits(&mut self, splits: &[(String, f64)], by: &str, seed: u64) -> Result<()> {
+        let (shown, _) = without_paths(&format!("SELECT {by}"))?;
         let shares = splits.iter().map(|(name, weight)| format!("{name} {weight}")).join(", ");
         self.steps.push(format!(
             "The splits ({shares}) go by a hash of this, with the seed {seed}:\n\n{}",
-            fenced(by)
+            fenced(shown.trim_start_matches("SELECT").trim())
         ));
+        Ok(())
     }
 
     pub fn to_markdown(&self) -> String {
@@ -79,7 +83,7 @@ impl Provenance {
         };
         let models = (!self.models.is_empty())
             .then(|| format!("Models: {}.", self.models.iter().map(model).unique().join(", ")));
-        models.iter().chain(self.steps.iter().unique()).join("\n\n")
+        redact(&models.iter().chain(self.steps.iter().unique()).join("\n\n")).into()
     }
 }
 
@@ -88,17 +92,15 @@ fn shorten(text: &str) -> Option<String> {
     let is_path = text.starts_with(['/', '~', '.'])
         || is_url(text)
         || text.split_once('/').is_some_and(|(first, _)| std::path::Path::new(first).exists());
-    (is_path && text.len() > 1)
-        .then(|| file_name(text.split('?').next().unwrap_or(text).trim_end_matches('/')).into())
+    (is_path && text.len() > 1).then(|| {
+        file_name(redact(text).split('?').next().unwrap_or(text).trim_end_matches('/')).into()
+    })
 }
 
 /// `query` without comments and with paths shortened, and the strings that it had.
 fn without_paths(query: &str) -> Result<(String, Vec<String>)> {
-    let mut query = match Parser::parse_sql(&GenericDialect, query)
-        .map_err(Error::invalid)?
-        .into_iter()
-        .exactly_one()
-    {
+    let statements = Parser::parse_sql(&GenericDialect, query).map_err(Error::invalid)?;
+    let mut query = match chains::shorten(statements)?.into_iter().exactly_one() {
         Ok(query @ Statement::Query(_)) => query,
         _ => return Err(Error::invalid("the source must be a job's folder, or exactly one query")),
     };

@@ -5,7 +5,7 @@ use std::hash::Hasher;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
@@ -13,11 +13,14 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
-use super::paths::{Roots, safe_name, suggest_map, without_folder};
-use super::selection::Selected;
+use super::paths::{Roots, safe_name, suggest_map};
+use super::private::publishable;
+use super::selection::{Leading, Selected};
 use super::shelf::{Shelf, Shelved};
+use super::times::from_clip_start;
 use crate::dataset::storable;
-use crate::error::{Error, Result};
+use crate::error::{About, Error, Result};
+use crate::secrets::redact;
 use crate::segments::Draws;
 use crate::sources::reference::{AudioRef, Source};
 
@@ -27,7 +30,11 @@ struct Placed {
     /// Numbered in the order in which sources first appear.
     source: u32,
     name_hash: u64,
+    has_text: bool,
 }
+
+/// A column with more values than this is not one of splits.
+const MAX_SPLITS: usize = 100;
 
 pub struct Rows {
     pub splits: Vec<String>,
@@ -52,9 +59,11 @@ pub struct Row {
 impl Rows {
     /// Runs the query. `how` goes into the digest.
     pub async fn read(selected: Selected, roots: &Roots, how: &str) -> Result<Self> {
-        let Selected { rows, splits, audio, tidy, .. } = selected;
-        let schema =
-            Arc::new(Schema::new(rows.schema().fields()[3..].iter().map(storable).collect_vec()));
+        let Selected { rows, mut splits, audio, tidy, needs_text, .. } = selected;
+        let (first, are_splits_given) = (Leading::Count as usize, !splits.is_empty());
+        let schema = Arc::new(Schema::new(
+            rows.schema().fields()[first..].iter().map(storable).collect_vec(),
+        ));
         let types = [DataType::Utf8, AudioRef::data_type()]
             .into_iter()
             .chain(schema.fields().iter().map(|field| field.data_type().clone()));
@@ -65,13 +74,15 @@ impl Rows {
         digest.write(format!("{how} {audio:?} {schema}").as_bytes());
         let (mut shelf, mut placed, mut names, mut without_sound) =
             (Shelf::new()?, Vec::new(), Names::default(), 0);
+        let (mut suspect, mut empty) = (0, 0);
         let mut sources: HashMap<Option<Arc<Source>>, u32> = HashMap::new();
         let mut batches = rows.execute_stream().await?;
         while let Some(batch) =
             batches.try_next().await.map_err(|error| suggest_map(error.into()))?
         {
+            let leading = |which: Leading| batch.column(which as usize);
             let sounds = if audio.is_some() {
-                AudioRef::from_array(batch.column(2))?
+                AudioRef::from_array(leading(Leading::Audio))?
             } else {
                 vec![None; batch.num_rows()]
             };
@@ -79,10 +90,12 @@ impl Rows {
                 .into_iter()
                 .map(|sound| sound.map(|sound| roots.apply(sound)).transpose())
                 .try_collect()?;
-            let keys = batch.column(1).as_string::<i32>().iter().zip(&sounds);
+            let keys = leading(Leading::Key).as_string::<i32>().iter().zip(&sounds);
             let unique = keys
                 .map(|(key, sound)| {
-                    let key = key.map(String::from).or_else(|| sound.as_ref().map(AudioRef::name));
+                    let key = key
+                        .map(|key| redact(key).into_owned())
+                        .or_else(|| sound.as_ref().map(AudioRef::name));
                     names.unique(
                         key.filter(|key| !key.is_empty())
                             .map_or_else(|| safe_name(""), |key| tidy(&key)),
@@ -94,11 +107,15 @@ impl Rows {
                 Arc::new(StringArray::from_iter_values(&unique)),
                 AudioRef::to_array(sounds.iter().map(Option::as_ref)),
             ];
-            for (column, field) in batch.columns()[3..].iter().zip(schema.fields()) {
-                columns.push(publishable(cast(column, field.data_type())?));
+            for (column, field) in batch.columns()[first..].iter().zip(schema.fields()) {
+                let column = publishable(field.name(), &cast(column, field.data_type())?)?;
+                let said = [Leading::Start, Leading::End].map(|time| leading(time).as_primitive());
+                columns.push(from_clip_start(field.name(), column, &sounds, said)?);
             }
             let (converted, split_names) =
-                (converter.convert_columns(&columns)?, batch.column(0).as_string::<i32>());
+                (converter.convert_columns(&columns)?, leading(Leading::Split).as_string::<i32>());
+            let (texts, doubts) =
+                (leading(Leading::Text).as_string::<i32>(), leading(Leading::Suspect).as_boolean());
             for (row, sound) in sounds.into_iter().enumerate() {
                 if audio.is_some()
                     && sound
@@ -108,9 +125,20 @@ impl Rows {
                     without_sound += 1;
                     continue;
                 }
-                let split =
-                    splits.iter().position(|name| name == split_names.value(row)).unwrap_or(0)
-                        as u32;
+                let has_text = texts.is_valid(row);
+                if has_text && texts.value(row).trim().is_empty() {
+                    empty += 1;
+                    continue;
+                }
+                if doubts.is_valid(row) && doubts.value(row) {
+                    suspect += 1;
+                    continue;
+                }
+                let name = if split_names.is_valid(row) { split_names.value(row) } else { "" };
+                let split = match are_splits_given {
+                    true => splits.iter().position(|given| given == name).unwrap_or(0),
+                    false => own_split(name, &mut splits).about(&unique[row])?,
+                } as u32;
                 let next = sources.len() as u32;
                 let source = *sources.entry(sound.map(|sound| sound.source)).or_insert(next);
                 digest.write_u32(split);
@@ -120,6 +148,7 @@ impl Rows {
                     split,
                     source,
                     name_hash: XxHash3_64::oneshot(unique[row].as_bytes()),
+                    has_text,
                 });
             }
         }
@@ -128,6 +157,16 @@ impl Rows {
                 "{without_sound} rows have no audio, or none of any length, and are left out"
             );
         }
+        if needs_text && placed.iter().any(|row| row.has_text) {
+            empty += placed.extract_if(.., |row| !row.has_text).count();
+        }
+        if suspect + empty > 0 {
+            tracing::warn!(
+                "{} rows are left out: {suspect} with a suspect transcript and {empty} with an empty one; --all keeps them",
+                suspect + empty
+            );
+        }
+        digest.write(format!("{splits:?} {}", placed.len()).as_bytes());
         if placed.is_empty() {
             return Err(Error::invalid("there are no rows to export"));
         }
@@ -183,15 +222,26 @@ impl Rows {
     }
 }
 
-/// `column`, with only the file's name where it has a path of this machine.
-fn publishable(column: ArrayRef) -> ArrayRef {
-    let Some(texts) = column.as_string_opt::<i32>() else { return column };
-    Arc::new(
-        texts
-            .iter()
-            .map(|text| text.map(|text| without_folder(text).unwrap_or_else(|| text.into())))
-            .collect::<StringArray>(),
-    )
+/// The position in `splits` of the one that a row calls `value`, which is added if it is new.
+fn own_split(value: &str, splits: &mut Vec<String>) -> Result<usize> {
+    // Hugging Face's rule, which also keeps a name safe as part of a file's.
+    let name = value.trim().to_lowercase().replace(['-', '.', ' '], "_");
+    let is_fit = (1..=64).contains(&name.len())
+        && name != "all"
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    match splits.iter().position(|known| *known == name) {
+        Some(known) => Ok(known),
+        None if !is_fit => Err(Error::invalid(format!(
+            "its split, '{value:.70}', cannot name one: that takes letters, digits and _, and is not 'all'; mend it, leave the row out with --where, or pass --split"
+        ))),
+        None if splits.len() == MAX_SPLITS => Err(Error::invalid(format!(
+            "the column split has more than {MAX_SPLITS} values; pass --split"
+        ))),
+        None => {
+            splits.push(name);
+            Ok(splits.len() - 1)
+        }
+    }
 }
 
 /// The names that have been given, by their hashes. Case is ignored, as some file systems do.

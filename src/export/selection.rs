@@ -14,7 +14,7 @@ use itertools::Itertools;
 use super::Format;
 use super::paths::safe_name;
 use super::provenance::Provenance;
-use crate::dataset::{self, Log, SRC_KEY};
+use crate::dataset::{self, Log, ROOT_KEY, SRC_KEY, storable};
 use crate::error::{About, Error, Result};
 use crate::query::{self, Engine, Settings};
 use crate::sources::columns::{KEY, OTHER_FIELDS, SHARD};
@@ -30,7 +30,9 @@ pub struct Selection {
     pub source: String,
     pub condition: Option<String>,
     pub columns: Option<Vec<String>>,
-    /// Names and weights. Without any, all rows are `train`.
+    /// Whether rows are kept whose transcript is suspect or empty.
+    pub all: bool,
+    /// Names and weights. Without any, a column `split` says, or else all rows are `train`.
     pub splits: Vec<(String, f64)>,
     pub split_by: Option<String>,
     pub seed: u64,
@@ -39,9 +41,12 @@ pub struct Selection {
 }
 
 pub struct Selected {
-    /// The row's split, its key, its audio, and then the other columns.
+    /// The columns of [`Leading`], and then those that are exported besides the audio.
     pub rows: DataFrame,
+    /// None if the rows have their own.
     pub splits: Vec<String>,
+    /// Whether a row without any transcript is left out, if others have one.
+    pub needs_text: bool,
     /// Makes a key fit for where the format writes it.
     pub tidy: fn(&str) -> String,
     /// Unless it is left out: the audio column's name, and how many of the other columns come before it.
@@ -49,6 +54,24 @@ pub struct Selected {
     /// How the rows were made, in Markdown, without local paths.
     pub provenance: String,
 }
+
+/// The positions of the columns that say what to do with a row.
+pub enum Leading {
+    Split,
+    Key,
+    Audio,
+    /// The transcript that it is judged by.
+    Text,
+    Suspect,
+    /// Where the row says that it starts and ends.
+    Start,
+    End,
+    /// How many of these there are.
+    Count,
+}
+
+const SPLIT: &str = "split";
+const SPEAKER: &str = "speaker";
 
 impl Selection {
     pub(super) async fn plan(
@@ -66,15 +89,21 @@ impl Selection {
             .iter()
             .for_each(|catalogs| context.register_catalog_list(Arc::clone(catalogs)));
 
+        engine.resolver.refresh();
         let mut provenance = Provenance::default();
-        let query = self.query()?;
+        let (query, mut lacks_roots) = (self.query()?, false);
         let mut rows = match &query {
             Some(query) => {
                 provenance.add_query(query)?;
-                context.sql(query).await?
+                let statement = query::chains::parse_one(query)?;
+                context
+                    .execute_logical_plan(context.state().statement_to_plan(statement).await?)
+                    .await?
             }
             None => {
-                provenance.add_job(&Log::open_job(&self.source)?.1)?;
+                let (_, job) = Log::open_job(&self.source)?;
+                lacks_roots = job.is_second_pass() && job.schema.0.index_of(ROOT_KEY).is_err();
+                provenance.add_job(&job)?;
                 context.read_table(dataset::dataset(&self.source)?)?
             }
         };
@@ -142,11 +171,18 @@ impl Selection {
 
         let text = |expr| cast(expr, DataType::Utf8);
         let null = || lit(ScalarValue::Utf8(None));
-        let split = match self.split_by.as_deref().or([SRC_KEY, KEY].into_iter().find(has)) {
-            _ if self.splits.is_empty() => lit("train"),
+        let typed = |name: &str, fits: fn(&DataType) -> bool| {
+            fields
+                .find(name)
+                .filter(|(_, field)| fits(storable(field).data_type()))
+                .map(|_| ident(name))
+        };
+        let own_split = typed(SPLIT, DataType::is_string).filter(|_| self.splits.is_empty());
+        let split = match self.split_by.clone().or_else(|| group(&fields, lacks_roots)).as_deref() {
+            _ if self.splits.is_empty() => own_split.clone().map_or(lit("train"), text),
             None => {
                 return Err(Error::invalid(
-                    "the rows have no src_key or key to split by; pass --split-by",
+                    "the rows have no speaker, src_key or key to split by; pass --split-by",
                 ));
             }
             Some(by) => {
@@ -158,7 +194,7 @@ impl Selection {
                 );
                 let value =
                     coalesce(vec![text(rows.parse_sql_expr(by).about("--split-by")?), lit("")]);
-                provenance.add_splits(&self.splits, by, self.seed);
+                provenance.add_splits(&self.splits, by, self.seed)?;
                 context.udf("split_of")?.call(vec![
                     value,
                     weights,
@@ -168,8 +204,32 @@ impl Selection {
         };
         let key = [KEY, SRC_KEY].into_iter().find(has).map_or_else(null, |name| text(ident(name)));
         let sound = audio.map_or_else(|| lit(ScalarValue::Null), ident);
-        let leading = [split.alias("__split"), key.alias("__key"), sound.alias("__audio")];
-        let splits = if self.splits.is_empty() {
+        // A transcript that is not exported does no harm.
+        let transcript =
+            [TEXT, "txt"].into_iter().find(|name| typed(name, DataType::is_string).is_some());
+        let is_judged =
+            !self.all && transcript.is_none_or(|name| columns.iter().any(|column| column == name));
+        let transcript = transcript.filter(|_| is_judged);
+        let suspect = typed("suspect", |kind| *kind == DataType::Boolean).filter(|_| is_judged);
+        let time =
+            |name| cast(typed(name, DataType::is_numeric).unwrap_or_else(null), DataType::Float64);
+        let leading = [
+            split.clone(),
+            key,
+            sound,
+            transcript.map_or_else(null, |name| text(ident(name))),
+            suspect.unwrap_or(lit(false)),
+            time("tstart"),
+            time("tend"),
+        ];
+        let leading =
+            leading.into_iter().enumerate().map(|(at, expr)| expr.alias(format!("__{at}")));
+        // A row must not name another split than the one that it is in.
+        let exported = |name: &String| match name == SPLIT && !self.splits.is_empty() {
+            true => split.clone().alias(name),
+            false => ident(name),
+        };
+        let splits = if self.splits.is_empty() && own_split.is_none() {
             vec!["train".into()]
         } else {
             self.splits.iter().map(|(name, _)| name.clone()).collect_vec()
@@ -178,13 +238,13 @@ impl Selection {
             return Err(Error::invalid(format!("the split {name} is named twice")));
         }
         Ok(Selected {
-            rows: rows.select(
-                leading.into_iter().chain(columns.iter().map(ident)).collect::<Vec<Expr>>(),
-            )?,
+            rows: rows
+                .select(leading.chain(columns.iter().map(exported)).collect::<Vec<Expr>>())?,
             audio: audio.map(|name| (name.clone(), audio_at)),
             tidy: if is_tensors { |key| key.replace(char::is_whitespace, "_") } else { safe_name },
             provenance: provenance.to_markdown(),
             splits,
+            needs_text: transcript.is_some() && !is_tensors,
         })
     }
 
@@ -233,5 +293,22 @@ impl Selection {
             && !is_url(&self.source)
             && self.source.trim().contains(char::is_whitespace);
         Ok(is_query.then(|| self.source.clone()))
+    }
+}
+
+/// The expression by which rows stay in one split: their speaker, or else their original recording.
+///
+/// A second pass that `lacks_roots` tells that recording only by its audio.
+fn group(fields: &Fields, lacks_roots: bool) -> Option<String> {
+    let has = |name: &&str| fields.find(name).is_some();
+    let recording = match lacks_roots && has(&AUDIO) {
+        true => Some("audio['fingerprint']"),
+        false => [ROOT_KEY, SRC_KEY, KEY].into_iter().find(has),
+    };
+    match recording {
+        Some(recording) if has(&SPEAKER) => {
+            Some(format!("coalesce(nullif({SPEAKER}::TEXT, ''), {recording}::TEXT)"))
+        }
+        recording => recording.or(Some(SPEAKER).filter(has)).map(String::from),
     }
 }

@@ -1,9 +1,11 @@
 //! A model's files in the Hugging Face layout, from a repository or a folder.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::hash::Hasher;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use itertools::Itertools;
 use serde::Deserialize;
@@ -30,19 +32,61 @@ const SETTINGS: [&str; 10] = [
     "embedding_model.ckpt",
 ];
 
+#[derive(Clone)]
 pub struct Checkpoint {
     name: String,
     revision: String,
     /// A folder, or one `.onnx` file.
     path: Option<PathBuf>,
+    pub stamp: Stamp,
+}
+
+/// The sizes and times that a local model's files had when it was opened.
+#[derive(Clone)]
+pub struct Stamp {
+    path: Option<PathBuf>,
+    files: Vec<(PathBuf, u64, Option<SystemTime>)>,
+}
+
+impl Stamp {
+    fn take(path: Option<PathBuf>) -> Self {
+        // A graph's weights may be in files beside it that are named after it.
+        let graph = path.as_deref().filter(|path| path.is_file());
+        let stem = graph.and_then(Path::file_stem).unwrap_or_default().as_encoded_bytes();
+        let is_read = |name: &OsStr| match graph {
+            Some(_) => {
+                name.as_encoded_bytes().starts_with(stem)
+                    && [".onnx", "data", "weights"]
+                        .iter()
+                        .any(|mark| name.to_string_lossy().contains(mark))
+            }
+            None => {
+                SETTINGS.iter().any(|file| name == *file)
+                    || ["model", "pytorch_model"]
+                        .iter()
+                        .any(|start| name.to_string_lossy().starts_with(start))
+            }
+        };
+        let folder = graph.and_then(Path::parent).or(path.as_deref());
+        let listed = folder.into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+        let files = listed.filter(|file| is_read(&file.file_name())).filter_map(|file| {
+            let found = file.path().metadata().ok()?;
+            Some((file.path(), found.len(), found.modified().ok()))
+        });
+        Self { files: files.sorted().collect(), path }
+    }
+
+    pub fn is_current(&self) -> bool {
+        Self::take(self.path.clone()).files == self.files
+    }
 }
 
 impl Checkpoint {
     /// `name` is an absolute path, or a repository, whose `revision` defaults to `main`.
     pub fn open(name: &str, revision: Option<&str>) -> Result<Self> {
         let path = Path::new(name).is_absolute().then(|| PathBuf::from(name));
-        let mut checkpoint =
-            Self { name: name.into(), revision: revision.unwrap_or("main").into(), path };
+        let (revision, stamp) = (revision.unwrap_or("main").into(), Stamp::take(path.clone()));
+        let mut checkpoint = Self { name: name.into(), revision, path, stamp };
         checkpoint.revision = match checkpoint.path {
             Some(_) => checkpoint.hash_files()?,
             None => checkpoint.commit()?,
@@ -63,6 +107,16 @@ impl Checkpoint {
 
     pub fn revision(&self) -> &str {
         &self.revision
+    }
+
+    /// Weights are read long after the model is opened, and must still be those of its revision.
+    pub fn check_unchanged(&self) -> Result<()> {
+        match self.stamp.is_current() {
+            true => Ok(()),
+            false => {
+                Err(Error::model(format!("{} changed while it was in use; try again", self.name)))
+            }
+        }
     }
 
     /// The file, if the model is a ready graph.

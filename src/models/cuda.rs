@@ -6,6 +6,7 @@ use std::ptr;
 use libloading::Library;
 
 use super::Lazy;
+use super::runtime::Build;
 use crate::error::{Error, Result};
 
 const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
@@ -60,6 +61,7 @@ pub struct Card {
     pub number: u32,
     name: String,
     handle: c_int,
+    driver: c_int,
 }
 
 impl Card {
@@ -100,7 +102,17 @@ impl Card {
                 "GPU {number}, {name}, has compute capability {major}.{minor}, and CUDA 13 needs 7.5"
             )));
         }
-        Ok(Self { number, name, handle })
+        if !Build::Cuda.has_kernels_for(major, minor) {
+            return Err(Error::model(format!(
+                "GPU {number}, {name}, has compute capability {major}.{minor}, for which ONNX Runtime's wheel has no kernels; set ORT_DYLIB_PATH to a build that has"
+            )));
+        }
+        Ok(Self { number, name, handle, driver: version })
+    }
+
+    /// Its model and its driver: cards that have the same compute the same.
+    pub fn make(&self) -> String {
+        format!("{}, driver for CUDA {}", self.name, self.driver)
     }
 
     /// The bytes that no process is using.

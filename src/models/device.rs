@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 
+use super::Precision;
 use super::cuda::{self, Card};
 use super::runtime::{Build, Place};
 use crate::error::{About, Error, Result};
@@ -98,6 +99,10 @@ impl Hardware {
     /// For filling the caches of a machine with a GPU on one without.
     pub fn without_its_cards() -> Self {
         Self { build: Build::Cuda, cards: Vec::new() }
+    }
+
+    pub fn fastest(&self) -> Precision {
+        if self.build == Build::Cuda { Precision::F16 } else { Precision::Int8 }
     }
 
     pub fn cards(&self) -> Vec<Lane> {

@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use super::checkpoint::Checkpoint;
 use super::device::Lane;
 use super::graph::{self, Graph};
-use super::room::{Needs, Room};
+use super::opened::Opened;
+use super::room::{Lease, Needs, Room};
 use super::runtime::{Build, Output, Purpose, Runtime, Session, Tensor};
 use super::weights::Weights;
 use super::{ModelId, Precision, home};
@@ -31,6 +32,8 @@ pub struct Placement {
     /// The threads that prepare its input.
     pub workers: Workers,
     pub room: Arc<Room>,
+    /// The session's other models.
+    pub others: Weak<Opened>,
 }
 
 impl fmt::Display for Placement {
@@ -82,7 +85,8 @@ impl Model {
             |folder| {
                 let weights = Weights::open(&weights(&self.checkpoint)?).about(name)?;
                 tracing::info!("building {precision} graphs of {name} (first use only)");
-                build(folder, &weights).about(name)
+                build(folder, &weights).about(name)?;
+                self.checkpoint.check_unchanged()
             },
         )
     }
@@ -102,14 +106,16 @@ impl Model {
 
     /// Counts the files at `graphs` against the host's memory, unless they go to cards. One thread's
     /// work takes from `least` to `most`.
-    pub fn admit(&self, graphs: &Path, least: usize, most: usize) -> Result<()> {
-        let Placement { lanes, room, workers, .. } = &self.placement;
-        if lanes[0].card.is_some() {
-            return Ok(());
-        }
+    pub fn admit(&self, graphs: &Path, least: usize, most: usize) -> Result<Option<Lease>> {
+        let Placement { lanes, room, workers, others, .. } = &self.placement;
         let files = walkdir::WalkDir::new(graphs).into_iter().flatten();
         let weights = files.filter_map(|file| Some(file.metadata().ok()?.len() as usize)).sum();
-        room.admit(&self.id, Needs { weights, least, most: most * workers.threads() })
+        let needs = Needs { weights, least, most: most * workers.threads() };
+        let is_on_host = lanes[0].card.is_none();
+        if let Some(others) = others.upgrade().filter(|_| !(is_on_host && room.has_ample(needs))) {
+            others.close_idle();
+        }
+        is_on_host.then(|| room.admit(&self.id, needs)).transpose()
     }
 
     /// What `load` makes on each lane.
@@ -135,13 +141,17 @@ impl Model {
         let runtime = Runtime::get(self.placement.build)?;
         let float = self.placement.precision.float();
         let own_folder = graph.parent().filter(|_| self.checkpoint.onnx().is_none());
-        self.admit(own_folder.unwrap_or(graph), 0, USUAL_WORK_BYTES)?;
+        let lease = self.admit(own_folder.unwrap_or(graph), 0, USUAL_WORK_BYTES)?;
         let sessions = self.on_each_lane(|lane| {
             let session = runtime.session(graph, lane.place(), Purpose::Compute(float))?;
             Ok((session, lane.card.as_ref().map(|_| Mutex::new(()))))
         });
+        if own_folder.is_none() {
+            self.checkpoint.check_unchanged()?;
+        }
         Ok(Runner {
             sessions: sessions?,
+            _lease: lease,
             turn: AtomicUsize::new(0),
             room: Arc::clone(&self.placement.room),
         })
@@ -154,6 +164,7 @@ pub struct Runner {
     sessions: Vec<(Session, Option<Mutex<()>>)>,
     turn: AtomicUsize,
     room: Arc<Room>,
+    _lease: Option<Lease>,
 }
 
 impl Runner {

@@ -1,7 +1,7 @@
 //! The models that a session uses, each opened once.
 
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -10,7 +10,9 @@ use parking_lot::Mutex;
 use super::checkpoint::Checkpoint;
 use super::device::{Device, Hardware, Lane};
 use super::model::{Loadable, Model, Placement};
-use super::runtime::{Build, Runtime};
+use super::opened::{Key, Opened};
+use super::runtime::Runtime;
+use super::trial::{self, Probe};
 use super::whisper::Whisper;
 use super::{
     Codec, Ctc, Lazy, ModelId, Precision, Room, Silero, Speaker, Tokenizer, names, speaker,
@@ -28,24 +30,15 @@ pub enum Recognizer {
     Ctc(Arc<Ctc>),
 }
 
-/// What an opened model is remembered by.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Key {
-    kind: TypeId,
-    name: String,
-    revision: Option<String>,
-    precision: Precision,
-    variant: usize,
-}
-
 pub struct Models {
     device: Device,
     /// Starting NVIDIA's driver takes time, which a query with no model should not pay.
     hardware: Lazy<Hardware>,
     workers: Workers,
     room: Arc<Room>,
-    opened: Mutex<HashMap<Key, Arc<dyn Any + Send + Sync>>>,
-    tokenizers: Mutex<HashMap<String, Arc<Tokenizer>>>,
+    opened: Arc<Opened>,
+    /// Held while a model is opened, so that queries that start together share it.
+    opening: Mutex<()>,
     silero: Lazy<Silero>,
     english: Lazy<English>,
 }
@@ -54,8 +47,8 @@ impl Models {
     /// Cards that `device` names must be usable.
     pub fn new(device: Device, workers: Workers, room: Room) -> Result<Self> {
         let room = Arc::new(room);
-        let (hardware, opened, tokenizers, silero, english) = Default::default();
-        let models = Self { device, hardware, workers, room, opened, tokenizers, silero, english };
+        let (hardware, opened, opening, silero, english) = Default::default();
+        let models = Self { device, hardware, workers, room, opened, opening, silero, english };
         if matches!(models.device, Device::Cuda(_)) {
             models.hardware()?;
         }
@@ -121,7 +114,7 @@ impl Models {
         let (full_name, revision) = names::full_name(name)?;
         let checkpoint = Checkpoint::open(&full_name, revision.as_deref())?;
         Ok(Some(match checkpoint.family().as_deref() {
-            Ok("whisper" | "wav2vec2") => self.recognizer(name, precision, &[])?.model(),
+            Ok("whisper" | "wav2vec2") => self.recognizer(name, precision, &[])?,
             Ok("encodec") => self.codec(name, Codec::CODEBOOKS, &[])?,
             _ if checkpoint.onnx().is_some() || checkpoint.find(speaker::WEIGHTS)?.is_some() => {
                 self.speaker(name, &[])?
@@ -131,63 +124,104 @@ impl Models {
         }))
     }
 
-    fn open<T: Any + Send + Sync>(
+    fn open<T: Any + Probe>(
         &self,
         name: &str,
         precision: Option<Precision>,
         variant: usize,
         pinned: &[ModelId],
-        open: impl FnOnce(Model) -> Result<T>,
+        open: impl Fn(Model) -> Result<T>,
     ) -> Result<Arc<T>> {
         let (name, revision) = names::full_name(name)?;
         // Where a job has a model in several revisions or precisions, its calls name all but the usual one.
         let pins = || pinned.iter().filter(|pin| pin.name == name);
         let revision = pins().map(|pin| pin.revision.clone()).all_equal_value().ok().or(revision);
-        let fastest = match self.hardware()?.build {
-            Build::Cpu => Precision::Int8,
-            Build::Cuda => Precision::F16,
-        };
+        let fastest = self.hardware()?.fastest();
         let usual = pins()
             .map(|pin| pin.precision)
             .min_by_key(|&pin| (pin != fastest, pin == Precision::F32));
-        let precision = precision.or(usual).unwrap_or(fastest);
 
-        let key = Key { kind: TypeId::of::<T>(), name, revision, precision, variant };
-        let mut opened = self.opened.lock();
-        if let Some(found) = opened.get(&key).and_then(|found| Arc::clone(found).downcast().ok()) {
+        let key = Key {
+            kind: TypeId::of::<T>(),
+            name,
+            revision,
+            precision: precision.or(usual),
+            variant,
+        };
+        let _opening = self.opening.lock();
+        if let Some(found) = self.opened.get(&key) {
             return Ok(found);
         }
         let checkpoint = Checkpoint::open(&key.name, key.revision.as_deref())?;
+        let open_on = |precision, lanes| {
+            let id = ModelId {
+                name: key.name.clone(),
+                revision: checkpoint.revision().into(),
+                precision,
+            };
+            open(Model {
+                id,
+                checkpoint: checkpoint.clone(),
+                placement: self.place(precision, lanes)?,
+            })
+        };
+        let mut precision = key.precision.unwrap_or(fastest);
+        let mut lanes = self.cards_for(precision)?;
         let id =
             ModelId { name: key.name.clone(), revision: checkpoint.revision().into(), precision };
-        let exact = Key { revision: Some(id.revision.clone()), ..key.clone() };
-        let model = Arc::new(open(Model { id, checkpoint, placement: self.place(precision)? })?);
-        opened.extend([key, exact].map(|key| (key, Arc::clone(&model) as _)));
+        if let Some(why) = trial::objection(&id, &lanes, |lanes| open_on(precision, lanes))? {
+            if self.device != Device::Auto {
+                return Err(Error::model(format!("{why}; use --device cpu")));
+            }
+            tracing::warn!("taking the CPU: {why}");
+            (precision, lanes) = (key.precision.unwrap_or(Precision::Int8), Vec::new());
+        }
+        let model = Arc::new(open_on(precision, lanes)?);
+        // A job asks again, and then names what was chosen.
+        let revisions = [key.revision.clone(), Some(id.revision)];
+        let keys = revisions.into_iter().cartesian_product([key.precision, Some(precision)]);
+        let keys = keys.map(|(revision, precision)| Key { revision, precision, ..key.clone() });
+        self.opened.add(keys.collect(), checkpoint.stamp, Arc::clone(&model) as _);
         Ok(model)
     }
 
     /// Cards have no int8. A job that began in it stays on the CPU, unless it is told to move.
-    fn place(&self, mut precision: Precision) -> Result<Placement> {
-        let hardware = self.hardware()?;
-        let mut lanes = hardware.cards();
-        if precision == Precision::Int8 && matches!(self.device, Device::Cuda(_)) {
-            tracing::warn!("this job began in int8, which CUDA does not have; it goes on in f16");
+    fn cards_for(&self, precision: Precision) -> Result<Vec<Lane>> {
+        match (precision, &self.device) {
+            (Precision::Int8, Device::Cuda(_)) => {
+                tracing::warn!(
+                    "this job began in int8, which CUDA does not have; it goes on in f16"
+                );
+            }
+            (Precision::Int8, _) => return Ok(Vec::new()),
+            _ => {}
+        }
+        Ok(self.hardware()?.cards())
+    }
+
+    /// On these cards, or without any on the CPU.
+    fn place(&self, mut precision: Precision, mut lanes: Vec<Lane>) -> Result<Placement> {
+        if lanes.is_empty() {
+            lanes.push(Lane { card: None, workers: self.workers.clone() });
+        } else if precision == Precision::Int8 {
             precision = Precision::F16;
-        } else if precision == Precision::Int8 || lanes.is_empty() {
-            lanes = vec![Lane { card: None, workers: self.workers.clone() }];
         }
         let (workers, room) = (self.workers.clone(), Arc::clone(&self.room));
-        Ok(Placement { build: hardware.build, precision, lanes, workers, room })
+        let (build, others) = (self.hardware()?.build, Arc::downgrade(&self.opened));
+        Ok(Placement { build, precision, lanes, workers, room, others })
     }
 
     pub fn tokenizer(&self, name: &str) -> Result<Arc<Tokenizer>> {
-        let mut tokenizers = self.tokenizers.lock();
-        if !tokenizers.contains_key(name) {
-            let (full_name, revision) = names::full_name(name)?;
-            let tokenizer = Tokenizer::open(&Checkpoint::open(&full_name, revision.as_deref())?)?;
-            tokenizers.insert(name.into(), Arc::new(tokenizer));
+        let (name, revision) = names::full_name(name)?;
+        let key =
+            Key { kind: TypeId::of::<Tokenizer>(), name, revision, precision: None, variant: 0 };
+        if let Some(found) = self.opened.get(&key) {
+            return Ok(found);
         }
-        Ok(Arc::clone(&tokenizers[name]))
+        let checkpoint = Checkpoint::open(&key.name, key.revision.as_deref())?;
+        let tokenizer = Arc::new(Tokenizer::open(&checkpoint)?);
+        self.opened.add(vec![key], checkpoint.stamp, Arc::clone(&tokenizer) as _);
+        Ok(tokenizer)
     }
 
     /// It runs on the CPU whatever the device: its state goes from one frame to the next.
@@ -203,10 +237,24 @@ impl Models {
 }
 
 impl Recognizer {
-    pub fn model(&self) -> Arc<dyn Loadable> {
+    fn model(&self) -> &dyn Loadable {
         match self {
-            Self::Whisper(whisper) => Arc::clone(whisper) as _,
-            Self::Ctc(ctc) => Arc::clone(ctc) as _,
+            Self::Whisper(whisper) => &**whisper,
+            Self::Ctc(ctc) => &**ctc,
         }
+    }
+}
+
+impl Loadable for Recognizer {
+    fn id(&self) -> &ModelId {
+        self.model().id()
+    }
+
+    fn build(&self) -> Result<PathBuf> {
+        self.model().build()
+    }
+
+    fn load(&self) -> Result<()> {
+        self.model().load()
     }
 }

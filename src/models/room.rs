@@ -1,5 +1,7 @@
 //! The host's memory for models: their weights, and what is left for their work.
 
+use std::sync::Arc;
+
 use indicatif::HumanBytes;
 use parking_lot::{Condvar, Mutex};
 
@@ -25,6 +27,7 @@ struct State {
 }
 
 /// What a model needs of the room.
+#[derive(Clone, Copy)]
 pub struct Needs {
     pub weights: usize,
     /// For its work: with one clip on one thread, and at full speed.
@@ -42,8 +45,14 @@ impl Room {
         Self::new(usize::MAX, |_| {})
     }
 
-    /// Counts a model in for good, or refuses it.
-    pub fn admit(&self, model: &ModelId, needs: Needs) -> Result<()> {
+    /// Whether one more model would leave all of them room to work at full speed.
+    pub fn has_ample(&self, needs: Needs) -> bool {
+        let state = self.state.lock();
+        state.weights + state.work + needs.weights + needs.most <= self.limit
+    }
+
+    /// Counts a model in until its lease is dropped, or refuses it.
+    pub fn admit(self: &Arc<Self>, model: &ModelId, needs: Needs) -> Result<Lease> {
         let mut state = self.state.lock();
         let (least, left) = (needs.weights + needs.least, self.limit - state.weights);
         if least > left {
@@ -55,7 +64,7 @@ impl Room {
         state.work += needs.most;
         state.models += 1;
         (self.claim)(self.limit.min(state.weights + state.work));
-        Ok(())
+        Ok(Lease(Arc::clone(self), needs))
     }
 
     /// Each model's share of what the weights leave. With a share of its own, none waits for another.
@@ -75,6 +84,19 @@ impl Room {
         drop(state);
         let _held = Held(self, bytes);
         work()
+    }
+}
+
+pub struct Lease(Arc<Room>, Needs);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let Self(room, needs) = self;
+        let mut state = room.state.lock();
+        state.weights -= needs.weights;
+        state.work -= needs.most;
+        state.models -= 1;
+        (room.claim)(room.limit.min(state.weights + state.work));
     }
 }
 

@@ -1,5 +1,6 @@
 //! SQL over audio: earrow's functions, table functions and inference operator in a DataFusion session.
 
+pub mod chains;
 mod engine;
 mod errors;
 mod functions;
@@ -18,7 +19,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 
 pub use self::engine::{Engine, Resources, Usage};
 pub use self::functions::{AudioArg, bytes_of, pages as function_pages, probe};
-pub use self::inference::{Lifted, models_in};
+pub use self::inference::{Lifted, decodes_audio, models_in};
 pub use self::manual::{Page, SEED};
 pub use self::options::{Arguments, constant};
 pub use self::settings::{Event, Observer, Settings};

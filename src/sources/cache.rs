@@ -66,6 +66,11 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
         self.state.lock().remove(key);
     }
 
+    pub fn clear(&self) {
+        let state = &mut *self.state.lock();
+        (state.entries, state.by_use, state.weight) = Default::default();
+    }
+
     fn account(&self, key: &K, weight: u64) {
         let state = &mut *self.state.lock();
         if let Some(entry) = state.entries.get_mut(key) {

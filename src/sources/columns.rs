@@ -28,25 +28,29 @@ pub fn column_name(name: &str) -> Arc<str> {
 
 /// The fields seen in a sample of recordings, in order, each with a type that holds all its values.
 #[derive(Clone, Default)]
-pub struct Columns(Vec<(Arc<str>, DataType)>);
+pub struct Columns {
+    fields: Vec<(Arc<str>, DataType)>,
+    /// Whether the sample was cut short by damage.
+    pub may_lack_some: bool,
+}
 
 impl Columns {
     pub fn add(&mut self, name: &Arc<str>, data_type: DataType) {
-        match self.0.iter_mut().find(|(known, _)| known == name) {
+        match self.fields.iter_mut().find(|(known, _)| known == name) {
             Some((_, known)) => *known = wider(known, &data_type),
-            None => self.0.push((Arc::clone(name), data_type)),
+            None => self.fields.push((Arc::clone(name), data_type)),
         }
     }
 
     pub fn extend(&mut self, other: Self) {
-        other.0.into_iter().for_each(|(name, data_type)| self.add(&name, data_type));
+        other.fields.into_iter().for_each(|(name, data_type)| self.add(&name, data_type));
     }
 
     /// `shard`, `key`, `audio` if there is any, the side fields, and `other_fields`.
     pub fn into_schema(mut self) -> SchemaRef {
-        self.0.sort_by_key(|(name, _)| **name != *AUDIO);
+        self.fields.sort_by_key(|(name, _)| **name != *AUDIO);
         let identity = [SHARD, KEY].map(|name| Field::new(name, DataType::Utf8, false));
-        let fields = self.0.into_iter().map(|(name, data_type)| match data_type {
+        let fields = self.fields.into_iter().map(|(name, data_type)| match data_type {
             DataType::Null => Field::new(&*name, DataType::Utf8, true),
             data_type => Field::new(&*name, data_type, true),
         });

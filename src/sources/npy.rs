@@ -14,8 +14,6 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 use crate::error::{Error, Result};
 
 const MAX_AXES: usize = 8;
-/// As Float64, these take 256 MiB.
-const MAX_ELEMENTS: u64 = 1 << 25;
 /// NumPy's own reader has the same limit.
 const MAX_HEADER_BYTES: usize = 10_000;
 /// A plain array's header has two. The parser's time doubles with each that is nested.
@@ -23,8 +21,8 @@ const MAX_BRACKETS: usize = 6;
 /// An array with an empty last axis takes no bytes, whatever its other axes claim.
 const MAX_EMPTY_LISTS: u64 = 1 << 20;
 
-/// The array in `file`, as the only row of the result.
-pub fn parse(file: &[u8]) -> Result<ArrayRef> {
+/// The array in `file`, as the only row of the result, which may take `room` bytes.
+pub fn parse(file: &[u8], room: usize) -> Result<ArrayRef> {
     let mut data = file;
     let bad =
         |cause: &dyn std::fmt::Display| Error::data(format!("not a readable NumPy array: {cause}"));
@@ -45,9 +43,10 @@ pub fn parse(file: &[u8]) -> Result<ArrayRef> {
     });
     let most = (data.len() / width) as u64;
     let count = shape.iter().fold(1_u64, |count, &len| count.saturating_mul(len));
-    if shape.len() > MAX_AXES || count > MAX_ELEMENTS {
+    let max_elements = (room / size_of::<f64>()) as u64;
+    if shape.len() > MAX_AXES || count > max_elements {
         return Err(bad(&format_args!(
-            "its shape {shape:?} is over the limit of {MAX_AXES} axes and {MAX_ELEMENTS} elements"
+            "its shape {shape:?} is over the limit of {MAX_AXES} axes and {max_elements} elements; a higher --memory allows up to 2²⁵"
         )));
     }
     if count > most || counts.any(|lists| lists > most.max(MAX_EMPTY_LISTS)) {
@@ -150,6 +149,10 @@ mod tests {
 
     use super::*;
 
+    fn read(file: &[u8]) -> Result<ArrayRef> {
+        parse(file, 1 << 20)
+    }
+
     /// The lengths of the axes that have any lists, and the innermost values.
     fn flatten(mut array: ArrayRef) -> (Vec<u64>, Vec<f64>) {
         let mut shape = Vec::new();
@@ -194,7 +197,7 @@ mod tests {
                     "f2" => f16::from(number).to_le_bytes().to_vec(),
                     "f4" => f32::from(number).to_le_bytes().to_vec(),
                     "f8" => f64::from(number).to_le_bytes().to_vec(),
-                    _ => i64::from(number).to_le_bytes()[..dtype[1..].parse().unwrap()].to_vec(),
+                    _ => i64::from(number).to_le_bytes()[..dtype[1..].read().unwrap()].to_vec(),
                 };
                 if is_big {
                     bytes.reverse();
@@ -204,8 +207,8 @@ mod tests {
             let descr = format!("{}{dtype}", if is_big { '>' } else { '<' });
             let file = file(&descr, &shape, is_fortran, &data.collect_vec());
             let expected = numbers.iter().map(|&number| f64::from(number)).collect();
-            prop_assert_eq!(flatten(parse(&file).unwrap()), (shape, expected));
-            prop_assert!(parse(&file[..file.len() - 1]).is_err());
+            prop_assert_eq!(flatten(read(&file).unwrap()), (shape, expected));
+            prop_assert!(read(&file[..file.len() - 1]).is_err());
         }
 
         #[test]
@@ -213,14 +216,14 @@ mod tests {
             shape in prop::collection::vec(prop_oneof![0..3_u64, any::<u64>(), Just(1 << 32)], 0..10),
             data in prop::collection::vec(any::<u8>(), 0..16),
         ) {
-            if let Ok(array) = parse(&file("|u1", &shape, false, &data)) {
+            if let Ok(array) = read(&file("|u1", &shape, false, &data)) {
                 prop_assert!(flatten(array).1.len() <= data.len());
             }
         }
 
         #[test]
         fn pairs_are_read_as_they_were_written(pairs in prop::collection::vec([0.0..1e5, 0.0..1e5], 0..9)) {
-            let (_, numbers) = flatten(parse(&of_pairs(&pairs).unwrap()).unwrap());
+            let (_, numbers) = flatten(read(&of_pairs(&pairs).unwrap()).unwrap());
             prop_assert_eq!(numbers, pairs.as_flattened());
         }
     }

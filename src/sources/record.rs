@@ -13,11 +13,11 @@ use super::extent::Extent;
 use super::npy;
 use super::reference::{AudioRef, Kind, Place, Stretch};
 use super::resolve::{Resolver, refer};
-use super::store::{Location, Meta, concurrently};
+use super::store::{Location, Meta, concurrently, is_url, keyring};
 use crate::error::{About, Error, ErrorKind, Result};
 
-/// A side field may be this large, inflated.
-const MAX_FIELD_BYTES: u64 = 256 << 20;
+/// This many recordings in a store are read at once, to hide its latency.
+const REMOTE_READS: usize = 64;
 
 /// The value of one field.
 #[derive(Clone, Debug)]
@@ -45,6 +45,14 @@ impl Value {
         }
     }
 
+    /// A text that is a URL loses its credentials. They are still used to fetch it.
+    pub fn without_secrets(self) -> Self {
+        match self {
+            Self::Text(text) if is_url(&text) => Self::Text(keyring::remember(&text)),
+            other => other,
+        }
+    }
+
     /// Bytes are in Base64.
     pub fn to_text(&self) -> String {
         match self {
@@ -60,17 +68,17 @@ impl Value {
         }
     }
 
-    /// By WebDataset's rule, the last suffix of `field` gives the type of `bytes`.
-    fn of_file(field: &str, bytes: Vec<u8>) -> Result<Self> {
+    /// By WebDataset's rule, the last suffix of `field` gives the type of `bytes`. The value may take `room` bytes.
+    fn of_file(field: &str, bytes: Vec<u8>, room: usize) -> Result<Self> {
         if let Some(inner) = field.strip_suffix(".gz") {
-            let inflated = read_limited(flate2::read::MultiGzDecoder::new(&bytes[..]));
-            return Self::of_file(
-                inner,
-                inflated.map_err(|error| error.with_kind(ErrorKind::Data))?,
-            );
+            let (decoder, mut inflated) =
+                (flate2::read::MultiGzDecoder::new(&bytes[..]), Vec::new());
+            decoder.take(room as u64 + 1).read_to_end(&mut inflated).map_err(Error::data)?;
+            check_size(inflated.len() as u64, room)?;
+            return Self::of_file(inner, inflated, room);
         }
         match type_of_field(field) {
-            None => npy::parse(&bytes).map(Self::Arrow),
+            None => npy::parse(&bytes, room).map(Self::Arrow),
             Some(DataType::Binary) => Ok(Self::Bytes(bytes)),
             Some(data_type) => {
                 let text = decode_text(bytes)?.trim_end_matches('\n').to_owned();
@@ -113,18 +121,13 @@ pub fn decode_text(bytes: Vec<u8>) -> Result<String> {
     })
 }
 
-fn read_limited(reader: impl Read) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    check_size(reader.take(MAX_FIELD_BYTES + 1).read_to_end(&mut bytes)? as u64).map(|()| bytes)
-}
-
-fn check_size(bytes: u64) -> Result<()> {
-    match bytes {
-        0..=MAX_FIELD_BYTES => Ok(()),
-        _ => Err(Error::data(format!(
-            "larger than the limit of {} MiB for a side field",
-            MAX_FIELD_BYTES >> 20
+fn check_size(bytes: u64, room: usize) -> Result<()> {
+    match bytes > room as u64 {
+        true => Err(Error::data(format!(
+            "larger than the limit of {} MiB for a side field, which is a sixteenth of --memory, up to 256 MiB",
+            room >> 20
         ))),
+        false => Ok(()),
     }
 }
 
@@ -141,6 +144,8 @@ pub enum Cell {
     Null,
     Ready(Value),
     Audio(Unread, Stretch),
+    /// Audio by the path that a manifest gives, until the folder that it starts at is known.
+    Path(String, Stretch),
     /// A file whose suffix is given.
     Side(Unread, Arc<str>),
     /// Reading it is an error.
@@ -153,6 +158,7 @@ impl Cell {
             Self::Null => Ok(None),
             Self::Ready(value) => Ok(Some(value)),
             Self::Broken(error) => Err(error),
+            Self::Path(path, _) => Err(Error::internal(format!("{path} was never looked for"))),
             Self::Audio(unread, stretch) => {
                 let whole = match unread {
                     Unread::File(location, meta) => resolver.refer_to_file(&location, meta)?,
@@ -167,9 +173,10 @@ impl Cell {
                     }
                     Unread::Member(place, bytes) => (bytes, place.to_string()),
                 };
-                check_size(bytes.len())
+                let room = resolver.budget().field();
+                check_size(bytes.len(), room)
                     .and_then(|()| bytes.to_vec())
-                    .and_then(|bytes| Value::of_file(&suffix, bytes))
+                    .and_then(|bytes| Value::of_file(&suffix, bytes, room))
                     .map(Some)
                     .about(name)
             }
@@ -241,6 +248,14 @@ impl Entry {
         })
     }
 
+    /// Whether its audio is in a file that may change without its shard's doing so.
+    pub fn points_outside(&self) -> bool {
+        let is_file = |(_, cell): &(_, Cell)| {
+            matches!(cell, Cell::Audio(Unread::File(..), _) | Cell::Broken(_))
+        };
+        self.stamp.is_none() && self.cells.iter().any(is_file)
+    }
+
     /// A name for the file that its audio is in, if it is a file of its own or a reference.
     pub fn audio_file(&self) -> Option<String> {
         self.cells.iter().find(|(name, _)| **name == *AUDIO).and_then(|(_, cell)| match cell {
@@ -285,12 +300,14 @@ pub fn take_fitting(
     itertools::Itertools::take_while_inclusive(entries, has_room).collect()
 }
 
-/// Reads `entries`, in order. Files in an object store are read several at a time, to hide its latency.
-pub fn read_all(
+/// Reads the first of `entries`, up to those with which their side fields fill `room`. A field can
+/// take far more than its file, so that is only known as they are read.
+pub fn read_fitting(
     entries: &[Entry],
     shard: &Arc<str>,
     wanted: &Wanted,
     resolver: &Resolver,
+    room: usize,
 ) -> Result<Vec<Record>> {
     let read = |entry: &Entry| entry.read(shard, wanted, resolver);
     let is_remote = |(name, cell): &(Arc<str>, Cell)| {
@@ -301,10 +318,20 @@ pub fn read_all(
                     | Cell::Side(Unread::File(Location::Remote(_), _), _)
             )
     };
-    match entries.iter().any(|entry| entry.cells.iter().any(is_remote)) {
-        true => concurrently(entries, read),
-        false => entries.iter().map(read).collect(),
+    let is_remote = entries.iter().any(|entry| entry.cells.iter().any(is_remote));
+    let (mut records, mut held) = (Vec::with_capacity(entries.len()), 0);
+    for group in entries.chunks(if is_remote { REMOTE_READS } else { 1 }) {
+        let start = records.len();
+        match group {
+            [entry] => records.push(read(entry)?),
+            _ => records.extend(concurrently(group, read)?),
+        }
+        held += records[start..].iter().map(Record::side_bytes).sum::<usize>();
+        if held >= room {
+            break;
+        }
     }
+    Ok(records)
 }
 
 /// A recording, with the fields that were wanted.
@@ -342,6 +369,11 @@ impl Record {
     /// A hash of what was read. Jobs store it to tell when a recording changed, or moved so that
     /// their references would miss it. A tar's member is found by name, so its offset does not count.
     pub fn fingerprint(&self) -> u64 {
+        self.fingerprint_at(str::to_owned)
+    }
+
+    /// The fingerprint that it had when its audio's URI was what `former` makes of the present one.
+    pub fn fingerprint_at(&self, former: impl Fn(&str) -> String) -> u64 {
         let mut fields: Vec<_> = self.values.iter().collect();
         fields.sort_by_key(|(name, _)| name);
         let mut hasher = twox_hash::XxHash3_64::new();
@@ -351,6 +383,7 @@ impl Record {
                 Value::Audio(AudioRef { source, stretch: Stretch { channel, start, end } }) => {
                     let channel = channel.map_or(-1, i64::from);
                     let Place { uri, kind, member, offset, .. } = &source.place;
+                    let uri = former(uri);
                     let (member, row) = (
                         member.as_deref().unwrap_or_default(),
                         if *kind == Kind::Parquet { *offset } else { 0 },

@@ -12,7 +12,7 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Field, Fields, Float64Type, Int64Type};
 
-use super::store::{display_uri, is_url};
+use super::store::{display_uri, is_url, keyring};
 use crate::error::{Error, Result};
 
 /// Where in the file at a URI the encoded audio is.
@@ -266,7 +266,7 @@ impl AudioRef {
 
         let row = |n: usize| {
             let place = Place {
-                uri: uri.value(n).into(),
+                uri: keyring::remember_stored(uri.value(n)).into(),
                 kind: Kind::parse(kind.value(n))?,
                 member: member.is_valid(n).then(|| member.value(n).into()),
                 offset: offset.value(n) as u64,

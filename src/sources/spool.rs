@@ -19,6 +19,7 @@ const BLOCK: u64 = 1 << 20;
 /// Up to this many blocks ahead, reading on is cheaper than a new request.
 const READ_THROUGH: u64 = 16;
 const OPEN_STREAMS: u64 = 128;
+const REMEMBERED_VERSIONS: u64 = 1 << 16;
 /// Audio inflates two or three times, and text ten. Zeros inflate a thousand times.
 const MAX_RATIO: u64 = 100;
 /// Up to this size, a stream may inflate by any ratio.
@@ -61,12 +62,15 @@ pub struct Spool {
     pager: Arc<Pager>,
     blocks: Cache<(StreamId, u64), Arc<Block>>,
     streams: Cache<StreamId, Arc<Mutex<Progress>>>,
+    /// The stamp of each stream's first reply. A listing's may be of another kind, as the Hub's is.
+    versions: Cache<StreamId, u64>,
 }
 
 impl Spool {
     pub fn new(pager: Arc<Pager>, capacity: u64) -> Arc<Self> {
         let blocks = Cache::new(capacity, |block: &Arc<Block>| block.bytes.weight());
-        Arc::new(Self { pager, blocks, streams: Cache::new(OPEN_STREAMS, |_| 1) })
+        let versions = Cache::new(REMEMBERED_VERSIONS, |_| 1);
+        Arc::new(Self { pager, blocks, streams: Cache::new(OPEN_STREAMS, |_| 1), versions })
     }
 
     /// The bytes of the file at `location`, inflated if `coding` says so.
@@ -130,14 +134,23 @@ impl Spooled {
 
     fn start(&self, wanted: u64) -> Result<Cursor> {
         Ok(match self.id.coding {
-            Coding::Plain => {
-                Cursor { reader: self.location.read_from(wanted * BLOCK)?, next_block: wanted }
-            }
+            Coding::Plain => Cursor { reader: self.read_from(wanted * BLOCK)?, next_block: wanted },
             Coding::Gzip => {
-                let source = Source(self.location.read_from(0)?);
+                let source = Source(self.read_from(0)?);
                 Cursor { reader: Box::new(MultiGzDecoder::new(source)), next_block: 0 }
             }
         })
+    }
+
+    /// Blocks of two versions of a file must never be joined.
+    fn read_from(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
+        let (reader, Meta { size, stamp, .. }) = self.location.read_from(offset)?;
+        let first = self.spool.versions.get_or_compute(&self.id, || Ok(stamp))?;
+        match first == stamp && [0, self.id.size].contains(&size) {
+            true => Ok(reader),
+            false => Err(Error::new(ErrorKind::Io, "it was replaced while it was read")
+                .about(&self.location)),
+        }
     }
 
     /// Reads up to block `wanted`. Gives the cursor back unless the stream ended.
@@ -209,8 +222,8 @@ mod tests {
         let file = encoder.finish().unwrap();
         let location = Location::Local(file.path().into());
 
-        let extent =
-            Spool::new(Pager::new(0), BLOCK).open(&location, Meta::default(), Coding::Gzip);
+        let meta = location.stat().unwrap().unwrap();
+        let extent = Spool::new(Pager::new(0), BLOCK).open(&location, meta, Coding::Gzip);
         for offset in [BLOCK * 6 - 3, 17, BLOCK * 7, BLOCK * 2 - 1] {
             let expected = &bytes[offset as usize..bytes.len().min(offset as usize + 4000)];
             assert_eq!(extent.slice(offset, 4000).to_vec().unwrap(), expected);

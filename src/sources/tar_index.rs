@@ -6,11 +6,10 @@ use super::extent::Extent;
 use super::pattern::is_litter;
 use super::reference::Kind;
 use super::resolve::Resolver;
-use super::store::{Location, Meta};
+use super::store::{Location, Meta, name_as_text};
 use crate::error::{Error, ErrorKind, Result};
 
 const HEADER: u64 = 512;
-const MAX_MEMBER_BYTES: u64 = 64 << 30;
 
 #[derive(Clone)]
 pub struct Member {
@@ -75,13 +74,9 @@ impl TarIndex {
         for entry in archive.entries_with_seek()? {
             let entry = entry.map_err(|error| classify(error, &self.members))?;
             let name = tidy(&entry.path_bytes());
-            if entry.size() > MAX_MEMBER_BYTES {
-                let limit = MAX_MEMBER_BYTES >> 30;
-                return Err(Error::data(format!(
-                    "{name} is larger than the limit of {limit} GiB for a member"
-                )));
-            }
-            end = entry.raw_file_position().saturating_add(entry.size().next_multiple_of(HEADER));
+            end = entry
+                .raw_file_position()
+                .saturating_add(entry.size().div_ceil(HEADER).saturating_mul(HEADER));
             let kind = entry.header().entry_type();
             if is_litter(&name) {
                 continue;
@@ -123,6 +118,6 @@ impl TarIndex {
 }
 
 fn tidy(name: &[u8]) -> String {
-    let name = String::from_utf8_lossy(name);
+    let name = name_as_text(name);
     name.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
 }

@@ -1,5 +1,9 @@
 //! Error rates.
 
+use std::collections::HashMap;
+
+use rapidfuzz::distance::levenshtein;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Unit {
     /// What stands between white space.
@@ -17,18 +21,26 @@ pub struct Errors {
 
 impl Errors {
     pub fn count(unit: Unit, reference: &str, hypothesis: &str) -> Self {
-        fn between<T: PartialEq>([reference, hypothesis]: [Vec<T>; 2]) -> Errors {
-            let edits = strsim::generic_levenshtein(&reference, &hypothesis);
-            Errors { edits: edits as u64, units: reference.len() as u64 }
-        }
-        match unit {
-            Unit::Word => {
-                between([reference, hypothesis].map(|text| text.split_whitespace().collect()))
-            }
-            Unit::Character => {
-                between([reference, hypothesis].map(|text| text.trim().chars().collect()))
-            }
-        }
+        let mut words = HashMap::new();
+        let [reference, hypothesis]: [Vec<u32>; 2] =
+            [reference, hypothesis].map(|text| match unit {
+                Unit::Character => text.trim().chars().map(u32::from).collect(),
+                Unit::Word => {
+                    let number = |word| {
+                        let next = words.len() as u32;
+                        *words.entry(word).or_insert(next)
+                    };
+                    text.split_whitespace().map(number).collect()
+                }
+            });
+        // With a hint, the search starts in a narrow band and widens it, so like texts cost little.
+        let options = levenshtein::Args::default().score_hint(32);
+        let edits = levenshtein::distance_with_args(
+            reference.iter().copied(),
+            hypothesis.iter().copied(),
+            &options,
+        );
+        Self { edits: edits as u64, units: reference.len() as u64 }
     }
 
     /// Against an empty reference, it is the number of edits.

@@ -15,6 +15,8 @@ use futures::channel::oneshot;
 use futures::{FutureExt, Stream, StreamExt};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Semaphore;
+use tracing::dispatcher;
+use tracing::subscriber::NoSubscriber;
 
 use self::share::Places;
 pub use self::share::share;
@@ -141,7 +143,14 @@ impl Pool {
         let threads = (0..threads)
             .map(|n| {
                 let shared = Arc::clone(&workers.shared);
-                std::thread::Builder::new().name(format!("earrow-{n}")).spawn(move || work(&shared))
+                // Their messages go where those of whoever started them do, if that is anywhere yet.
+                let listener = dispatcher::get_default(|own| {
+                    Some(own.clone()).filter(|own| !own.is::<NoSubscriber>())
+                });
+                std::thread::Builder::new().name(format!("earrow-{n}")).spawn(move || {
+                    let _listening = listener.as_ref().map(dispatcher::set_default);
+                    work(&shared)
+                })
             })
             .collect::<Result<_, _>>()?;
         Ok(Self { workers, threads: Mutex::new(threads) })

@@ -7,13 +7,15 @@ use std::ops::Range;
 use symphonia::core::codecs::audio::{AudioCodecParameters, well_known as id};
 use symphonia::core::errors::Error as SymphoniaError;
 use symphonia::core::formats::probe::Hint;
-use symphonia::core::formats::{FormatReader, Track, TrackType, well_known as container};
+use symphonia::core::formats::{
+    FormatReader, SeekMode, SeekTo, Track, TrackType, well_known as container,
+};
 use symphonia::core::io::{MediaSource, MediaSourceStream};
 use symphonia::core::packet::Packet;
 use symphonia::core::units::{Duration, Timestamp};
 
 use super::pcm::{FRAMES_PER_PACKET, RawPcm};
-use super::{Encoded, aac, mp4, opus, read_at};
+use super::{Encoded, MP3_FRAMES, aac, mp4, opus, read_at};
 use crate::audio::{AudioError, Result};
 
 /// Formats that are known by their first bytes and not built in. They must not reach Symphonia,
@@ -46,6 +48,8 @@ pub struct Demuxer {
     packets: Packets,
     parameters: AudioCodecParameters,
     length: Length,
+    /// The length that a reader gets from the headers, right or wrong.
+    announced: Option<u64>,
     /// Whether a packet's duration is its number of frames. Matroska's are rounded to milliseconds.
     exact_durations: bool,
     delay_left: u64,
@@ -72,7 +76,8 @@ impl Demuxer {
             bytes.seek(SeekFrom::Start(raw.data.start))?;
             let (frame_bytes, frames_left) = (raw.frame_bytes, raw.frames());
             let packets = Packets::Raw { bytes: Box::new(bytes), frame_bytes, frames_left };
-            return Ok(Self::new(packets, raw.parameters, Length::Declared(frames_left)));
+            let demuxer = Self::new(packets, raw.parameters, Length::Declared(frames_left));
+            return Ok(Self { announced: raw.has_right_size.then_some(frames_left), ..demuxer });
         }
 
         let is_mp4 = head.get(4..8) == Some(b"ftyp");
@@ -100,6 +105,7 @@ impl Demuxer {
         let packets = Packets::Symphonia { reader, track: track.id };
         let mut demuxer = Self::new(packets, parameters, length);
         demuxer.exact_durations = format != container::FORMAT_ID_MKV;
+        demuxer.announced = track.num_frames;
         demuxer.start(&track);
         if let Some(seconds) = mp4_delay {
             let rate = demuxer.parameters.sample_rate.unwrap_or(0);
@@ -128,6 +134,7 @@ impl Demuxer {
             packets,
             parameters,
             length,
+            announced: None,
             exact_durations: true,
             delay_left: 0,
             padding: None,
@@ -201,13 +208,47 @@ impl Demuxer {
         }
     }
 
+    /// Goes from the start to the packet that has `frame`, in PCM and FLAC. Gives its first frame.
+    pub fn seek(&mut self, frame: u64) -> Result<u64> {
+        let Length::Declared(frames) = self.length else { return Ok(0) };
+        let frame = frame.min(frames.saturating_sub(1));
+        match &mut self.packets {
+            _ if frame == 0 => Ok(0),
+            Packets::Raw { bytes, frame_bytes, frames_left } => {
+                bytes.seek(SeekFrom::Current((frame * *frame_bytes) as i64))?;
+                *frames_left -= frame;
+                Ok(frame)
+            }
+            Packets::Symphonia { reader, track } => {
+                let to = SeekTo::Timestamp { ts: Timestamp::new(frame as i64), track_id: *track };
+                Ok(reader.seek(SeekMode::Accurate, to)?.actual_ts.get() as u64)
+            }
+        }
+    }
+
+    /// Whether the packets add up to the length that the headers announce.
+    pub fn is_regular(&mut self) -> Result<bool> {
+        let Some(announced) = self.announced else { return Ok(false) };
+        if matches!(self.packets, Packets::Raw { .. }) {
+            return Ok(true);
+        }
+        Ok(self.sum_packets()?.is_some_and(|sum| match self.parameters.codec {
+            id::CODEC_ID_FLAC => sum == announced,
+            // Without a Xing header, the length is an estimate from the bit rate.
+            id::CODEC_ID_MP3 => sum.abs_diff(announced) <= 2 * MP3_FRAMES,
+            _ => true,
+        }))
+    }
+
     /// How many frames `packet` decodes to, or 0 if the container does not say.
     pub fn frames_in(&self, packet: &Packet) -> u64 {
         const MAX_PACKET_FRAMES: u64 = 1 << 16;
         match self.parameters.codec {
             // Past the declared length, Symphonia's durations are wrong. The header's version says it.
-            id::CODEC_ID_MP3 if packet.data.get(1).is_some_and(|bits| bits & 0x18 == 0x18) => 1152,
-            id::CODEC_ID_MP3 => 576,
+            id::CODEC_ID_MP3 if packet.data.get(1).is_some_and(|bits| bits & 0x18 == 0x18) => {
+                MP3_FRAMES
+            }
+            id::CODEC_ID_MP3 => MP3_FRAMES / 2,
             _ if !self.exact_durations => 0,
             id::CODEC_ID_VORBIS => packet.dur.get().min(MAX_PACKET_FRAMES),
             _ => packet.block_dur().get().min(MAX_PACKET_FRAMES),

@@ -23,6 +23,8 @@ pub const RATES: std::ops::RangeInclusive<u32> = 1_000..=768_000;
 const MAX_CHANNELS: usize = 64;
 /// Two days at 48 kHz. A few megabytes of FLAC can hold more silence than any disk.
 const MAX_FRAMES: u64 = 1 << 33;
+/// The most that one MP3 packet decodes to.
+const MP3_FRAMES: u64 = 1152;
 
 /// The bytes of one audio file.
 pub trait Encoded: Read + Seek + Send + Sync + 'static {}
@@ -40,24 +42,21 @@ pub struct Format {
     pub bits: Option<u32>,
 }
 
-impl Format {
-    fn checked(self) -> Result<Self> {
-        let Self { rate, channels, .. } = self;
-        if rate == 0 || channels == 0 {
-            Err(AudioError::Corrupt(format!("its header says {rate} Hz and {channels} channels")))
-        } else if !RATES.contains(&rate) {
-            Err(AudioError::OverLimit(format!(
-                "a rate of {rate} Hz is outside the limits of {} to {} Hz",
-                RATES.start(),
-                RATES.end()
-            )))
-        } else if channels > MAX_CHANNELS {
-            Err(AudioError::OverLimit(format!(
-                "{channels} channels are more than the limit of {MAX_CHANNELS}"
-            )))
-        } else {
-            Ok(self)
-        }
+fn check_shape(rate: u32, channels: usize) -> Result<()> {
+    if rate == 0 || channels == 0 {
+        Err(AudioError::Corrupt(format!("its header says {rate} Hz and {channels} channels")))
+    } else if !RATES.contains(&rate) {
+        Err(AudioError::OverLimit(format!(
+            "a rate of {rate} Hz is outside the limits of {} to {} Hz",
+            RATES.start(),
+            RATES.end()
+        )))
+    } else if channels > MAX_CHANNELS {
+        Err(AudioError::OverLimit(format!(
+            "{channels} channels are more than the limit of {MAX_CHANNELS}"
+        )))
+    } else {
+        Ok(())
     }
 }
 
@@ -95,7 +94,8 @@ impl Decoder {
     pub fn open(bytes: impl Encoded) -> Result<Self> {
         let demuxer = Demuxer::open(bytes)?;
         let codec = Codec::new(demuxer.parameters())?;
-        let format = codec.format().checked()?;
+        let format = codec.format();
+        check_shape(format.rate, format.channels)?;
         if let Length::Declared(frames) = demuxer.length() {
             check_length(frames)?;
         }
@@ -122,6 +122,36 @@ impl Decoder {
         }
     }
 
+    /// Whether the headers tell the truth about its length, as other libraries take for granted.
+    pub fn is_regular(mut self) -> Result<bool> {
+        self.demuxer.is_regular()
+    }
+
+    /// The frame at which the next block starts.
+    pub fn position(&self) -> u64 {
+        self.frames
+    }
+
+    /// Moves on to `frame` or a little before it, if the format allows that with no change to the
+    /// samples. The file must have one rate throughout.
+    pub fn skip_to(&mut self, frame: u64) -> Result<()> {
+        if !matches!(self.codec, Codec::Mp3(_)) {
+            self.frames = self.demuxer.seek(frame)?;
+            return Ok(());
+        }
+        // An MP3 frame borrows bits from earlier ones, so the last second is decoded and dropped.
+        while self.frames + MP3_FRAMES < frame
+            && let Some(packet) = self.demuxer.next_packet()?
+        {
+            if self.frames + u64::from(self.format.rate) > frame {
+                self.codec.decode(&packet, &mut self.block)?;
+            }
+            let kept = self.demuxer.trim(&packet, self.demuxer.frames_in(&packet));
+            self.frames += kept.end - kept.start;
+        }
+        Ok(())
+    }
+
     /// The next block, which may be empty, or `None` at the end.
     pub fn next_block(&mut self) -> Result<Option<&Block>> {
         let Some(packet) = self.demuxer.next_packet()? else {
@@ -137,6 +167,8 @@ impl Decoder {
             let frames = self.demuxer.frames_in(&packet) as usize;
             self.block.samples.resize(frames * self.block.channels, 0.0);
         }
+        // A codec's own header may say something else than the container's.
+        check_shape(self.block.rate, self.block.channels)?;
         let kept = self.demuxer.trim(&packet, self.block.frames());
         self.block.keep(kept);
         self.frames += self.block.frames();

@@ -9,7 +9,7 @@ use std::ops::Range;
 use symphonia::core::audio::Channels;
 use symphonia::core::codecs::audio::{AudioCodecId, AudioCodecParameters, well_known as id};
 
-use super::{Encoded, Format, read_at};
+use super::{Encoded, check_shape, read_at};
 use crate::audio::{AudioError, Result};
 
 pub const FRAMES_PER_PACKET: u64 = 4096;
@@ -19,6 +19,8 @@ pub struct RawPcm {
     pub parameters: AudioCodecParameters,
     pub frame_bytes: u64,
     pub data: Range<u64>,
+    /// Whether the header says where the samples end.
+    pub has_right_size: bool,
 }
 
 impl RawPcm {
@@ -39,7 +41,7 @@ impl RawPcm {
         data: Range<u64>,
     ) -> Result<Self> {
         let rate = u32::try_from(rate).unwrap_or(u32::MAX);
-        Format { codec: String::new(), rate, channels: channels as usize, bits: None }.checked()?;
+        check_shape(rate, channels as usize)?;
         let mut parameters = AudioCodecParameters::new();
         parameters
             .for_codec(codec)
@@ -49,7 +51,7 @@ impl RawPcm {
         if !matches!(codec, id::CODEC_ID_PCM_ALAW | id::CODEC_ID_PCM_MULAW) {
             parameters.with_bits_per_sample(8 * width as u32);
         }
-        Ok(Self { parameters, frame_bytes: width * channels, data })
+        Ok(Self { parameters, frame_bytes: width * channels, data, has_right_size: true })
     }
 
     pub fn frames(&self) -> u64 {
@@ -102,7 +104,13 @@ fn wave(bytes: &mut impl Encoded, len: u64) -> Result<Option<RawPcm>> {
     };
     let declared_end = start.saturating_add(size).min(len);
     let end = if ends_at(bytes, declared_end, len)? { declared_end } else { len };
-    RawPcm::new(codec, width, integer(&format, 4..8), integer(&format, 2..4), start..end).map(Some)
+    let raw =
+        RawPcm::new(codec, width, integer(&format, 4..8), integer(&format, 2..4), start..end)?;
+    let riff_end = 8 + integer(&read_at(bytes, 4, 4)?, 0..4);
+    Ok(Some(RawPcm {
+        has_right_size: size == end - start && (end..=len + 1).contains(&riff_end),
+        ..raw
+    }))
 }
 
 /// Whether the samples can end at `end`: what follows is nothing, a chunk or a tag, not more sound.

@@ -19,6 +19,7 @@ use super::help;
 use super::print::{print, table, to_stdout};
 use crate::error::{Error, ErrorKind, Result};
 use crate::models::cache_folder;
+use crate::secrets::redact;
 use crate::session::Session;
 
 const COMMANDS: &str = r"End a statement with ;  Tab completes names and paths. Ctrl-C stops a query, and Ctrl-D leaves.
@@ -61,7 +62,7 @@ pub async fn run(
             Err(ReadlineError::Eof) => return Ok(()),
             input => input?,
         };
-        editor.add_history_entry(input.trim())?;
+        editor.add_history_entry(redact(input.trim()))?;
         history.iter().for_each(|file| drop(editor.append_history(file)));
         shell.console.forget_warnings();
         let done = match command_in(&input).as_deref() {
@@ -115,26 +116,27 @@ impl Shell {
             let mut stream = self.session.execute(statement).await?.execute_stream().await?;
             let schema = stream.schema();
             columns.extend(schema.fields().iter().map(|field| field.name().clone()));
-            let mut summary = "done".to_owned();
-            if self.format != Format::Table {
-                print(stream, self.format).await?;
-            } else if !schema.fields().is_empty() {
-                let (mut batches, mut count, most) =
-                    (Vec::new(), 0, self.rows.unwrap_or(usize::MAX));
-                while count <= most
-                    && let Some(batch) = stream.try_next().await?
-                {
-                    batches.push(batch.slice(0, batch.num_rows().min(most - count)));
-                    count += batch.num_rows();
+            let in_words =
+                |count| if count == 1 { "1 row".into() } else { format!("{count} rows") };
+            let summary = match self.rows.filter(|_| self.format == Format::Table) {
+                _ if schema.fields().is_empty() => "done".to_owned(),
+                None => in_words(print(stream, self.format).await?),
+                Some(most) => {
+                    let (mut batches, mut count) = (Vec::new(), 0);
+                    while count <= most
+                        && let Some(batch) = stream.try_next().await?
+                    {
+                        batches.push(batch.slice(0, batch.num_rows().min(most - count)));
+                        count += batch.num_rows();
+                    }
+                    to_stdout(&table(&schema, &batches, CELL_CHARACTERS)?)?;
+                    if count > most {
+                        format!(r"the first {most} rows (\rows shows more)")
+                    } else {
+                        in_words(count)
+                    }
                 }
-                let width = self.rows.map_or(usize::MAX, |_| CELL_CHARACTERS);
-                to_stdout(&table(&schema, &batches, width)?)?;
-                summary = match count {
-                    _ if count > most => format!(r"the first {most} rows (\rows shows more)"),
-                    1 => "1 row".into(),
-                    _ => format!("{count} rows"),
-                };
-            }
+            };
             self.console.say(format_args!("{summary} in {:.2} s", started.elapsed().as_secs_f64()));
         }
         Ok(columns)

@@ -23,7 +23,7 @@ use super::weights::Tensor;
 use crate::error::{About, Error, Result};
 
 /// Part of a cached graph's name. Raise it with every change to what any graph holds.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 /// That of earrow's own operators.
 pub const OWN_DOMAIN: &str = "earrow";
 const OPSET: i64 = 20;

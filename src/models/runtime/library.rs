@@ -45,6 +45,15 @@ impl Build {
     pub fn is_obtainable(self) -> bool {
         self == Self::Cpu || OS == "linux" || chosen().is_some()
     }
+
+    /// Whether it runs on a card of this compute capability. The wheel has no PTX to compile for others.
+    pub fn has_kernels_for(self, major: i32, minor: i32) -> bool {
+        let is_in_wheel = match ARCH {
+            "aarch64" => matches!((major, minor), (8, 7..) | (9, 0) | (10, _) | (11, 0) | (12, _)),
+            _ => matches!((major, minor), (7, 5..) | (8, _) | (9, 0) | (12, 0)),
+        };
+        self == Self::Cuda && (is_in_wheel || chosen().is_some())
+    }
 }
 
 fn chosen() -> Option<PathBuf> {
@@ -69,7 +78,13 @@ pub fn find(build: Build) -> Result<PathBuf> {
             ));
         }
         Build::Cuda => {
-            for (package, version, files) in NVIDIA {
+            // The libraries of one package share private symbols, so two versions cannot be mixed.
+            // Where PyTorch has loaded its own, the provider gets those.
+            let absent: Vec<_> = NVIDIA
+                .into_iter()
+                .filter(|(.., files)| !files.iter().any(|file| is_loaded(file)))
+                .collect();
+            for (package, version, files) in absent {
                 let folder = fetch(package, version, files)?;
                 files.iter().try_for_each(|file| preload(&folder.join(file)))?;
             }
@@ -100,4 +115,16 @@ fn preload(path: &Path) -> Result<()> {
         let cause = std::error::Error::source(&error).unwrap_or(&error);
         Error::model(format!("cannot load {}: {cause}", path.display()))
     })
+}
+
+#[cfg(unix)]
+fn is_loaded(name: &str) -> bool {
+    use libloading::os::unix::Library;
+    // SAFETY: with this flag nothing is loaded, so no code runs.
+    unsafe { Library::open(Some(name), libc::RTLD_NOLOAD | libc::RTLD_LAZY) }.is_ok()
+}
+
+#[cfg(not(unix))]
+fn is_loaded(_: &str) -> bool {
+    false
 }

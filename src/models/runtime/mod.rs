@@ -3,6 +3,7 @@
 mod library;
 mod operators;
 mod session;
+mod telemetry;
 mod tensor;
 
 use std::path::{Path, PathBuf};
@@ -22,11 +23,13 @@ use crate::error::{Error, ErrorKind, Result};
 static RUNTIME: Lazy<Runtime> = Lazy::new();
 
 /// How ONNX Runtime's arena, CUDA, cuBLAS, cuDNN and C++ say that memory ran out. They have no code for it.
-const OUT_OF_MEMORY: [&str; 5] = [
+const OUT_OF_MEMORY: [&str; 7] = [
     "Failed to allocate memory",
     "Available memory of",
     "out of memory",
     "ALLOC_FAILED",
+    "the resource allocation failed",
+    "_ALLOCATION_FAILED",
     "bad_alloc",
 ];
 
@@ -49,6 +52,7 @@ impl Runtime {
     }
 
     fn load(build: Build) -> Result<Self> {
+        telemetry::keep_off();
         let path = library::find(build)?;
         let builder = ort::init_from(&path).map_err(|error| {
             Error::model(format!("cannot load ONNX Runtime from {}: {error}", path.display()))

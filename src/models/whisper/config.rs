@@ -78,6 +78,8 @@ impl Sizes {
 #[derive(Deserialize)]
 pub struct Generation {
     pub is_multilingual: Option<bool>,
+    /// A code, a name or a token. transformers also allows a list, with one for each clip of a batch.
+    pub language: Option<serde_json::Value>,
     pub suppress_tokens: Option<Vec<Token>>,
     pub begin_suppress_tokens: Option<Vec<Token>>,
     alignment_heads: Option<Vec<(usize, usize)>>,

@@ -9,6 +9,7 @@ mod config;
 mod decoded;
 mod graphs;
 mod join;
+mod languages;
 mod memory;
 mod network;
 mod options;
@@ -39,12 +40,14 @@ use super::model::{Loadable, Model};
 use super::runtime::{Runtime, kernels};
 use super::{Lazy, ModelId, Precision};
 use crate::audio::WhisperMel;
-use crate::error::{Error, Result};
+use crate::error::{About, Error, Result};
 
 pub struct Whisper {
     model: Model,
     blueprint: Arc<Blueprint>,
     mel: WhisperMel,
+    /// The one that a fine-tuned checkpoint says it is for.
+    own_language: Option<Language>,
     queue: Lazy<Queue>,
 }
 
@@ -55,9 +58,17 @@ impl Whisper {
         model.expect_family("whisper", "a Whisper or wav2vec2")?;
         let checkpoint = &model.checkpoint;
         let (sizes, generation) = (Sizes::load(checkpoint)?, Generation::load(checkpoint)?);
+        let vocabulary = Vocabulary::load(checkpoint, &generation, sizes.vocab_size)?;
+        let own_language = generation.language.as_ref().and_then(|name| name.as_str());
+        let own_language = own_language
+            .filter(|_| vocabulary.is_multilingual())
+            .map(|name| vocabulary.language(name))
+            .transpose();
         Ok(Self {
+            own_language: own_language
+                .about(format_args!("generation_config.json of {}", model.id.name))?,
             blueprint: Arc::new(Blueprint {
-                vocabulary: Vocabulary::load(checkpoint, &generation, sizes.vocab_size)?,
+                vocabulary,
                 aligned: generation.aligned_layers(&sizes),
                 precision: model.placement.precision,
                 is_packed: model.placement.precision == Precision::Int8 && kernels()?.is_some(),
@@ -69,8 +80,10 @@ impl Whisper {
         })
     }
 
-    pub fn language(&self, tag: &str) -> Result<Language> {
-        self.blueprint.vocabulary.language(tag)
+    /// The language to decode in, given its code or name or neither. `None` has it detected.
+    pub fn language(&self, tag: Option<&str>) -> Result<Option<Language>> {
+        let given = tag.map(|tag| self.blueprint.vocabulary.language(tag)).transpose()?;
+        Ok(given.or_else(|| self.own_language.clone()))
     }
 
     /// Refuses a task that the checkpoint does not have.
@@ -115,14 +128,14 @@ impl Whisper {
             let (folder, placement) = (self.build()?, &self.model.placement);
             let runtime = Runtime::get(placement.build)?;
             let [least, most] = self.sizing(&placement.lanes[0], 0).needs(&self.blueprint);
-            self.model.admit(&folder, least, most)?;
+            let lease = self.model.admit(&folder, least, most)?;
             let stations = self.model.on_each_lane(|lane| {
                 let (blueprint, runtime) = (Arc::clone(&self.blueprint), Arc::clone(&runtime));
                 let network = Network::load(blueprint, runtime, &folder, lane.place())?;
                 let free = lane.card.as_ref().map_or(Ok(0), |card| card.free_memory())?;
                 Ok(Station::new(lane.clone(), network, self.sizing(lane, free)))
             });
-            stations.map(Queue::new)
+            Ok(Queue::new(stations?, lease))
         })
     }
 

@@ -16,6 +16,7 @@ use super::options::Style;
 use super::sizing::Sizing;
 use crate::error::{ErrorKind, Result, catch_panic};
 use crate::models::device::Lane;
+use crate::models::room::Lease;
 use crate::workers::reply_channel;
 
 /// A lane, with the model loaded on it.
@@ -61,11 +62,12 @@ pub enum Turn {
 pub struct Queue {
     stations: Vec<Station>,
     waiting: Mutex<VecDeque<Request>>,
+    _lease: Option<Lease>,
 }
 
 impl Queue {
-    pub fn new(stations: Vec<Station>) -> Self {
-        Self { stations, waiting: Mutex::default() }
+    pub fn new(stations: Vec<Station>, lease: Option<Lease>) -> Self {
+        Self { stations, waiting: Mutex::default(), _lease: lease }
     }
 
     pub fn submit(

@@ -103,10 +103,9 @@ impl Vocabulary {
         self.languages.iter().all(|language| language.token.is_some())
     }
 
-    /// A region, as in `zh-CN` or `pt_BR`, is ignored.
     pub fn language(&self, tag: &str) -> Result<Language> {
-        let code = tag.split(['-', '_']).next().unwrap_or(tag);
-        let found = self.languages.iter().find(|language| language.code.eq_ignore_ascii_case(code));
+        let code = super::languages::code(tag);
+        let found = self.languages.iter().find(|language| language.code == code);
         found.cloned().ok_or_else(|| {
             let known = self.languages.iter().map(|language| &language.code).sorted().join(" ");
             Error::invalid(format!("unknown language '{tag}'; this model has auto {known}"))

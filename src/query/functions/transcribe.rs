@@ -30,7 +30,7 @@ pub const TRANSCRIBE: Function = Function {
         (
             "language",
             "`auto`",
-            "A code such as `de`; a region, as in `zh-CN`, is ignored. It may be a column, in which NULL or empty is the default, and an unknown code fails that recording",
+            "A code or an English name, such as `de` or `German`; a region, as in `zh-CN`, is ignored. `auto` detects it, unless the checkpoint names one. It may be a column, in which NULL or empty is the default, and an unknown code fails that recording",
         ),
         ("precision", "`auto`", "`int8`, `f16` or `f32`"),
         (
@@ -113,7 +113,7 @@ fn bind(
         engine.models.recognizer(name, precision.or(settings.precision), &settings.pinned)?;
     let decoder = match &*recognizer {
         Recognizer::Whisper(whisper) => {
-            given(language).map(|tag| whisper.language(tag)).transpose()?;
+            whisper.language(given(language))?;
             let style = Style {
                 strategy: Strategy::Beams(beams),
                 timestamps,
@@ -125,13 +125,24 @@ fn bind(
             };
             Decoder::Whisper(Arc::clone(whisper), whisper::Options { style, fallback, fits_window })
         }
-        Recognizer::Ctc(ctc) if (beams, task, prompt) == (1, Task::Transcribe, "") => {
+        Recognizer::Ctc(ctc) => {
+            let asked = [
+                ("beam_size", beams != 1),
+                ("task", task != Task::Transcribe),
+                ("prompt", !prompt.is_empty()),
+                ("window", fits_window),
+                ("fallback", !fallback),
+                ("seed", seed != 0),
+            ];
+            // A job that has begun goes on, whatever it was begun with.
+            if let Some((option, _)) =
+                asked.iter().find(|(_, is_asked)| *is_asked && settings.pinned.is_empty())
+            {
+                return Err(Error::invalid(format!(
+                    "{name} is a CTC model, which has no beams, prompt or translation, and no windows, fallback or samples; leave out {option}"
+                )));
+            }
             Decoder::Ctc(Arc::clone(ctc))
-        }
-        Recognizer::Ctc(_) => {
-            return Err(Error::invalid(format!(
-                "{name} is a CTC model, which has no beams, prompt or translation"
-            )));
         }
     };
     let window = match &decoder {
@@ -141,7 +152,7 @@ fn bind(
     Ok(Box::new(Transcribe {
         window,
         engine: Arc::clone(engine),
-        model: recognizer.model(),
+        model: recognizer,
         decoder,
         timestamps,
         speech_check: options.flag("speech_check")?.unwrap_or(true),
@@ -170,8 +181,8 @@ impl Transcribe {
         Ok(match &self.decoder {
             Decoder::Whisper(whisper, options) => {
                 // The query's own language has been checked, so it is the row that is wrong.
-                let language = language.map(|tag| whisper.language(tag)).transpose();
-                let language = language.map_err(|error| error.with_kind(ErrorKind::Data))?;
+                let language =
+                    whisper.language(language).map_err(|error| error.with_kind(ErrorKind::Data))?;
                 let (whisper, options) = (Arc::clone(whisper), options.clone());
                 Box::new(move |samples| {
                     Clip { whisper, options, silero, language, samples }.transcribe(start).boxed()

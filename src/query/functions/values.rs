@@ -10,6 +10,7 @@ use itertools::Itertools;
 use crate::error::{Error, Result};
 use crate::sources::Resolver;
 use crate::sources::reference::{AudioRef, Stretch};
+use crate::sources::resolve::Loan;
 use crate::sources::store::Location;
 
 /// An argument where audio is expected.
@@ -62,6 +63,16 @@ impl AudioArg {
                 .iter()
                 .map(|path| Some(Self::Path(path?.into())))
                 .collect()),
+        }
+    }
+
+    /// Like [`Self::resolve`], but bytes are only kept for as long as the loan is held.
+    pub fn borrow(self, resolver: &Resolver) -> Result<(AudioRef, Option<Loan>)> {
+        match self {
+            Self::Blob(bytes) => {
+                resolver.lend_blob(&bytes).map(|(audio, loan)| (audio, Some(loan)))
+            }
+            other => Ok((other.resolve(resolver)?, None)),
         }
     }
 

@@ -98,13 +98,14 @@ impl Call {
         let Bound { function, engine, .. } = &*self.0;
         let audio = match row.filter(|_| function.rate_held(1).is_some()).map(|row| &row.audio) {
             None => None,
-            Some(AudioArg::Reference(audio)) => Some(audio.clone()),
+            Some(AudioArg::Reference(audio)) => Some((audio.clone(), None)),
             Some(other) => {
                 let (other, resolver) = (other.clone(), Arc::clone(&engine.resolver));
-                engine.workers().run(move || other.resolve(&resolver)).await.ok()
+                engine.workers().run(move || other.borrow(&resolver)).await.ok()
             }
         };
-        bytes_of(engine, audio.as_ref(), |rate| function.rate_held(rate).unwrap_or(0)).await
+        let audio = audio.as_ref().map(|(audio, _loan)| audio);
+        bytes_of(engine, audio, |rate| function.rate_held(rate).unwrap_or(0)).await
     }
 
     pub fn load(&self) -> Result<()> {
@@ -125,14 +126,21 @@ impl Call {
             let Some(row) = row else { return Ok(new_null_array(&call.data_type, 1)) };
             let options = Options::of_row(call.name, row.options.as_ref())?;
             let resolved = match row.audio {
-                AudioArg::Reference(audio) => Ok(audio),
+                AudioArg::Reference(audio) => Ok((audio, None)),
                 other => {
                     let resolver = Arc::clone(&call.engine.resolver);
-                    call.engine.workers().run(move || other.resolve(&resolver)).await
+                    // Bytes are kept for good only if the result refers to them.
+                    let resolve = match AudioRef::is_within(&call.data_type) {
+                        true => {
+                            |audio: AudioArg, resolver: &_| Ok((audio.resolve(resolver)?, None))
+                        }
+                        false => AudioArg::borrow,
+                    };
+                    call.engine.workers().run(move || resolve(other, &resolver)).await
                 }
             };
-            let audio = match resolved {
-                Ok(audio) => audio,
+            let (audio, _loan) = match resolved {
+                Ok(resolved) => resolved,
                 Err(error) => return call.recover(None, error),
             };
             if runs_model {
@@ -163,7 +171,7 @@ impl Call {
         self.concat(&try_join_all(rows.into_iter().map(|row| self.evaluate(row))).await?)
     }
 
-    /// The same, blocking until they are there.
+    /// Like [`Self::evaluate_all`], but blocks until the results are there.
     pub fn evaluate_now(&self, rows: Vec<Option<Row>>) -> Result<ArrayRef> {
         self.load()?;
         futures::executor::block_on(self.evaluate_all(rows))

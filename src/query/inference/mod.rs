@@ -54,6 +54,17 @@ pub fn models_in(plan: &LogicalPlan) -> Result<Vec<ModelId>> {
     Ok(models.into_iter().unique().collect())
 }
 
+/// Whether an analysed `plan` reads more of some audio than its headers.
+pub fn decodes_audio(plan: &LogicalPlan) -> Result<bool> {
+    let search = plan.apply_with_subqueries(|plan| {
+        match Inference::of(plan).and_then(|node| node.call.window()) {
+            Some(_) => Ok(TreeNodeRecursion::Stop),
+            None => Ok(TreeNodeRecursion::Continue),
+        }
+    });
+    Ok(search? == TreeNodeRecursion::Stop)
+}
+
 /// DataFusion's planner, with [`InferenceExec`] added.
 #[derive(Debug)]
 pub struct Planner {

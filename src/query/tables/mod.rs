@@ -78,7 +78,7 @@ const READ_DERIVED: TableFunction = TableFunction {
             shards' names.",
         options: &[
             ("dir", "by the audio", "The folder that they are in"),
-            ("check", "false", "A key that is missing from one, or is in it twice, is an error"),
+            ("check", "true", "A key that is missing from one, or is in it twice, is reported"),
         ],
         example: "SELECT key, \"vad.npy\"\nFROM read_audio('corpus') JOIN read_derived('corpus', 'vad') AS d USING (shard, key)",
     },
@@ -134,7 +134,7 @@ fn read_derived(arguments: &Arguments<'_>, engine: &Arc<Engine>) -> Result<Arc<d
     let corpus = Corpus::of(derived::find(
         &arguments.inputs()?,
         &naming,
-        options.flag("check")?.unwrap_or(false),
+        options.flag("check")?.unwrap_or(true),
         &engine.resolver,
     )?);
     Ok(Recordings::table(&corpus, corpus.columns(&engine.resolver)?.into_schema(), engine))

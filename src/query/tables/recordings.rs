@@ -23,7 +23,7 @@ use crate::query::settings::Settings;
 use crate::sources::Resolver;
 use crate::sources::columns::{KEY, Projection, SHARD};
 use crate::sources::layouts::{Corpus, Shard, Share};
-use crate::sources::record::{Entry, Record, read_all};
+use crate::sources::record::{Entry, Record, read_fitting};
 
 /// Batches start small, so that the first rows come at once, and double up to the largest.
 const FIRST_BATCH: usize = 16;
@@ -128,10 +128,13 @@ impl TableProvider for Recordings {
             settings: Settings::of(session.config_options()),
         };
         // A limit is met from the first shards alone.
-        let count = if limit.is_some() {
-            1
-        } else {
-            session.config().target_partitions().min(shards.len()).max(1)
+        let count = match (limit, &shards[..]) {
+            (None, [first, _, ..]) => {
+                let fitting =
+                    self.resolver.budget().page() as u64 / first.held_bytes(&self.resolver).max(1);
+                session.config().target_partitions().min(shards.len()).min(fitting as usize).max(1)
+            }
+            _ => 1,
         };
         let partitions = (0..count).map(|first| {
             let shards = shards.iter().skip(first).step_by(count).cloned().collect();
@@ -197,7 +200,7 @@ struct Scan {
 
 impl Scan {
     /// Gives `send` the batches, for as long as it takes them.
-    fn run(&self, send: impl Fn(RecordBatch) -> bool) -> Result<()> {
+    fn run(&self, send: impl Fn(RecordBatch) -> bool, is_wanted: impl Fn() -> bool) -> Result<()> {
         let wanted = self.projection.wanted();
         let (mut left, mut batch_size) = (self.limit.unwrap_or(usize::MAX), FIRST_BATCH);
         for shard in &self.shards {
@@ -225,14 +228,21 @@ impl Scan {
                 )?;
                 let batch = batch.into_iter().map(|(_, entry)| entry).take(left).collect_vec();
 
-                let records = read_all(&batch, shard.name(), &wanted, &self.resolver)?;
-                records.iter().try_for_each(|record| self.report(record))?;
+                let (mut unread, room) = (&batch[..], self.resolver.budget().buffer());
+                while !unread.is_empty() {
+                    let records =
+                        read_fitting(unread, shard.name(), &wanted, &self.resolver, room)?;
+                    records.iter().try_for_each(|record| self.report(record))?;
+                    (unread, left) = (&unread[records.len()..], left - records.len());
+                    if !send(self.projection.batch(&records)?) {
+                        return Ok(());
+                    }
+                }
                 damage
                     .into_iter()
                     .filter_map(|entry| entry.error)
                     .try_for_each(|error| self.settings.tolerate(error))?;
-                left -= records.len();
-                if !send(self.projection.batch(&records)?) || left == 0 {
+                if left == 0 || !is_wanted() {
                     return Ok(());
                 }
                 batch_size = LARGEST_BATCH.min(2 * batch_size);
@@ -260,7 +270,8 @@ impl PartitionStream for Scan {
         let mut stream = RecordBatchReceiverStream::builder(Arc::clone(self.schema()), 1);
         let (scan, batches) = (self.clone(), stream.tx());
         stream.spawn_blocking(move || {
-            Ok(scan.run(|batch| batches.blocking_send(Ok(batch)).is_ok())?)
+            Ok(scan
+                .run(|batch| batches.blocking_send(Ok(batch)).is_ok(), || !batches.is_closed())?)
         });
         stream.build()
     }

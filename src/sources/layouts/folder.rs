@@ -9,16 +9,16 @@ use itertools::Itertools;
 
 use super::manifest::{lines, split_word};
 use super::samples::{
-    Fields, Sample, TEXT, audio_rank, columns_of, folder_of, owner, split_suffix,
+    Fields, Sample, TEXT, audio_rank, columns_of, file_name, folder_of, owner, split_suffix,
 };
 use super::{Choice, Entries, Layout, Shard, stamp_of};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::sources::Resolver;
 use crate::sources::columns::Columns;
 use crate::sources::pattern::{Listing, is_litter};
 use crate::sources::record::{AUDIO, Cell, Entry, Unread, Value, Wanted};
 use crate::sources::reference::Stretch;
-use crate::sources::store::{Depth, File};
+use crate::sources::store::{DENIED, Depth, File, Location, concurrently};
 
 const CHAPTER_SUFFIX: &str = ".trans.txt";
 
@@ -67,8 +67,15 @@ fn neighbours(listing: &Listing, files: &[File], audio: &[usize]) -> Result<Vec<
     for folder in audio.iter().map(|&index| folder_of(&files[index].name)).unique() {
         let children = match listing.root.join(folder)?.list(Depth::Children) {
             // Leave to read a file is not leave to list its folder.
-            Err(error) if error.kind() == ErrorKind::Io && error.to_string().contains("denied") => {
-                Vec::new()
+            Err(error) if error.to_string().contains("denied") => {
+                tracing::warn!(
+                    "{error}; of the files beside the audio, only x.txt and x.json are read"
+                );
+                let audio = audio
+                    .iter()
+                    .map(|&index| &files[index].name)
+                    .filter(|name| folder_of(name) == folder);
+                usual_neighbours(&listing.root.join(folder)?, audio.map(|name| file_name(name)))?
             }
             children => children?,
         };
@@ -82,6 +89,26 @@ fn neighbours(listing: &Listing, files: &[File], audio: &[usize]) -> Result<Vec<
         }));
     }
     Ok(found)
+}
+
+/// The transcripts and descriptions of the files called `audio`, in a folder that cannot be listed.
+fn usual_neighbours<'a>(
+    folder: &Location,
+    audio: impl Iterator<Item = &'a str>,
+) -> Result<Vec<File>> {
+    let names = audio.flat_map(|name| {
+        ["txt", "json"].map(|suffix| format!("{}.{suffix}", split_suffix(name).0))
+    });
+    let look_for = |name: &String| {
+        let location = folder.join(name)?;
+        let meta = match location.stat() {
+            // Whoever may not list a bucket is not told that a key is absent either.
+            Err(error) if error.to_string().contains(DENIED) => None,
+            meta => meta?,
+        };
+        Ok(meta.map(|meta| File { name: name.clone(), location, meta }))
+    };
+    Ok(concurrently(&names.unique().collect_vec(), look_for)?.into_iter().flatten().collect())
 }
 
 struct Grouped {

@@ -61,9 +61,8 @@ pub fn mentions(head: &str, name: &str) -> bool {
         .any(|(at, _)| head[at + quoted.len()..].trim_start().starts_with(':'))
 }
 
-/// The objects in `manifest`, each with its line or position, or why a line is not one.
-pub fn objects(manifest: &Location, resolver: &Resolver) -> Result<Objects> {
-    let text = resolver.read_text(manifest)?;
+/// The objects in the `text` of `manifest`, each with its line or position, or why a line is not one.
+pub fn objects(text: String, manifest: &Location) -> Result<Objects> {
     let object = |json| match json {
         Json::Object(object) => Ok(object),
         _ => Err("not a JSON object".to_owned()),
@@ -81,7 +80,7 @@ pub fn objects(manifest: &Location, resolver: &Resolver) -> Result<Objects> {
     let values: Result<Vec<Json>, _> =
         serde_json::Deserializer::from_str(&text).into_iter().collect();
     let values =
-        values.map_err(|error| Error::invalid(format!("{manifest}: {}", complaint(error))))?;
+        values.map_err(|error| Error::data(format!("{manifest}: {}", complaint(error))))?;
     let items = values
         .into_iter()
         .flat_map(|value| if let Json::Array(items) = value { items } else { vec![value] });

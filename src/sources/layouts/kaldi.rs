@@ -43,7 +43,7 @@ impl Layout for Kaldi {
             .filter(is_list)
             .map(|file| (file.clone(), Arc::new(parse) as Parse))
             .collect();
-        adopt(listing, found, resolver)
+        adopt(listing, found, None, resolver)
     }
 }
 
@@ -82,7 +82,7 @@ fn parse(mut rows: Rows, resolver: &Resolver) -> Result<Entries> {
     };
     let table =
         |name: &str| Ok::<_, Error>(read(name)?.map(|(location, text)| Table::new(location, text)));
-    let list = resolver.read_text(&rows.manifest)?;
+    let list = rows.take_text();
     let files = Table::new(rows.manifest.clone(), list.clone());
 
     // Each is an utterance, its recording, and the rest of its line in `segments`.

@@ -64,26 +64,30 @@ impl Layout for Lhotse {
             .min();
         let parser = |kind| -> Parse {
             match kind {
-                Kind::Cuts => Arc::new(|rows, resolver| each(rows, resolver, cut)),
+                Kind::Cuts => Arc::new(|rows, _| each(rows, cut)),
                 Kind::Supervisions => Arc::new(supervisions),
-                Kind::Recordings => Arc::new(|rows, resolver| {
-                    each(rows, resolver, |rows, recording| span(rows, recording, Some(recording)))
+                Kind::Recordings => Arc::new(|rows, _| {
+                    each(rows, |rows, recording| span(rows, recording, Some(recording)))
                 }),
             }
         };
         let chosen = found.iter().filter(|(kind, file)| best[folder_of(&file.name)] == *kind);
-        adopt(listing, chosen.map(|(kind, file)| (file.clone(), parser(*kind))).collect(), resolver)
+        adopt(
+            listing,
+            chosen.map(|(kind, file)| (file.clone(), parser(*kind))).collect(),
+            None,
+            resolver,
+        )
     }
 }
 
 fn each(
     mut rows: Rows,
-    resolver: &Resolver,
-    entry: impl Fn(&mut Rows, &Object) -> Option<Entry> + Send + 'static,
+    entry: impl Fn(&Rows, &Object) -> Option<Entry> + Send + 'static,
 ) -> Result<Entries> {
-    Ok(Box::new(json::objects(&rows.manifest, resolver)?.map(move |(number, object)| {
-        let found = object
-            .and_then(|object| entry(&mut rows, &object).ok_or_else(|| "it has no id".into()));
+    Ok(Box::new(json::objects(rows.take_text(), &rows.manifest)?.map(move |(number, object)| {
+        let found =
+            object.and_then(|object| entry(&rows, &object).ok_or_else(|| "it has no id".into()));
         Ok(found.unwrap_or_else(|why| rows.bad_line(number, why)))
     })))
 }
@@ -92,7 +96,7 @@ fn each(
 const PLACING: [&str; 8] =
     ["id", "type", "recording", "sources", "features", "tracks", "channel", "channel_ids"];
 
-fn cut(rows: &mut Rows, cut: &Object) -> Option<Entry> {
+fn cut(rows: &Rows, cut: &Object) -> Option<Entry> {
     let supervisions = list(cut.get("supervisions")).iter();
     let texts =
         supervisions.clone().filter_map(|supervision| supervision[TEXT].as_str()).collect_vec();
@@ -116,14 +120,15 @@ fn cut(rows: &mut Rows, cut: &Object) -> Option<Entry> {
 fn supervisions(rows: Rows, resolver: &Resolver) -> Result<Entries> {
     let mut recordings: HashMap<String, Object> = HashMap::new();
     for manifest in recordings_beside(&rows.manifest, resolver)? {
-        let objects = json::objects(&manifest, resolver)?.filter_map(|(_, object)| object.ok());
+        let objects = json::objects(resolver.read_whole_lines(&manifest)?.0, &manifest)?
+            .filter_map(|(_, object)| object.ok());
         recordings.extend(
             objects.filter_map(|recording| {
                 Some((recording.get("id")?.as_str()?.to_owned(), recording))
             }),
         );
     }
-    each(rows, resolver, move |rows, supervision| {
+    each(rows, move |rows, supervision| {
         span(
             rows,
             supervision,
@@ -155,7 +160,7 @@ fn recordings_beside(supervisions: &Location, resolver: &Resolver) -> Result<Vec
 }
 
 /// The entry for `object`, which is all of `recording` or the part that its `start` and `channel` say.
-fn span(rows: &mut Rows, object: &Object, recording: Option<&Object>) -> Option<Entry> {
+fn span(rows: &Rows, object: &Object, recording: Option<&Object>) -> Option<Entry> {
     let key = json::value(object.get("id")?)?.to_text();
     let located = recording
         .ok_or_else(|| no_recording(object))

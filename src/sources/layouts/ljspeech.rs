@@ -47,12 +47,11 @@ impl Layout for LjSpeech {
                 }
             }
         }
-        adopt(listing, found, resolver)
+        adopt(listing, found, Some("wavs"), resolver)
     }
 }
 
-fn parse(mut rows: Rows, resolver: &Resolver) -> Result<Entries> {
-    rows.paths = rows.paths.prefer("wavs");
+fn parse(mut rows: Rows, _: &Resolver) -> Result<Entries> {
     // The file has no header, but people add one, or a title.
     let is_heading = |line: &str| {
         let (first, rest) = line.split_once('|').unwrap_or((line, ""));
@@ -60,8 +59,7 @@ fn parse(mut rows: Rows, resolver: &Resolver) -> Result<Entries> {
             || rest.is_empty()
             || ["id", "name", "sep="].contains(&&*first.trim().to_lowercase())
     };
-    let lines =
-        lines(resolver.read_text(&rows.manifest)?).skip_while(move |(_, line)| is_heading(line));
+    let lines = lines(rows.take_text()).skip_while(move |(_, line)| is_heading(line));
     Ok(Box::new(lines.filter(|(_, line)| !line.trim_matches('|').is_empty()).map(
         move |(number, line)| {
             // Quotes are part of the text, and are often unbalanced, unless even the id is quoted.

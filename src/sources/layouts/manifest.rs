@@ -1,18 +1,19 @@
 //! What the layouts that are a text file of rows have in common.
 
 use std::collections::HashSet;
+use std::io::Read;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::paths::Paths;
 use super::samples::{audio_rank, columns_of, folder_of};
-use super::{Entries, Shard, unique_keys};
-use crate::error::{About, Error, ErrorKind, Result};
+use super::{Entries, Shard, unique_keys, up_to_damage};
+use crate::error::{Error, ErrorKind, Result};
 use crate::sources::Resolver;
 use crate::sources::columns::{Columns, column_name};
 use crate::sources::pattern::Listing;
-use crate::sources::record::{AUDIO, Cell, Entry, Unread, Value, Wanted};
+use crate::sources::record::{AUDIO, Cell, Entry, Value, Wanted};
 use crate::sources::reference::Stretch;
 use crate::sources::store::{File, Location};
 
@@ -26,14 +27,20 @@ pub type Parse = Arc<dyn Fn(Rows, &Resolver) -> Result<Entries> + Send + Sync>;
 pub struct Rows {
     pub manifest: Location,
     pub paths: Paths,
+    text: String,
     wants_audio: bool,
 }
 
 impl Rows {
+    /// The manifest's text, which can be taken once.
+    pub fn take_text(&mut self) -> String {
+        std::mem::take(&mut self.text)
+    }
+
     /// An entry for `stretch` of the file at `path`, which is only looked for if the audio is wanted.
-    pub fn entry(&mut self, key: String, path: &str, stretch: Result<Stretch>) -> Entry {
+    pub fn entry(&self, key: String, path: &str, stretch: Result<Stretch>) -> Entry {
         let audio = self.wants_audio.then(|| match stretch {
-            Ok(stretch) => self.paths.audio(path, stretch),
+            Ok(stretch) => Cell::Path(path.into(), stretch),
             Err(error) => Cell::Broken(error.about(&key).about(&self.manifest)),
         });
         Entry {
@@ -66,7 +73,8 @@ impl Entry {
         let name = column_name(name);
         let is_free =
             !self.cells.iter().any(|(taken, cell)| *taken == name && !matches!(cell, Cell::Null));
-        self.cells.extend(value.into().filter(|_| is_free).map(|value| (name, Cell::Ready(value))));
+        let value = value.into().filter(|_| is_free).map(Value::without_secrets);
+        self.cells.extend(value.map(|value| (name, Cell::Ready(value))));
         self
     }
 }
@@ -89,9 +97,11 @@ pub fn split_word(line: &str) -> (&str, &str) {
 }
 
 /// Makes a shard of each of `manifests`, and takes them and the audio that they name out of `listing`.
+/// Their audio is looked for in `subfolder` first.
 pub fn adopt(
     listing: &mut Listing,
     manifests: Vec<(File, Parse)>,
+    subfolder: Option<&'static str>,
     resolver: &Resolver,
 ) -> Result<Vec<Arc<dyn Shard>>> {
     if manifests.is_empty() {
@@ -101,21 +111,11 @@ pub fn adopt(
     let folders: HashSet<&str> = names.iter().map(|name| folder_of(name)).collect();
     let shard = |(file, parse): (File, Parse)| {
         let location = file.location.canonical_if_there()?;
-        Ok(Arc::new(Manifest { name: location.uri().into(), location, parse }))
+        Ok(Arc::new(Manifest { name: location.uri().into(), location, subfolder, parse }))
     };
     let shards = manifests.into_iter().map(shard).collect::<Result<Vec<_>>>()?;
 
-    if let Some(listed) = &mut listing.in_manifests {
-        for shard in &shards {
-            shard.rows(resolver, true)?.try_for_each(|entry| {
-                listed.extend(entry?.cells.iter().find_map(|(_, cell)| match cell {
-                    Cell::Audio(Unread::File(location, _), _) => Some(location.uri()),
-                    _ => None,
-                }));
-                Ok::<_, Error>(())
-            })?;
-        }
-    }
+    shards.iter().try_for_each(|shard| note_audio_of(listing, || shard.rows(resolver, true)))?;
     // Audio that a corpus leaves out of its manifest, such as Common Voice's invalid clips, is left out.
     let mut left_out = 0;
     listing.files.retain(|file| {
@@ -144,34 +144,45 @@ pub fn adopt(
     Ok(shards.into_iter().map(|shard| shard as _).collect())
 }
 
+/// Notes the audio files that `entries` name, if the input has loose audio, so that they are not read twice.
+pub fn note_audio_of(
+    listing: &mut Listing,
+    entries: impl FnOnce() -> Result<Entries>,
+) -> Result<()> {
+    let Some(listed) = &mut listing.in_manifests else { return Ok(()) };
+    up_to_damage(entries()).try_for_each(|entry| {
+        listed.extend(entry?.audio_file());
+        Ok(())
+    })
+}
+
 /// The start of `file` as text, for telling what it is. It is empty if the file is not text.
 pub fn head(file: &File, resolver: &Resolver) -> Result<String> {
     const BYTES: u64 = 64 << 10;
-    match resolver
-        .open_inflated(&file.location, file.meta)
-        .and_then(|(bytes, _)| bytes.slice(0, BYTES).to_vec())
-    {
-        Err(error) if error.kind() != ErrorKind::Io => Ok(String::new()),
-        bytes => Ok(encoding_rs::UTF_8.decode(&bytes.about(&file.location)?).0.replace('\r', "\n")),
+    let mut start = Vec::new();
+    let opened = resolver.open_inflated(&file.location, file.meta);
+    match opened.and_then(|(bytes, _)| Ok(bytes.slice(0, BYTES).read_to_end(&mut start)?)) {
+        Err(error) if error.kind() == ErrorKind::Io => Err(error.about(&file.location)),
+        // What comes before any damage still tells.
+        _ => Ok(encoding_rs::UTF_8.decode(&start).0.replace('\r', "\n")),
     }
 }
 
 struct Manifest {
     name: Arc<str>,
     location: Location,
+    subfolder: Option<&'static str>,
     parse: Parse,
 }
 
 impl Manifest {
     fn rows(&self, resolver: &Resolver, wants_audio: bool) -> Result<Entries> {
-        (self.parse)(
-            Rows {
-                manifest: self.location.clone(),
-                paths: Paths::new(&self.location),
-                wants_audio,
-            },
-            resolver,
-        )
+        let (text, cut) = resolver.read_whole_lines(&self.location)?;
+        let paths = Paths::new(&self.location, self.subfolder);
+        let rows =
+            Rows { manifest: self.location.clone(), paths: paths.clone(), text, wants_audio };
+        let last_line = cut.map(|why| Ok(rows.bad_line(rows.text.lines().count() + 1, why)));
+        Ok(paths.resolve(Box::new((self.parse)(rows, resolver)?.chain(last_line))))
     }
 }
 
@@ -201,6 +212,6 @@ impl Shard for Manifest {
     }
 
     fn entries(&self, resolver: &Arc<Resolver>, wanted: &Wanted) -> Result<Entries> {
-        self.rows(resolver, wanted.has(AUDIO)).map(unique_keys)
+        Ok(unique_keys(up_to_damage(self.rows(resolver, wanted.has(AUDIO)))))
     }
 }

@@ -25,6 +25,7 @@ use itertools::Itertools;
 use twox_hash::XxHash3_128;
 
 pub use self::parquet::Roles;
+pub use self::paths::Paths;
 pub use self::samples::{TEXT, audio_rank, file_name, has_tar_suffix};
 pub use self::share::Share;
 use super::Resolver;
@@ -33,7 +34,7 @@ use super::pattern::{self, Listing};
 use super::record::{AUDIO, Entry, Wanted};
 use super::reference::AudioRef;
 use super::store::File;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 pub type Entries = Box<dyn Iterator<Item = Result<Entry>> + Send>;
 
@@ -51,6 +52,11 @@ pub trait Shard: Send + Sync {
     /// Whether its recordings can each be read without the others, so that processes may share it.
     fn has_loose_files(&self) -> bool {
         false
+    }
+
+    /// The most that it reads into memory at once, where that may be much.
+    fn held_bytes(&self, _: &Resolver) -> u64 {
+        0
     }
 
     /// Its fields, or `None` if it turns out to hold no recordings.
@@ -167,18 +173,31 @@ impl Corpus {
         self.shards.iter().map(|(_, shard)| shard)
     }
 
-    /// The fields of each layout's first shard. Reading every shard could take hours.
+    /// The fields of each layout's first sound shard. Reading every shard could take hours.
     pub fn columns(&self, resolver: &Resolver) -> Result<Columns> {
-        let (mut columns, mut sampled) = (Columns::default(), HashSet::new());
+        /// After this many damaged shards, the rest are unlikely to be better.
+        const TRIES: usize = 8;
+        let (mut columns, mut unreadable) = (None::<Columns>, None);
+        let mut tries: HashMap<&str, usize> = HashMap::new();
         for (layout, shard) in &self.shards {
-            if !sampled.contains(layout)
-                && let Some(found) = shard.columns(resolver)?
-            {
-                columns.extend(found);
-                sampled.insert(layout);
+            let left = tries.entry(layout).or_insert(TRIES);
+            if *left == 0 {
+                continue;
+            }
+            match shard.columns(resolver) {
+                Ok(None) => {}
+                Ok(Some(found)) => {
+                    *left = if found.may_lack_some { *left - 1 } else { 0 };
+                    columns.get_or_insert_default().extend(found);
+                }
+                Err(error) if error.kind() == ErrorKind::Data => {
+                    unreadable = unreadable.or(Some(error))
+                }
+                Err(error) => return Err(error),
             }
         }
-        Ok(columns)
+        // A manifest that cannot be read fails alone, unless it is all there is.
+        columns.map_or_else(|| unreadable.map_or(Ok(Columns::default()), Err), Ok)
     }
 
     /// The schema of a table of these recordings, which has `audio` even if the first shards do not.
@@ -201,6 +220,15 @@ pub fn unique_keys(entries: Entries) -> Entries {
             entry.key = format!("{}~{count}", entry.key);
         }
         entry
+    }))
+}
+
+/// `entries`, in which bad data ends with an entry that reports it.
+fn up_to_damage(entries: Result<Entries>) -> Entries {
+    let entries = entries.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))));
+    Box::new(entries.take_while_inclusive(Result::is_ok).map(|entry| match entry {
+        Err(error) if error.kind() == ErrorKind::Data => Ok(Entry::of_damage(error)),
+        entry => entry,
     }))
 }
 

@@ -36,20 +36,21 @@ impl Layout for Nemo {
         adopt(
             listing,
             found.into_iter().map(|(file, _)| (file, Arc::new(parse) as Parse)).collect(),
+            None,
             resolver,
         )
     }
 }
 
-pub fn parse(mut rows: Rows, resolver: &Resolver) -> Result<Entries> {
-    Ok(Box::new(json::objects(&rows.manifest, resolver)?.map(move |(number, object)| {
+pub fn parse(mut rows: Rows, _: &Resolver) -> Result<Entries> {
+    Ok(Box::new(json::objects(rows.take_text(), &rows.manifest)?.map(move |(number, object)| {
         Ok(object
-            .and_then(|object| entry(&mut rows, &object))
+            .and_then(|object| entry(&rows, &object))
             .unwrap_or_else(|why| rows.bad_line(number, why)))
     })))
 }
 
-fn entry(rows: &mut Rows, object: &Object) -> Result<Entry, String> {
+fn entry(rows: &Rows, object: &Object) -> Result<Entry, String> {
     let text = |wanted: &str| {
         object.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted))?.1.as_str()
     };

@@ -7,10 +7,11 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Schema};
 use itertools::Itertools;
 
+use super::manifest::note_audio_of;
 use super::paths::Paths;
 use super::samples::has_suffix;
 use super::table::PATH_COLUMNS;
-use super::{Choice, Entries, Layout, Shard, stamp_of, unique_keys};
+use super::{Choice, Entries, Layout, Shard, stamp_of, unique_keys, up_to_damage};
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::sources::Resolver;
 use crate::sources::columns::{Columns, KEY, column_name};
@@ -30,7 +31,7 @@ impl Layout for Parquet {
     fn claim(
         &self,
         listing: &mut Listing,
-        _: &Resolver,
+        resolver: &Resolver,
         how: Choice,
     ) -> Result<Vec<Arc<dyn Shard>>> {
         let is_named = |file: &File| listing.named.contains(&file.name);
@@ -41,13 +42,17 @@ impl Layout for Parquet {
         let shard = |file: File| {
             let location = file.location.clone().canonical_if_there()?;
             let (must_have_audio, name) = (is_named(&file), location.uri().into());
-            Ok(Arc::new(ParquetShard {
+            Ok(ParquetShard {
                 name,
                 must_have_audio,
                 file: File { name: location.name(), location, ..file },
-            }) as _)
+            })
         };
-        claimed.map(shard).collect()
+        let shards = claimed.map(shard).collect::<Result<Vec<_>>>()?;
+        for shard in &shards {
+            note_audio_of(listing, || shard.named_files(resolver))?;
+        }
+        Ok(shards.into_iter().map(|shard| Arc::new(shard) as _).collect())
     }
 }
 
@@ -130,7 +135,7 @@ impl Roles {
         first_row: u64,
         location: &Location,
         wanted: &Wanted,
-        resolver: &Resolver,
+        refer_to_cell: impl Fn(Place, &[u8]) -> Result<AudioRef>,
     ) -> Result<Vec<Entry>> {
         let column = |role: &Option<String>| batch.column_by_name(role.as_deref()?);
         let audio = column(&self.audio);
@@ -158,7 +163,7 @@ impl Roles {
             })
             .collect_vec();
 
-        let (uri, mut finder): (Arc<str>, _) = (location.uri().into(), Paths::new(location));
+        let (uri, finder): (Arc<str>, _) = (location.uri().into(), Paths::new(location, None));
         let entry = |row: usize| {
             let number = first_row + row as u64;
             let text = |texts: &Option<StringArray>| {
@@ -188,13 +193,18 @@ impl Roles {
                         offset: number,
                         size: bytes.len() as u64,
                     };
-                    Some(Cell::Ready(Value::Audio(resolver.refer_to_cell(place, bytes)?)))
+                    Some(Cell::Ready(Value::Audio(refer_to_cell(place, bytes)?)))
                 }
-                _ => path.map(|path| finder.audio(&path, Stretch::default())),
+                _ => path.map(|path| Cell::Path(path, Stretch::default())),
             };
             let sides = sides.iter().filter(|(_, column)| column.is_valid(row));
             let sides = sides.map(|(name, column)| {
-                (Arc::clone(name), Cell::Ready(Value::Arrow(column.slice(row, 1))))
+                let value = Value::Arrow(column.slice(row, 1));
+                let is_path = column.data_type().is_string()
+                    && self.audio.as_deref().map(column_name).as_ref() == Some(name);
+                let value =
+                    if is_path { Value::Text(value.to_text()).without_secrets() } else { value };
+                (Arc::clone(name), Cell::Ready(value))
             });
             Ok(Entry {
                 key,
@@ -222,7 +232,8 @@ struct ParquetShard {
 impl ParquetShard {
     fn open(&self, resolver: &Resolver) -> Result<Option<(ParquetFile, Roles)>> {
         let File { location, meta, .. } = &self.file;
-        let file = ParquetFile::open(resolver.open_file(location, Some(*meta))?).about(location)?;
+        let file = ParquetFile::open(resolver.open_file(location, Some(*meta))?, resolver.budget())
+            .about(location)?;
         match Roles::new(file.schema(), &[KEY, "id"]) {
             roles if roles.audio.is_some() => Ok(Some((file, roles))),
             _ if self.must_have_audio => {
@@ -230,6 +241,45 @@ impl ParquetShard {
             }
             _ => Ok(None),
         }
+    }
+
+    /// Entries for the files that its paths name. Audio in cells is not read.
+    fn named_files(&self, resolver: &Resolver) -> Result<Entries> {
+        let Some((file, roles)) = self.open(resolver)? else {
+            return Ok(Box::new(std::iter::empty()));
+        };
+        let is_path = |path: &[String]| {
+            let is_text = |field: &Field| field.data_type().is_string();
+            path.first() == roles.audio.as_ref()
+                && path
+                    .get(1)
+                    .map_or(file.schema().field_with_name(&path[0]).is_ok_and(is_text), |part| {
+                        part == "path"
+                    })
+        };
+        let (batches, location) = (file.read(is_path)?, self.file.location.clone());
+        let wanted = Wanted { columns: [AUDIO.into()].into(), all_but: None };
+        let no_cells = |_, _: &[u8]| Err(Error::internal("a cell was read"));
+        let entries =
+            batches.map(move |batch| roles.entries(&batch?, 0, &location, &wanted, no_cells));
+        Ok(Paths::new(&self.file.location, None).resolve(Box::new(entries.flatten_ok())))
+    }
+
+    fn rows(&self, resolver: &Arc<Resolver>, wanted: &Wanted) -> Result<Entries> {
+        let Some((file, roles)) = self.open(resolver)? else {
+            return Ok(Box::new(std::iter::empty()));
+        };
+        let (location, wanted, resolver, mut next_row) =
+            (self.file.location.clone(), wanted.clone(), Arc::clone(resolver), 0);
+        let batches = file.read(|path| roles.needs(path, &wanted)).about(&location)?;
+        let entries = batches.map(move |batch| {
+            let (batch, first_row) = (batch.about(&location)?, next_row);
+            next_row += batch.num_rows() as u64;
+            roles.entries(&batch, first_row, &location, &wanted, |place, bytes| {
+                resolver.refer_to_cell(place, bytes)
+            })
+        });
+        Ok(Paths::new(&self.file.location, None).resolve(Box::new(entries.flatten_ok())))
     }
 }
 
@@ -246,6 +296,10 @@ impl Shard for ParquetShard {
         Some(stamp_of([&self.file]))
     }
 
+    fn held_bytes(&self, resolver: &Resolver) -> u64 {
+        self.open(resolver).ok().flatten().map_or(0, |(file, _)| file.largest_chunk())
+    }
+
     fn columns(&self, resolver: &Resolver) -> Result<Option<Columns>> {
         match self.open(resolver) {
             Err(error) if error.kind() == ErrorKind::Data => Ok(None),
@@ -254,22 +308,6 @@ impl Shard for ParquetShard {
     }
 
     fn entries(&self, resolver: &Arc<Resolver>, wanted: &Wanted) -> Result<Entries> {
-        let as_damage = |error: Error| {
-            if error.kind() == ErrorKind::Data { Ok(Entry::of_damage(error)) } else { Err(error) }
-        };
-        let (file, roles) = match self.open(resolver) {
-            Ok(Some(opened)) => opened,
-            other => return Ok(Box::new(other.err().map(as_damage).into_iter())),
-        };
-        let batches =
-            file.read(|path| roles.needs(path, wanted))?.take_while_inclusive(Result::is_ok);
-        let (location, wanted, resolver, mut next_row) =
-            (self.file.location.clone(), wanted.clone(), Arc::clone(resolver), 0);
-        let entries = batches.map(move |batch| {
-            let batch = batch.about(&location)?;
-            next_row += batch.num_rows() as u64;
-            roles.entries(&batch, next_row - batch.num_rows() as u64, &location, &wanted, &resolver)
-        });
-        Ok(unique_keys(Box::new(entries.flatten_ok().map(move |entry| entry.or_else(as_damage)))))
+        Ok(unique_keys(up_to_damage(self.rows(resolver, wanted))))
     }
 }

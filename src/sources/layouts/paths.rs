@@ -2,79 +2,87 @@
 
 use std::path::{Component, PathBuf};
 
-use crate::error::{Error, Result};
-use crate::sources::record::{Cell, Unread};
-use crate::sources::reference::Stretch;
-use crate::sources::store::{Location, Meta, is_url};
+use itertools::Itertools;
+
+use super::Entries;
+use crate::error::{Error, ErrorKind, Result};
+use crate::secrets::redact;
+use crate::sources::record::{Cell, Entry, Unread};
+use crate::sources::store::{Location, Meta, concurrently, is_url};
 
 /// Kaldi's and Lhotse's paths start at a recipe's folder, which is two above `data/train`.
 const FOLDERS_ABOVE: usize = 3;
+/// The base is chosen by this many rows. In a store, where each look is a request, by fewer.
+const SAMPLED_ROWS: usize = 1000;
+const SAMPLED_IN_STORE: usize = 64;
 
-/// Looks for a relative path beside the manifest, then in the folders above it, then in the
-/// working directory. The place where one was found is tried first for the next.
+/// All relative paths of a manifest start at one folder, its base, so that a file that is missing
+/// is never mistaken for another of the same name.
+#[derive(Clone)]
 pub struct Paths {
     manifest: Location,
-    bases: Vec<Location>,
-    has_found: bool,
+    /// Where the layout usually has its audio, such as `wavs`.
+    subfolder: Option<&'static str>,
 }
 
 impl Paths {
-    pub fn new(manifest: &Location) -> Self {
-        let mut bases: Vec<_> =
-            std::iter::successors(Some(manifest.parent()), |folder| Some(folder.parent()))
-                .take(1 + FOLDERS_ABOVE)
-                .collect();
-        bases.extend(manifest.as_local().and(std::env::current_dir().ok()).map(Location::Local));
-        Self { manifest: manifest.clone(), bases, has_found: false }
+    pub fn new(manifest: &Location, subfolder: Option<&'static str>) -> Self {
+        Self { manifest: manifest.clone(), subfolder }
     }
 
-    /// Looks in the manifest's subfolder `name` before anywhere else.
-    pub fn prefer(mut self, name: &str) -> Self {
-        self.bases.splice(0..0, self.manifest.parent().join(name));
-        self
-    }
-
-    /// The cell for `stretch` of the file at `path`. If there is none, reading the cell says so.
-    pub fn audio(&mut self, path: &str, stretch: Stretch) -> Cell {
-        match self.find(&path.trim().replace('\\', "/")) {
-            Ok((location, meta)) => Cell::Audio(Unread::File(location, meta), stretch),
-            Err(error) => Cell::Broken(error.about(&self.manifest)),
-        }
-    }
-
-    fn find(&mut self, path: &str) -> Result<(Location, Option<Meta>)> {
-        if path.ends_with('|') || path.starts_with("pipe:") {
-            return Err(command(path));
-        }
-        let missing = || Error::data(format!("{path}: no such file"));
-        if is_url(path) || std::path::Path::new(path).is_absolute() {
-            let location = Location::parse(path).map_err(Error::data)?;
-            return match location.as_local() {
-                Some(_) => {
-                    let meta = location.stat()?.ok_or_else(missing)?;
-                    Ok((tidy(location)?, Some(meta)))
-                }
-                None => Ok((location, None)),
+    /// `entries`, with the file that each [`Cell::Path`] names. If there is none, reading the cell says so.
+    pub fn resolve(self, mut entries: Entries) -> Entries {
+        let (mut base, mut ahead) = (None, Vec::new().into_iter());
+        Box::new(std::iter::from_fn(move || {
+            let mut entry = match ahead.next().or_else(|| entries.next())? {
+                Ok(entry) => entry,
+                error => return Some(error),
             };
-        }
-        for position in 0..self.bases.len() {
-            let location = self.bases[position].join(path).map_err(Error::data)?;
-            // In a store every look is a request, and the first file has shown where they all are.
-            if self.has_found && location.as_local().is_none() {
-                return Ok((location, None));
+            if base.is_none() && relative_path(&entry).is_some() {
+                ahead = entries.by_ref().take(SAMPLED_ROWS - 1).collect_vec().into_iter();
+                let sample = std::iter::once(&entry).chain(ahead.as_slice().iter().flatten());
+                match self.choose_base(&sample.filter_map(relative_path).unique().collect_vec()) {
+                    Ok(chosen) => base = Some(chosen),
+                    Err(error) => return Some(Err(error)),
+                }
             }
-            if let Some(meta) = location.stat()? {
-                self.bases[..=position].rotate_right(1);
-                self.has_found = true;
-                return Ok((tidy(location)?, Some(meta)));
+            for (_, cell) in &mut entry.cells {
+                if let Cell::Path(path, stretch) = cell {
+                    *cell = match find(&with_slashes(path), base.as_ref()) {
+                        Ok((location, meta)) => Cell::Audio(Unread::File(location, meta), *stretch),
+                        Err(error) => Cell::Broken(error.about(&self.manifest)),
+                    };
+                }
+            }
+            Some(Ok(entry))
+        }))
+    }
+
+    /// The first that has any of `paths`, of the usual subfolder, the manifest's folder, those above
+    /// it, and the working directory.
+    fn choose_base(&self, paths: &[String]) -> Result<Location> {
+        let (beside, is_local) = (self.manifest.parent(), self.manifest.as_local().is_some());
+        let above = std::iter::successors(Some(beside.clone()), |folder| Some(folder.parent()));
+        let bases = (self.subfolder.and_then(|name| beside.join(name).ok()).into_iter())
+            .chain(above.take(1 + FOLDERS_ABOVE))
+            .chain(std::env::current_dir().ok().filter(|_| is_local).map(Location::Local));
+        let paths =
+            &paths[..paths.len().min(if is_local { SAMPLED_ROWS } else { SAMPLED_IN_STORE })];
+        for base in bases.unique_by(Location::uri) {
+            let is_there = |path: &String| match base.join(path) {
+                Ok(file) => Ok(file.stat()?.is_some()),
+                Err(_) => Ok(false),
+            };
+            if is_there(&paths[0])? || concurrently(&paths[1..], is_there)?.contains(&true) {
+                return Ok(base);
             }
         }
-        Err(missing())
+        Ok(beside)
     }
 
     /// A key for the file at `path`: its path from the manifest, or else its name, without the suffix.
     pub fn key(&self, path: &str) -> String {
-        let path = path.trim().replace('\\', "/");
+        let path = with_slashes(&redact(path));
         let folder = format!("{}/", self.manifest.parent());
         let is_elsewhere = is_url(&path)
             || path.starts_with(['/'])
@@ -87,6 +95,38 @@ impl Paths {
         };
         super::samples::split_suffix(relative).0.into()
     }
+}
+
+fn with_slashes(path: &str) -> String {
+    path.trim().replace('\\', "/")
+}
+
+fn is_relative(path: &str) -> bool {
+    !is_url(path) && std::path::Path::new(path).is_relative()
+}
+
+fn relative_path(entry: &Entry) -> Option<String> {
+    entry.cells.iter().find_map(|(_, cell)| match cell {
+        Cell::Path(path, _) => Some(with_slashes(path)).filter(|path| is_relative(path)),
+        _ => None,
+    })
+}
+
+/// A file in a store is not looked at until it is read.
+fn find(path: &str, base: Option<&Location>) -> Result<(Location, Option<Meta>)> {
+    if path.ends_with('|') || path.starts_with("pipe:") {
+        return Err(command(path));
+    }
+    let location = match base.filter(|_| is_relative(path)) {
+        Some(base) => base.join(path),
+        None => Location::parse(path),
+    };
+    let location = location.map_err(|error| error.with_kind(ErrorKind::Data))?;
+    if location.as_local().is_none() {
+        return Ok((location, None));
+    }
+    let meta = location.stat()?.ok_or_else(|| Error::data(format!("{path}: no such file")))?;
+    Ok((tidy(location)?, Some(meta)))
 }
 
 pub fn command(command: &str) -> Error {

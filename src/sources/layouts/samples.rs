@@ -158,7 +158,7 @@ pub fn columns_of(entries: impl Iterator<Item = Entry>, resolver: &Resolver) -> 
     for (name, cell) in entries.flat_map(|entry| entry.cells) {
         let data_type = match &cell {
             Cell::Ready(value) => value.data_type(),
-            Cell::Audio(..) => AudioRef::data_type(),
+            Cell::Audio(..) | Cell::Path(..) => AudioRef::data_type(),
             Cell::Broken(_) if *name == *AUDIO => AudioRef::data_type(),
             Cell::Null | Cell::Broken(_) => DataType::Null,
             Cell::Side(..) if *name == *VAD_FIELD => vad_type(),

@@ -58,16 +58,13 @@ impl Layout for AudioFolder {
                 let is_all_there_is = how == Choice::Forced || listing.files.len() == 1;
                 if is_all_there_is || Header::find(&head(file, resolver)?, &PATH_COLUMNS).is_some()
                 {
-                    found.push((
-                        file.clone(),
-                        Arc::new(|rows, resolver| parse(rows, resolver, false)),
-                    ));
+                    found.push((file.clone(), Arc::new(|rows, _| parse(rows, false))));
                 } else {
                     tracing::warn!("{}", no_header(&file.location));
                 }
             }
         }
-        adopt(listing, found, resolver)
+        adopt(listing, found, None, resolver)
     }
 }
 
@@ -100,22 +97,22 @@ impl Layout for CommonVoice {
         for file in listing.files.iter().filter(is_chosen) {
             let header = Header::find(&head(file, resolver)?, &["path"]);
             if header.is_some_and(|header| header.names.iter().any(|name| name == SENTENCE)) {
-                found.push((file.clone(), Arc::new(|rows, resolver| parse(rows, resolver, true))));
+                found.push((file.clone(), Arc::new(|rows, _| parse(rows, true))));
             }
         }
-        adopt(listing, found, resolver)
+        adopt(listing, found, Some("clips"), resolver)
     }
 }
 
 fn no_header(table: impl std::fmt::Display) -> Error {
-    Error::invalid(format!(
+    Error::data(format!(
         "{table}: no header with a column of audio paths ({})",
         PATH_COLUMNS.join(", ")
     ))
 }
 
-fn parse(mut rows: Rows, resolver: &Resolver, is_common_voice: bool) -> Result<Entries> {
-    let text = resolver.read_text(&rows.manifest)?;
+fn parse(mut rows: Rows, is_common_voice: bool) -> Result<Entries> {
+    let text = rows.take_text();
     let header = Header::find(&text, &PATH_COLUMNS).ok_or_else(|| no_header(&rows.manifest))?;
     let position = |wanted: &&str| header.names.iter().position(|name| name == wanted);
     let path_at =
@@ -130,9 +127,6 @@ fn parse(mut rows: Rows, resolver: &Resolver, is_common_voice: bool) -> Result<E
         .enumerate()
         .map(|(at, name)| reader_of(name, cells_of(at)))
         .collect_vec();
-    if is_common_voice {
-        rows.paths = rows.paths.prefer("clips");
-    }
 
     Ok(Box::new(table.into_iter().map(move |(number, cells)| {
         let cells = match cells {

@@ -16,6 +16,8 @@ use crate::sources::reference::{Place, Stretch};
 use crate::sources::store::{File, Location, display_uri};
 use crate::sources::tar_index::TarIndex;
 
+const MAX_MEMBER_BYTES: u64 = 64 << 30;
+
 pub struct WebDataset;
 
 impl Layout for WebDataset {
@@ -130,7 +132,11 @@ fn entry(sample: Sample, index: &TarIndex, uri: &Arc<str>) -> Entry {
             .damage
             .as_ref()
             .filter(|damage| damage.in_last_member && at + 1 == index.members.len());
-        if let Some(damage) = cut {
+        if member.size > MAX_MEMBER_BYTES {
+            let why =
+                format!("larger than the limit of {} GiB for a member", MAX_MEMBER_BYTES >> 30);
+            entry.error = Some(Error::data(why).about(&place));
+        } else if let Some(damage) = cut {
             entry.error = Some(Error::data(&damage.why).about(&place));
         } else if repeated.contains(&field) {
             entry.error =
@@ -175,7 +181,10 @@ impl Shard for Tar {
             return Ok(None);
         }
         *self.sampled.lock() = Some(Arc::clone(&index));
-        columns_of(self.samples(index), resolver).map(Some)
+        let may_lack_some = index.damage.is_some();
+        let mut columns = columns_of(self.samples(index), resolver)?;
+        columns.may_lack_some = may_lack_some;
+        Ok(Some(columns))
     }
 
     fn entries(&self, resolver: &Arc<Resolver>, _: &Wanted) -> Result<Entries> {

@@ -1,11 +1,14 @@
 //! From a reference to an audio file of just that sound.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use super::Resolver;
-use crate::audio::{Container, encode, normalize_loudness};
+use crate::audio::{Container, Decoder, encode, normalize_loudness};
 use crate::error::{Error, Result};
 use crate::sources::reference::{AudioRef, Stretch};
+
+/// Where an Ogg Opus file has the rate of its input.
+const OPUS_RATE: Range<usize> = 40..44;
 
 /// The file that is asked for. What is `None` may stay as it is.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,19 +39,22 @@ pub struct Clip {
 
 impl Resolver {
     /// The suffix of the file that `audio` is part of, if that file is already in `encoding` and of
-    /// a kind that every training library reads.
+    /// a kind that every training library reads, with headers that they can trust.
     pub fn suffix_if_unchanged(
         &self,
         audio: &AudioRef,
         encoding: &Encoding,
     ) -> Result<Option<&'static str>> {
         let format = self.info(&audio.source)?.format;
-        let magic = self.open(&audio.source)?.slice(0, 4).to_vec()?;
-        let suffix = match (&magic[..], format.codec.as_str()) {
+        let head = self.open(&audio.source)?.slice(0, OPUS_RATE.end as u64).to_vec()?;
+        // Opus is decoded at 48 kHz, but libsndfile gives it at the rate that it was made from, up to 24 kHz.
+        let made_at =
+            head.get(OPUS_RATE).and_then(|bytes| bytes.try_into().ok()).map(u32::from_le_bytes);
+        let suffix = match (head.get(..4).unwrap_or_default(), format.codec.as_str()) {
             (b"fLaC", _) => "flac",
             (b"RIFF", "pcm_s16le" | "pcm_s24le") => "wav",
             (b"OggS", "vorbis") => "ogg",
-            (b"OggS", "opus") => "opus",
+            (b"OggS", "opus") if encoding.rate.is_none() || made_at > Some(24_000) => "opus",
             ([b'I', b'D', b'3', _] | [0xFF, ..], "mp3") => "mp3",
             _ => return Ok(None),
         };
@@ -58,7 +64,8 @@ impl Resolver {
             && encoding.loudness.is_none()
             && encoding.container.is_none_or(|container| container.suffix() == suffix)
             && encoding.rate.is_none_or(|rate| rate == format.rate);
-        Ok(is_unchanged.then_some(suffix))
+        let is_regular = || self.with_decoder(&audio.source, Decoder::is_regular);
+        Ok((is_unchanged && is_regular()?).then_some(suffix))
     }
 
     /// `audio` as a file of its own. A whole file that would not change is passed through untouched.

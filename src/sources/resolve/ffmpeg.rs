@@ -1,6 +1,7 @@
 //! The way out for codecs that are not built in: the user's `ffmpeg` converts them to WAV.
 
 use std::io::ErrorKind::NotFound;
+use std::io::Seek;
 use std::process::{Command, Stdio};
 
 use crate::error::{About, Error, ErrorKind, Result};
@@ -18,24 +19,26 @@ const PASSING_FAULTS: [&str; 4] =
 /// `bytes`, which are `what`, as a float WAV file, and ffmpeg's name for their codec.
 pub fn convert(mut bytes: Extent, what: &str) -> Result<(Extent, String)> {
     let scratch = || "a temporary file for ffmpeg";
-    // Some containers must be read out of order, so a pipe will not do.
-    let mut input = tempfile::NamedTempFile::new().about(scratch())?;
-    std::io::copy(&mut bytes, &mut input).about(scratch())?;
+    // Some containers must be read out of order, so a pipe will not do. A file with no name
+    // cannot be left behind.
+    let mut input = tempfile::tempfile().about(scratch())?;
+    std::io::copy(&mut bytes, &mut input).and_then(|_| input.rewind()).about(scratch())?;
     let wave = tempfile::tempfile().about(scratch())?;
 
     let finished = Command::new("ffmpeg")
         .args([
             "-hide_banner",
             "-nostats",
+            "-nostdin",
             "-protocol_whitelist",
             "file,pipe",
             "-format_whitelist",
             FORMATS,
             "-i",
+            "file:/dev/stdin",
         ])
-        .arg(input.path())
         .args(["-map", "0:a:0", "-map_metadata", "-1", "-c:a", "pcm_f32le", "-f", "wav", "pipe:1"])
-        .stdin(Stdio::null())
+        .stdin(input)
         .stdout(wave.try_clone()?)
         .stderr(Stdio::piped())
         .output();

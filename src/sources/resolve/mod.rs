@@ -1,37 +1,45 @@
 //! From a reference to its bytes, its format and its samples.
 
+mod blobs;
 mod cells;
 mod clip;
+mod decode;
 mod ffmpeg;
+mod parquet;
 mod pcm;
+mod text;
 
-use std::collections::HashMap;
 use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use parking_lot::Mutex;
-
-pub use self::cells::{ParquetFile, audio_cells};
+use self::blobs::Blobs;
+pub use self::blobs::Loan;
+pub use self::cells::audio_cells;
 pub use self::clip::{Clip, Encoding};
+use self::decode::ExcerptCosts;
+pub use self::parquet::ParquetFile;
 pub use self::pcm::Info;
 use self::pcm::Pcm;
 use super::cache::Cache;
 use super::extent::Extent;
 use super::pages::{Pager, Pages};
-use super::record::decode_text;
 use super::reference::{AudioRef, Kind, Place, Source, Stretch};
 use super::spool::{Coding, Spool};
 use super::store::{Location, Meta, is_url};
 use super::tar_index::TarIndex;
 use crate::budget::Budget;
 use crate::error::{About, Error, ErrorKind, Result};
+use crate::files::checksum;
 
 /// What each of the caches may hold, in memory and on disk together.
 const CACHE_BYTES: u64 = 8 << 30;
 const REMEMBERED_FILES: u64 = 1 << 16;
 
-type PcmKey = (Arc<Source>, Option<u32>);
+const EXCERPT_BYTES: u64 = 64 << 20;
+
+/// Some audio, and the stamp of its file, which tells of an edit that the fingerprint misses.
+type PcmKey = (AudioRef, u64);
 
 /// Reads what references point to, and keeps what would be dear to read again.
 pub struct Resolver {
@@ -40,12 +48,16 @@ pub struct Resolver {
     spool: Arc<Spool>,
     remote_files: Cache<Arc<str>, Meta>,
     cells: Cache<Place, Arc<Pages>>,
-    blobs: Mutex<HashMap<Arc<str>, Arc<Pages>>>,
+    blobs: Arc<Blobs>,
     repacked: Cache<(Arc<str>, u64), Arc<TarIndex>>,
     pcm_pager: Arc<Pager>,
     /// Bad audio is remembered too: each of its slices would otherwise try again.
     pcm: Cache<PcmKey, Result<Arc<Pcm>>>,
+    /// `None` is a slice that is read from the whole.
+    excerpts: Cache<PcmKey, Option<Arc<Pcm>>>,
+    excerpt_costs: Cache<Arc<Source>, Arc<ExcerptCosts>>,
     infos: Cache<Arc<Source>, Info>,
+    checksums: Cache<(Arc<Source>, u64), u32>,
     decodes: AtomicU64,
     budget: Budget,
     serves_others: AtomicBool,
@@ -60,11 +72,16 @@ impl Resolver {
             pager,
             remote_files: Cache::new(REMEMBERED_FILES, |_| 1),
             cells: Cache::new(CACHE_BYTES, |cell| cell.weight()),
-            blobs: Mutex::default(),
+            blobs: Arc::default(),
             repacked: Cache::new(0, |_| 1),
             pcm_pager: Pager::new(memory - memory / 4),
             pcm: Cache::new(CACHE_BYTES, |pcm| pcm.as_ref().map_or(1 << 16, |pcm| pcm.weight())),
+            excerpts: Cache::new(EXCERPT_BYTES, |pcm| {
+                pcm.as_ref().map_or(1 << 12, |pcm| pcm.weight())
+            }),
+            excerpt_costs: Cache::new(REMEMBERED_FILES, |_| 1),
             infos: Cache::new(REMEMBERED_FILES, |_| 1),
+            checksums: Cache::new(REMEMBERED_FILES, |_| 1),
             decodes: AtomicU64::new(0),
             budget,
             serves_others: AtomicBool::new(false),
@@ -119,20 +136,23 @@ impl Resolver {
         }
     }
 
-    /// The text of a file, which may be gzip.
-    pub fn read_text(&self, location: &Location) -> Result<String> {
-        let limit = self.budget.manifest() as u64;
-        let read = |(bytes, kind): (Extent, Kind)| {
-            let is_too_long = kind != Kind::Gzip && bytes.len() > limit;
-            match bytes.slice(0, if is_too_long { 0 } else { limit + 1 }).to_vec()? {
-                text if !is_too_long && text.len() as u64 <= limit => decode_text(text),
-                _ => Err(Error::invalid(format!(
-                    "its text is over the limit of {}; split it, or raise --memory",
-                    indicatif::HumanBytes(limit)
-                ))),
-            }
-        };
-        self.open_inflated(location, self.meta(location, None)?).and_then(read).about(location)
+    /// Forgets what it knows of remote files, so that one that has been replaced is seen to be.
+    pub fn refresh(&self) {
+        self.remote_files.clear();
+    }
+
+    /// Changes whenever the file that holds `place` is written.
+    pub fn stamp(&self, place: &Place) -> Result<u64> {
+        match place.kind {
+            Kind::Blob => Ok(0),
+            _ => Ok(self.meta(&Location::parse(&place.uri)?, None)?.stamp),
+        }
+    }
+
+    /// The CRC-32 of all the bytes of `source`, of which its fingerprint has only a sample.
+    pub fn checksum(&self, source: &Arc<Source>) -> Result<u32> {
+        let read = || Ok(checksum(self.open(source)?).about(&source.place)?.1);
+        self.checksums.get_or_compute(&(Arc::clone(source), self.stamp(&source.place)?), read)
     }
 
     fn meta(&self, location: &Location, known: Option<Meta>) -> Result<Meta> {
@@ -172,17 +192,6 @@ impl Resolver {
         )
     }
 
-    /// A reference to bytes that are in no file. They are kept for as long as this resolver lives.
-    pub fn refer_to_blob(&self, bytes: &[u8]) -> Result<AudioRef> {
-        let uri: Arc<str> = format!("blob:{:032x}", twox_hash::XxHash3_128::oneshot(bytes)).into();
-        let mut blobs = self.blobs.lock();
-        if !blobs.contains_key(&uri) {
-            blobs.insert(Arc::clone(&uri), Arc::new(self.pager.store(bytes)?));
-        }
-        let bytes = whole(&blobs[&uri]);
-        refer(Place { uri, kind: Kind::Blob, member: None, offset: 0, size: bytes.len() }, &bytes)
-    }
-
     /// The encoded bytes of `source`, checked to be what they were when it was referred to.
     pub fn open(&self, source: &Source) -> Result<Extent> {
         let is_same = |bytes: &Extent| match bytes.fingerprint() {
@@ -213,15 +222,7 @@ impl Resolver {
                     .slice(place.offset, place.size))
             }
             Kind::Parquet => self.open_cell(place),
-            Kind::Blob => {
-                let gone = || {
-                    Error::new(
-                        ErrorKind::Missing,
-                        "its bytes were only in the memory of another process",
-                    )
-                };
-                self.blobs.lock().get(&place.uri).map(whole).ok_or_else(gone).about(place)
-            }
+            Kind::Blob => self.blobs.open(&place.uri).about(place),
         }
     }
 

@@ -1,20 +1,16 @@
-//! Decoded audio. A source is decoded whole, once, and every slice of it is read from the cache.
+//! Reading the samples of a reference from decoded audio.
 
 use std::borrow::Cow;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use parking_lot::Mutex;
-
-use super::{Resolver, ffmpeg, whole};
-use crate::audio::{AudioError, Decoder, Format, Resampler, Samples, decode_mono};
+use super::{Resolver, whole};
+use crate::audio::{Format, Resampler, Samples};
 use crate::budget::too_large;
-use crate::error::{Error, ErrorKind, Result, catch_panic};
-use crate::sources::extent::Extent;
+use crate::error::Result;
 use crate::sources::pages::Pages;
-use crate::sources::reference::{AudioRef, Source};
+use crate::sources::reference::{AudioRef, Stretch};
 use crate::workers::check_wanted;
 
 /// Frames read from the cache at a time.
@@ -38,8 +34,11 @@ impl Info {
 
 /// One channel, or the mix of all, at the source's rate.
 pub struct Pcm {
-    info: Info,
-    samples: Paged,
+    /// Of an excerpt, `frames` is where that ends.
+    pub info: Info,
+    /// The frame of the source that the samples start at.
+    pub first: u64,
+    pub samples: Paged,
 }
 
 impl Pcm {
@@ -49,12 +48,12 @@ impl Pcm {
 
     fn read(&self, frames: Range<u64>, into: &mut Vec<f32>) -> Result<()> {
         check_wanted()?;
-        Ok(self.samples.read_into(frames, into)?)
+        Ok(self.samples.read_into(frames.start - self.first..frames.end - self.first, into)?)
     }
 }
 
 /// Samples that are on disk as far as the cache has no room for them.
-struct Paged(Arc<Pages>);
+pub struct Paged(pub Arc<Pages>);
 
 impl Paged {
     fn read_into(&self, frames: Range<u64>, into: &mut Vec<f32>) -> io::Result<()> {
@@ -76,32 +75,9 @@ impl Samples for Paged {
 }
 
 impl Resolver {
-    /// From headers or packet sizes where those are exact, and otherwise by decoding.
-    pub fn info(&self, source: &Arc<Source>) -> Result<Info> {
-        if let Some(info) = self.known_info(source) {
-            return Ok(info);
-        }
-        let counted = self.with_decoder(source, |decoder| {
-            let format = decoder.format().clone();
-            Ok(decoder.count_frames()?.map(|frames| Info { format, frames }))
-        })?;
-        match counted {
-            Some(info) => {
-                self.infos.insert(source, info.clone());
-                Ok(info)
-            }
-            None => Ok(self.pcm(source, None)?.info.clone()),
-        }
-    }
-
-    /// The same, if it takes no reading.
-    pub fn known_info(&self, source: &Arc<Source>) -> Option<Info> {
-        self.infos.get(source)
-    }
-
     /// The rate of the source of `audio`, for a caller that is about to read its samples.
     pub fn rate(&self, audio: &AudioRef) -> Result<u32> {
-        Ok(self.pcm(&audio.source, audio.stretch.channel)?.info.format.rate)
+        Ok(self.pcm(audio)?.info.format.rate)
     }
 
     /// The samples of `audio`, cut at the source's rate and then resampled to `rate`.
@@ -116,7 +92,7 @@ impl Resolver {
         Ok(samples)
     }
 
-    /// The same, of any length.
+    /// Like [`Self::samples`], for audio of any length.
     pub fn long_samples(&self, audio: &AudioRef, rate: u32) -> Result<Arc<dyn Samples>> {
         if self.seconds(audio)? <= HELD_SECONDS {
             return Ok(Arc::new(self.samples(audio, rate)?));
@@ -138,21 +114,20 @@ impl Resolver {
 
     /// For a caller that is about to read the samples, so that the headers are not read twice.
     fn seconds(&self, audio: &AudioRef) -> Result<f64> {
-        let decoded =
-            || Ok::<_, Error>(self.pcm(&audio.source, audio.stretch.channel)?.info.clone());
+        let decoded = || self.pcm(audio).map(|pcm| pcm.info.clone());
         Ok(audio
             .stretch
             .seconds(self.known_info(&audio.source).map_or_else(decoded, Ok)?.seconds()))
     }
 
-    /// The same, block by block, in constant memory.
+    /// Gives `sink` the samples of `audio` at `rate`, block by block, in constant memory.
     pub fn stream(
         &self,
         audio: &AudioRef,
         rate: u32,
         mut sink: impl FnMut(&[f32]) -> Result<()>,
     ) -> Result<()> {
-        let pcm = self.pcm(&audio.source, audio.stretch.channel)?;
+        let pcm = self.pcm(audio)?;
         let frames = audio.stretch.frames(pcm.info.frames, pcm.info.format.rate);
         let mut resampler = Resampler::new(pcm.info.format.rate, rate);
         let (mut block, mut output) = (Vec::new(), Vec::new());
@@ -177,7 +152,9 @@ impl Resolver {
             None if format.channels > 1 => (0..format.channels as u32).map(Some).collect(),
             chosen => vec![chosen],
         };
-        let planes = channels.into_iter().map(|channel| self.pcm(&audio.source, channel));
+        let planes = channels.into_iter().map(|channel| {
+            self.pcm(&AudioRef { stretch: Stretch { channel, ..audio.stretch }, ..audio.clone() })
+        });
         let planes = planes.collect::<Result<Vec<_>>>()?;
         let frames = audio.stretch.frames(frames.min(planes[0].info.frames), format.rate);
         let mut blocks = vec![Vec::new(); planes.len()];
@@ -188,118 +165,5 @@ impl Resolver {
             sink(&blocks, format.rate);
         }
         Ok(())
-    }
-
-    /// Frees the decoded samples of the source of `audio`, which will not be wanted again.
-    pub fn release(&self, audio: &AudioRef) {
-        let count = self.known_info(&audio.source).map_or(0, |info| info.format.channels as u32);
-        for channel in (0..count).map(Some).chain([None]) {
-            self.pcm.remove(&(Arc::clone(&audio.source), channel));
-        }
-    }
-
-    fn pcm(&self, source: &Arc<Source>, channel: Option<u32>) -> Result<Arc<Pcm>> {
-        self.pcm.get_or_compute(&(Arc::clone(source), channel), || {
-            match self.decode(source, channel.map(|n| n as usize)) {
-                Err(error) if error.kind() != ErrorKind::Data => Err(error),
-                decoded => Ok(decoded.map(Arc::new)),
-            }
-        })?
-    }
-
-    fn decode(&self, source: &Arc<Source>, channel: Option<usize>) -> Result<Pcm> {
-        self.decodes.fetch_add(1, Ordering::Relaxed);
-        let (format, mixed, samples) = self.with_decoder(source, |decoder| {
-            let (format, mut samples) = (decoder.format().clone(), self.pcm_pager.writer());
-            let mixed = decode_mono(decoder, channel, |block| {
-                check_wanted()?;
-                Ok(samples.write(bytemuck::cast_slice(block))?)
-            })?;
-            Ok((format, mixed, samples))
-        })?;
-        if let Some(loudest) = mixed.cancelled {
-            tracing::warn!(
-                "{}: its channels cancel each other when averaged, so channel {loudest} is used",
-                source.place
-            );
-            return self.decode(source, Some(loudest));
-        }
-        let info = Info { format, frames: mixed.frames };
-        self.infos.insert(source, info.clone());
-        Ok(Pcm { info, samples: Paged(Arc::new(samples.finish()?)) })
-    }
-
-    /// Runs `work` on a decoder of `source`: a built-in one, or else one fed by ffmpeg.
-    fn with_decoder<T>(
-        &self,
-        source: &Source,
-        work: impl Fn(Decoder) -> Result<T, AudioError>,
-    ) -> Result<T> {
-        let bytes = self.open(source)?;
-        let attempt = |bytes: Extent, codec: Option<String>| {
-            let watched = Watched { bytes, fault: Arc::default() };
-            let fault = Arc::clone(&watched.fault);
-            let open = || Decoder::open(watched).map(|decoder| decoder.known_as(codec));
-            let result = catch_panic(|| work(open()?));
-            match fault.lock().take() {
-                Some(fault) => Err(AudioError::Io(fault.into())),
-                None => result.unwrap_or_else(|panic| {
-                    Err(AudioError::Corrupt(format!("its decoder crashed ({panic})")))
-                }),
-            }
-        };
-        let result = match attempt(bytes.clone(), None) {
-            Err(AudioError::Unsupported(what)) => {
-                let (wave, codec) =
-                    ffmpeg::convert(bytes, &what).map_err(|error| error.about(&source.place))?;
-                attempt(wave, Some(codec))
-            }
-            result => result,
-        };
-        result.map_err(|error| match error {
-            AudioError::Io(error) if error.get_ref().is_some_and(|inner| inner.is::<Error>()) => {
-                Error::from(error)
-            }
-            other => Error::data(other).about(&source.place),
-        })
-    }
-}
-
-/// Remembers a failed read. Demuxers swallow those, and a passing fault must not look like bad audio.
-struct Watched {
-    bytes: Extent,
-    fault: Arc<Mutex<Option<Error>>>,
-}
-
-impl Read for Watched {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        self.bytes
-            .read(buffer)
-            .map_err(|error| self.fault.lock().insert(error.into()).clone().into())
-    }
-}
-
-impl Seek for Watched {
-    fn seek(&mut self, to: SeekFrom) -> std::io::Result<u64> {
-        self.bytes.seek(to)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::audio::{Container, encode};
-    use crate::budget::Budget;
-
-    #[test]
-    fn a_panic_while_decoding_is_the_fault_of_that_recording_alone() {
-        let resolver = Resolver::new(Budget(1 << 30));
-        let file = encode(&[vec![0.5; 100]], 8000, 16, Container::Flac).unwrap();
-        let audio = resolver.refer_to_blob(&file).unwrap();
-        let error =
-            resolver.with_decoder::<()>(&audio.source, |_| panic!("no such table")).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Data);
-        assert!(error.to_string().ends_with("its decoder crashed (no such table)"), "{error}");
-        assert_eq!(resolver.samples(&audio, 8000).unwrap(), [0.5; 100]);
     }
 }

@@ -4,29 +4,26 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use futures::TryStreamExt;
-use hf_hub::HFClient;
-use hf_hub::repository::RepoTreeEntry;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3};
 use object_store::azure::{AzureConfigKey as Azure, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey as Google};
 use object_store::http::HttpBuilder;
 use object_store::path::Path;
-use object_store::{ClientConfigKey, ClientOptions, HeaderMap, ObjectMeta, ObjectStore};
+use object_store::{ClientConfigKey, HeaderValue, ObjectStore};
 use parking_lot::Mutex;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use url::Url;
 
-use super::Depth;
-use crate::error::{Error, ErrorKind, Result};
+use super::hub::HubDataset;
+use super::transport::Connector;
+use super::{keyring, web};
+use crate::error::{Error, Result};
+use crate::secrets::redact;
 
 /// Without credentials, the clients would ask the cloud's instance metadata service, which on any
 /// other machine is a stranger's address and a long wait. So that takes this variable.
 const USE_INSTANCE: &str = "EARROW_INSTANCE_CREDENTIALS";
 /// The clients limit a whole request, and a shard is read at the pace of a model.
 const NO_TIMEOUT: (ClientConfigKey, &str) = (ClientConfigKey::Timeout, "365d");
-
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// Clients are shared, so that connections and fetched credentials are.
 static CONNECTIONS: LazyLock<Mutex<HashMap<String, Arc<Connection>>>> =
@@ -41,7 +38,7 @@ pub enum Service {
 
 #[derive(Debug)]
 pub struct Connection {
-    /// The URL of the store's root. For HTTP it includes the query.
+    /// The URL of the store's root. For HTTP it includes the public part of the query.
     root: String,
     pub service: Service,
     pub store: Arc<dyn ObjectStore>,
@@ -64,7 +61,7 @@ impl Connection {
             Some("s3") => (Service::Bucket, s3(&root)?),
             Some("gs") => (Service::Bucket, google(&root)?),
             Some("az" | "abfs" | "abfss") => (Service::Bucket, azure(&root)?),
-            Some("http" | "https") => (Service::Http, http(&root, HeaderMap::new())?),
+            Some("http" | "https") => (Service::Http, http(&root, None)?),
             Some("hf") => {
                 let dataset = HubDataset::new(&root)?;
                 let store = dataset.store()?;
@@ -81,12 +78,7 @@ impl Connection {
 
     pub fn uri(&self, path: &Path) -> String {
         match (&self.service, Url::parse(&self.root)) {
-            (Service::Http, Ok(mut url)) => {
-                if let Ok(mut segments) = url.path_segments_mut() {
-                    segments.extend(path.as_ref().split('/'));
-                }
-                url.into()
-            }
+            (Service::Http, Ok(url)) => keyring::with_path(url, path.as_ref()).into(),
             _ => format!("{}/{path}", self.root).trim_end_matches('/').into(),
         }
     }
@@ -116,14 +108,24 @@ fn split(url: &str) -> Result<(String, String)> {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
     let (scheme, root_parts) = match scheme.to_ascii_lowercase().as_str() {
         "http" | "https" => {
-            let mut url = Url::parse(url).map_err(Error::invalid)?;
-            let path = percent_decode_str(url.path()).decode_utf8_lossy().into();
+            keyring::remember(url);
+            let mut url = keyring::public_form(&Url::parse(url).map_err(Error::invalid)?);
+            let path = keyring::decoded_path(&url);
             url.set_path("");
             return Ok((url.into(), path));
+        }
+        _ if redact(url) != url => {
+            return Err(Error::invalid(
+                "its credentials belong in the environment, not in the URL",
+            ));
         }
         "s3a" => ("s3".into(), 1),
         "gcs" => ("gs".into(), 1),
         "azure" => ("az".into(), 1),
+        // The Hub's own revisions have slashes in their names: `refs/convert/parquet`, `refs/pr/1`.
+        "hf" if ["@refs/convert/", "@refs/pr/"].iter().any(|refs| rest.contains(refs)) => {
+            ("hf".into(), 5)
+        }
         "hf" => ("hf".into(), 3),
         other => (other.to_owned(), 1),
     };
@@ -137,16 +139,18 @@ fn is_anonymous(has_credentials: bool) -> bool {
 
 fn s3(root: &str) -> Result<Arc<dyn ObjectStore>> {
     let mut builder = AmazonS3Builder::from_env()
+        .with_http_connector(Connector)
         .with_url(root)
         .with_config(S3::Client(NO_TIMEOUT.0), NO_TIMEOUT.1);
     let has = |key| builder.get_config_value(key).is_some();
-    let keys = [
-        S3::AccessKeyId,
-        S3::WebIdentityTokenFile,
-        S3::ContainerCredentialsRelativeUri,
-        S3::ContainerCredentialsFullUri,
+    // With only half of a pair, the client would go on to the instance's own role.
+    let ways: [&[S3]; 4] = [
+        &[S3::AccessKeyId],
+        &[S3::WebIdentityTokenFile, S3::RoleArn],
+        &[S3::ContainerCredentialsRelativeUri],
+        &[S3::ContainerCredentialsFullUri, S3::ContainerAuthorizationTokenFile],
     ];
-    if is_anonymous(keys.iter().any(has)) {
+    if is_anonymous(ways.iter().any(|keys| keys.iter().all(has))) {
         builder = builder.with_skip_signature(true);
     }
     // An endpoint that was typed as http:// needs no second permission.
@@ -155,6 +159,7 @@ fn s3(root: &str) -> Result<Arc<dyn ObjectStore>> {
 
 fn google(root: &str) -> Result<Arc<dyn ObjectStore>> {
     let mut builder = GoogleCloudStorageBuilder::from_env()
+        .with_http_connector(Connector)
         .with_url(root)
         .with_config(Google::Client(NO_TIMEOUT.0), NO_TIMEOUT.1);
     let has = |key| builder.get_config_value(key).is_some();
@@ -169,102 +174,27 @@ fn google(root: &str) -> Result<Arc<dyn ObjectStore>> {
 
 fn azure(root: &str) -> Result<Arc<dyn ObjectStore>> {
     let mut builder = MicrosoftAzureBuilder::from_env()
+        .with_http_connector(Connector)
         .with_url(root)
         .with_config(Azure::Client(NO_TIMEOUT.0), NO_TIMEOUT.1);
     let has = |key| builder.get_config_value(key).is_some_and(|value| value != "false");
-    let keys = [
-        Azure::AccessKey,
-        Azure::SasKey,
-        Azure::Token,
-        Azure::ClientSecret,
-        Azure::FederatedTokenFile,
-        Azure::UseAzureCli,
-        Azure::UseEmulator,
-        Azure::MsiEndpoint,
+    let ways: [&[Azure]; 8] = [
+        &[Azure::AccessKey],
+        &[Azure::SasKey],
+        &[Azure::Token],
+        &[Azure::ClientSecret, Azure::ClientId, Azure::AuthorityId],
+        &[Azure::FederatedTokenFile, Azure::ClientId, Azure::AuthorityId],
+        &[Azure::UseAzureCli],
+        &[Azure::UseEmulator],
+        &[Azure::MsiEndpoint],
     ];
-    if is_anonymous(keys.iter().any(has)) {
+    if is_anonymous(ways.iter().any(|keys| keys.iter().all(has))) {
         builder = builder.with_skip_signature(true);
     }
     Ok(Arc::new(builder.with_allow_http(true).build()?))
 }
 
-fn http(root: &str, headers: HeaderMap) -> Result<Arc<dyn ObjectStore>> {
-    let options = ClientOptions::new()
-        .with_allow_http(true)
-        .with_timeout_disabled()
-        .with_default_headers(headers);
-    Ok(Arc::new(HttpBuilder::new().with_url(root).with_client_options(options).build()?))
-}
-
-/// A dataset on the Hugging Face Hub: its files are plain HTTP, and its listing is the Hub's API.
-#[derive(Clone, Debug)]
-pub struct HubDataset {
-    owner: String,
-    name: String,
-    revision: String,
-}
-
-impl HubDataset {
-    fn new(root: &str) -> Result<Self> {
-        let id = root.strip_prefix("hf://datasets/").and_then(|id| id.split_once('/'));
-        let (owner, name) =
-            id.ok_or_else(|| Error::invalid("expected hf://datasets/OWNER/NAME[@REVISION]/PATH"))?;
-        let (name, revision) = name.split_once('@').unwrap_or((name, "main"));
-        let revision = percent_decode_str(revision).decode_utf8_lossy().into();
-        Ok(Self { owner: owner.into(), name: name.into(), revision })
-    }
-
-    fn store(&self) -> Result<Arc<dyn ObjectStore>> {
-        let saved = || std::fs::read_to_string(hf_hub::hf_home().join("token")).ok();
-        let mut headers = HeaderMap::new();
-        if let Some(token) =
-            std::env::var("HF_TOKEN").ok().or_else(saved).filter(|token| !token.trim().is_empty())
-        {
-            let value = format!("Bearer {}", token.trim()).parse();
-            headers.insert(
-                "authorization",
-                value.map_err(|_| Error::invalid("HF_TOKEN is not a token"))?,
-            );
-        }
-        let endpoint =
-            std::env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
-        let Self { owner, name, revision } = self;
-        let revision = utf8_percent_encode(revision, ESCAPED);
-        http(
-            &format!(
-                "{}/datasets/{owner}/{name}/resolve/{revision}",
-                endpoint.trim_end_matches('/')
-            ),
-            headers,
-        )
-    }
-
-    pub async fn list(self, folder: Path, depth: Depth) -> Result<Vec<ObjectMeta>> {
-        let entries = async {
-            let dataset = HFClient::new()?.dataset(self.owner, self.name);
-            let folder = Some(folder.to_string()).filter(|folder| !folder.is_empty());
-            let tree = dataset.list_tree().revision(self.revision).maybe_path_in_repo(folder);
-            tree.recursive(depth == Depth::Descendants).send()?.try_collect::<Vec<_>>().await
-        };
-        let entries = entries.await.map_err(|error| match &error {
-            hf_hub::HFError::Http { context } if context.status == 404 => {
-                Error::new(ErrorKind::Missing, error)
-            }
-            hf_hub::HFError::EntryNotFound { .. } | hf_hub::HFError::RepoNotFound { .. } => {
-                Error::new(ErrorKind::Missing, error)
-            }
-            _ => Error::new(ErrorKind::Io, error),
-        })?;
-        let file = |entry| match entry {
-            RepoTreeEntry::File { path, size, oid, .. } => Some(ObjectMeta {
-                location: Path::parse(path).ok()?,
-                last_modified: Default::default(),
-                size,
-                e_tag: Some(oid),
-                version: None,
-            }),
-            RepoTreeEntry::Directory { .. } => None,
-        };
-        Ok(entries.into_iter().filter_map(file).collect())
-    }
+pub fn http(root: &str, authorization: Option<HeaderValue>) -> Result<Arc<dyn ObjectStore>> {
+    let builder = HttpBuilder::new().with_url(root);
+    Ok(Arc::new(builder.with_http_connector(web::Connector(authorization)).build()?))
 }

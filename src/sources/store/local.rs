@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use itertools::Itertools;
 
-use super::{DRAFT, Depth, File, Location, Meta};
+use super::{DRAFT, Depth, File, Location, Meta, name_as_text};
 use crate::error::{Error, Result};
 
 pub fn canonical(path: &Path) -> Result<PathBuf> {
@@ -76,17 +76,18 @@ pub fn list(root: &Path, depth: Depth) -> Result<Vec<File>> {
             .strip_prefix(root)
             .unwrap_or(&path)
             .iter()
-            .map(|part| part.to_string_lossy())
+            .map(|part| name_as_text(part.as_encoded_bytes()))
             .join("/");
         files.push(File { name, location: Location::Local(path), meta });
     }
     Ok(files)
 }
 
-pub fn read_from(path: &Path, offset: u64) -> Result<Box<dyn Read + Send>> {
+pub fn read_from(path: &Path, offset: u64) -> Result<(Box<dyn Read + Send>, Meta)> {
     let mut file = fs::File::open(path)?;
     file.seek(SeekFrom::Start(offset))?;
-    Ok(Box::new(file))
+    let version = meta(&file.metadata()?);
+    Ok((Box::new(file), version))
 }
 
 pub fn create(path: &Path, bytes: &[u8]) -> Result<bool> {

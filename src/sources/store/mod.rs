@@ -3,8 +3,12 @@
 //! Local files bypass `object_store`, which never syncs a write and takes a thread hop per read.
 
 mod connect;
+mod hub;
+pub mod keyring;
 mod local;
 mod remote;
+mod transport;
+mod web;
 
 use std::fmt;
 use std::io::Read;
@@ -16,8 +20,10 @@ use object_store::ObjectStore;
 use url::Url;
 
 pub use self::connect::store_at;
+pub use self::remote::DENIED;
 use self::remote::Remote;
 use crate::error::{About, Error, ErrorKind, Result};
+use crate::secrets::redact;
 
 /// How the name of a local file begins while it is being created. A kill can leave one behind.
 pub const DRAFT: &str = ".earrow-draft-";
@@ -96,7 +102,7 @@ impl Location {
         }
     }
 
-    /// The same, unless it does not exist. A passing fault must not give a place a second name.
+    /// Like [`Self::canonical`], but a path that does not exist is returned unchanged. A passing fault must not give a place a second name.
     pub fn canonical_if_there(self) -> Result<Self> {
         Ok(unless_missing(self.canonical())?.unwrap_or(self))
     }
@@ -119,7 +125,9 @@ impl Location {
 
     pub fn name(&self) -> String {
         match self {
-            Self::Local(path) => path.file_name().unwrap_or_default().to_string_lossy().into(),
+            Self::Local(path) => {
+                name_as_text(path.file_name().unwrap_or_default().as_encoded_bytes())
+            }
             Self::Remote(remote) => remote.name().into(),
         }
     }
@@ -146,12 +154,13 @@ impl Location {
 
     pub fn read(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.read_from(0)?.read_to_end(&mut bytes).about(self)?;
+        self.read_from(0)?.0.read_to_end(&mut bytes).about(self)?;
         Ok(bytes)
     }
 
-    /// The bytes from `offset` on, in one request.
-    pub fn read_from(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
+    /// The bytes from `offset` on, in one request, and which version of the file they are of.
+    /// A web server may give no size, which is then 0.
+    pub fn read_from(&self, offset: u64) -> Result<(Box<dyn Read + Send>, Meta)> {
         match self {
             Self::Local(path) => local::read_from(path, offset),
             Self::Remote(remote) => remote.read_from(offset),
@@ -237,7 +246,20 @@ pub fn display_uri(uri: &str) -> String {
         .ok()
         .filter(|url| url.scheme() == "file")
         .and_then(|url| url.to_file_path().ok());
-    path.map_or_else(|| uri.into(), |path| path.display().to_string())
+    path.map_or_else(
+        || redact(uri).into(),
+        |path| name_as_text(path.as_os_str().as_encoded_bytes()),
+    )
+}
+
+/// A file's name, with `%XX` for each byte that is not UTF-8, so that names that differ still do.
+pub fn name_as_text(name: &[u8]) -> String {
+    let mut text = String::with_capacity(name.len());
+    for chunk in name.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().copied().map(percent_encoding::percent_encode_byte));
+    }
+    text
 }
 
 pub fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {

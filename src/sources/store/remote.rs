@@ -6,7 +6,6 @@
 use std::future::Future;
 use std::io::{self, Read};
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use futures::stream::BoxStream;
@@ -20,15 +19,16 @@ use tokio::runtime::Runtime;
 use url::Url;
 
 use super::connect::{Connection, Service};
+use super::keyring::SIGNED_URLS;
 use super::{Depth, File, Location, Meta};
 use crate::error::{Error, ErrorKind, Result};
+use crate::patience::{PATIENCE, stalled};
 
-/// How long a reply may stall. A whole transfer has no limit, because it goes at its reader's pace.
-static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
-    let seconds = std::env::var("EARROW_STORE_TIMEOUT").ok().and_then(|text| text.parse().ok());
-    Duration::from_secs(seconds.filter(|&seconds| seconds > 0).unwrap_or(300))
-});
 const UPLOAD_PART: usize = 16 << 20;
+/// The largest object that S3 copies in one request.
+const MAX_COPY: u64 = 5 << 30;
+/// How the message of a store's refusal begins.
+pub const DENIED: &str = "access denied";
 
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     tokio::runtime::Builder::new_multi_thread()
@@ -47,21 +47,27 @@ pub fn wait<T: Send + 'static>(
     result.recv().map_err(|_| Error::internal("a request panicked"))?
 }
 
-async fn patiently<T>(step: impl Future<Output = object_store::Result<T>>) -> Result<T> {
-    let stalled =
-        |_| Error::new(ErrorKind::Io, format_args!("no reply for {} s", PATIENCE.as_secs()));
-    Ok(tokio::time::timeout(*PATIENCE, step).await.map_err(stalled)??)
-}
-
 impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
         match error {
             NotFound { .. } => Self::new(ErrorKind::Missing, "no such object"),
-            PermissionDenied { .. } | Unauthenticated { .. } => {
-                Self::new(ErrorKind::Io, "access denied; check the credentials in the environment")
+            PermissionDenied { .. } | Unauthenticated { .. } => Self::new(
+                ErrorKind::Io,
+                format!(
+                    "{DENIED}; check the credentials in the environment, or give a freshly signed URL, as the input or in {SIGNED_URLS}"
+                ),
+            ),
+            error => {
+                let text = error.to_string().split_whitespace().join(" ");
+                // The client has no kind of error for a listing that is refused.
+                let is_denied =
+                    ["401 Unauthorized", "403 Forbidden"].iter().any(|why| text.contains(why));
+                Self::new(
+                    ErrorKind::Io,
+                    if is_denied { format!("{DENIED} ({text})") } else { text },
+                )
             }
-            error => Self::new(ErrorKind::Io, error.to_string().split_whitespace().join(" ")),
         }
     }
 }
@@ -124,7 +130,7 @@ impl Remote {
         if self.path.as_ref().is_empty() {
             return Err(Error::new(ErrorKind::Missing, "not a file"));
         }
-        self.request(|store, path| async move { patiently(store.head(&path)).await })
+        self.request(|store, path| async move { Ok(store.head(&path).await?) })
             .map(|object| meta(&object))
     }
 
@@ -136,13 +142,9 @@ impl Remote {
             Service::Hub(dataset) => wait(dataset.clone().list(self.path.clone(), depth))?,
             Service::Bucket => self.request(|store, path| async move {
                 if depth == Depth::Children {
-                    return Ok(patiently(store.list_with_delimiter(Some(&path))).await?.objects);
+                    return Ok(store.list_with_delimiter(Some(&path)).await?.objects);
                 }
-                let (mut pages, mut objects) = (store.list(Some(&path)), Vec::new());
-                while let Some(object) = patiently(pages.try_next()).await? {
-                    objects.push(object);
-                }
-                Ok(objects)
+                Ok(store.list(Some(&path)).try_collect().await?)
             })?,
         };
         let file = |object: ObjectMeta| {
@@ -161,23 +163,25 @@ impl Remote {
         Ok(objects.into_iter().filter_map(file).collect())
     }
 
-    pub fn read_from(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
+    /// The bytes from `offset` on, and which version of the object they are of.
+    pub fn read_from(&self, offset: u64) -> Result<(Box<dyn Read + Send>, Meta)> {
         let get = |range: Option<GetRange>| {
             self.request(|store, path| async move {
                 let reply =
-                    patiently(store.get_opts(&path, GetOptions { range, ..Default::default() }))
-                        .await?;
-                Ok(Body { stream: Some(reply.into_stream()), chunk: Bytes::new() })
+                    store.get_opts(&path, GetOptions { range, ..Default::default() }).await?;
+                let version = meta(&reply.meta);
+                let body = Body { stream: Some(reply.into_stream()), chunk: Bytes::new() };
+                Ok((Box::new(body) as Box<dyn Read + Send>, version))
             })
         };
         match get((offset > 0).then_some(GetRange::Offset(offset))) {
             // Simple web servers know nothing of ranges.
             Err(_) if offset > 0 && matches!(self.connection.service, Service::Http) => {
-                let mut body = get(None)?;
+                let (mut body, version) = get(None)?;
                 io::copy(&mut (&mut body).take(offset), &mut io::sink())?;
-                Ok(Box::new(body))
+                Ok((body, version))
             }
-            body => Ok(Box::new(body?)),
+            reply => reply,
         }
     }
 
@@ -185,13 +189,10 @@ impl Remote {
         self.check_writable()?;
         let bytes = bytes.to_vec();
         self.request(|store, path| async move {
-            let put = async {
-                match store.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
-                    Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-                    put => put.map(|_| true),
-                }
-            };
-            patiently(put).await
+            match store.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
+                Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+                put => Ok(put.map(|_| true)?),
+            }
         })
     }
 
@@ -204,34 +205,39 @@ impl Remote {
         let mut part = next_part()?;
         if part.len() < UPLOAD_PART {
             return self.request(|store, path| async move {
-                patiently(store.put(&path, part.into())).await.map(drop)
+                Ok(store.put(&path, part.into()).await.map(drop)?)
             });
         }
         let upload =
-            self.request(|store, path| async move { patiently(store.put_multipart(&path)).await })?;
+            self.request(|store, path| async move { Ok(store.put_multipart(&path).await?) })?;
         let mut writer = WriteMultipart::new_with_chunk_size(upload, UPLOAD_PART);
         while !part.is_empty() {
             writer = wait(async move {
-                patiently(writer.wait_for_capacity(4)).await?;
+                writer.wait_for_capacity(4).await?;
                 writer.put(part);
                 Ok(writer)
             })?;
             part = next_part()?;
         }
-        wait(async move { patiently(writer.finish()).await.map(drop) })
+        wait(async move { Ok(writer.finish().await.map(drop)?) })
     }
 
     pub fn rename(&self, target: &Self) -> Result<()> {
-        let target = target.path.clone();
-        self.request(|store, path| async move { patiently(store.rename(&path, &target)).await })
+        let to = target.path.clone();
+        let moved = self.request(|store, path| async move { Ok(store.rename(&path, &to).await?) });
+        moved.or_else(|error| match self.stat() {
+            // An upload in parts appears whole too.
+            Ok(meta) if meta.size > MAX_COPY => {
+                target.upload(self.read_from(0)?.0).and_then(|()| self.delete())
+            }
             // Some stores call a copy of an object that is gone a bad request.
-            .map_err(|error| {
-                self.stat().err().filter(|why| why.kind() == ErrorKind::Missing).unwrap_or(error)
-            })
+            Err(gone) if gone.kind() == ErrorKind::Missing => Err(gone),
+            _ => Err(error),
+        })
     }
 
     pub fn delete(&self) -> Result<()> {
-        self.request(|store, path| async move { patiently(store.delete(&path)).await })
+        self.request(|store, path| async move { Ok(store.delete(&path).await?) })
     }
 
     fn check_writable(&self) -> Result<()> {
@@ -264,7 +270,9 @@ impl Read for Body {
         while self.chunk.is_empty() {
             let Some(mut stream) = self.stream.take() else { return Ok(0) };
             (self.stream, self.chunk) = wait(async move {
-                let chunk = patiently(async { stream.next().await.transpose() }).await?;
+                // The client would answer a stall by asking again, and so wait many times as long.
+                let chunk = tokio::time::timeout(*PATIENCE, stream.next()).await;
+                let chunk = chunk.map_err(|_| stalled())?.transpose()?;
                 Ok(chunk.map(|chunk| (Some(stream), chunk)).unwrap_or_default())
             })?;
         }

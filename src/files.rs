@@ -1,0 +1,28 @@
+//! Local files that are whole: writing them so, and telling whether they still are.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
+
+/// Writes the file at `path`, in place of any other. It appears whole or not at all.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // A device or a pipe, such as /dev/stdout, must stay what it is.
+    if path.exists() && !path.is_file() {
+        return fs::write(path, bytes);
+    }
+    let path = path.canonicalize().unwrap_or_else(|_| path.into());
+    let folder = path.parent().unwrap_or(&path);
+    fs::create_dir_all(folder)?;
+    // Opened by hand, it gets the usual permissions; a temporary file's would shut other users out.
+    let mut draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(&path).map(drop).map_err(|failure| failure.error)
+}
+
+/// The length and CRC-32 of all that `source` has.
+pub fn checksum(source: impl Read) -> io::Result<(u64, u32)> {
+    let mut sink = flate2::CrcWriter::new(io::sink());
+    let len = io::copy(&mut BufReader::with_capacity(1 << 16, source), &mut sink)?;
+    Ok((len, sink.crc().sum()))
+}

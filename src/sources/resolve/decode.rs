@@ -1,0 +1,260 @@
+//! Deciding how much of a source to decode, and decoding it.
+//!
+//! A source is decoded whole, once, and its slices are read from the cache. But a few short slices
+//! of a long source are decoded alone, until they have cost a share of what the whole would.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use parking_lot::Mutex;
+
+use super::pcm::{Info, Paged, Pcm};
+use super::{Resolver, ffmpeg};
+use crate::audio::{AudioError, Decoder, decode_mono};
+use crate::error::{Error, ErrorKind, Result, catch_panic};
+use crate::sources::extent::Extent;
+use crate::sources::reference::{AudioRef, Source, Stretch};
+use crate::workers::check_wanted;
+
+/// A shorter source is always decoded whole.
+const LONG_SECONDS: f64 = 300.0;
+/// The share of a source that may be decoded slice by slice.
+const EXCERPT_SHARE: f64 = 1.0 / 8.0;
+/// What finding a slice is taken to cost, as a share of decoding the source.
+const SEEK_SHARE: f64 = 1.0 / 256.0;
+/// For guessing the length of a file whose headers do not give it: 128 kbit/s.
+const USUAL_BYTES_PER_SECOND: f64 = 16_000.0;
+
+impl Resolver {
+    /// From headers or packet sizes where those are exact, and otherwise by decoding.
+    pub fn info(&self, source: &Arc<Source>) -> Result<Info> {
+        if let Some(info) = self.known_info(source) {
+            return Ok(info);
+        }
+        match self.with_decoder(source, count)? {
+            Some(info) => {
+                self.infos.insert(source, info.clone());
+                Ok(info)
+            }
+            None => Ok(self.whole_pcm(source, None)?.info.clone()),
+        }
+    }
+
+    /// Like [`Self::info`], but `None` if it would take any reading.
+    pub fn known_info(&self, source: &Arc<Source>) -> Option<Info> {
+        self.infos.get(source)
+    }
+
+    /// Frees the decoded samples of the source of `audio`, which will not be wanted again.
+    pub fn release(&self, audio: &AudioRef) {
+        let Ok(stamp) = self.stamp(&audio.source.place) else { return };
+        let count = self.known_info(&audio.source).map_or(0, |info| info.format.channels as u32);
+        for channel in (0..count).map(Some).chain([None]) {
+            self.pcm.remove(&(all_of(&audio.source, channel), stamp));
+        }
+    }
+
+    /// Decoded samples that include those of `audio`.
+    pub(super) fn pcm(&self, audio: &AudioRef) -> Result<Arc<Pcm>> {
+        let AudioRef { source, stretch } = audio;
+        let stamp = self.stamp(&source.place)?;
+        if let Some(whole) = self.pcm.get(&(all_of(source, stretch.channel), stamp)) {
+            return whole;
+        }
+        let excerpt = match *audio == all_of(source, stretch.channel) {
+            true => None,
+            false => {
+                self.excerpts.get_or_compute(&(audio.clone(), stamp), || self.excerpt(audio))?
+            }
+        };
+        excerpt.map_or_else(|| self.whole_pcm(source, stretch.channel), Ok)
+    }
+
+    fn whole_pcm(&self, source: &Arc<Source>, channel: Option<u32>) -> Result<Arc<Pcm>> {
+        self.pcm.get_or_compute(&(all_of(source, channel), self.stamp(&source.place)?), || {
+            match self.decode_whole(source, channel) {
+                Err(error) if error.kind() != ErrorKind::Data => Err(error),
+                decoded => Ok(decoded.map(Arc::new)),
+            }
+        })?
+    }
+
+    fn decode_whole(&self, source: &Arc<Source>, channel: Option<u32>) -> Result<Pcm> {
+        self.decodes.fetch_add(1, Ordering::Relaxed);
+        let decode = |decoder| self.decode(decoder, channel, 0..u64::MAX);
+        let (pcm, cancelled) = self.with_decoder(source, decode)?;
+        if let Some(loudest) = cancelled {
+            tracing::warn!(
+                "{}: its channels cancel each other when averaged, so channel {loudest} is used",
+                source.place
+            );
+            return self.decode_whole(source, Some(loudest as u32));
+        }
+        self.infos.insert(source, pcm.info.clone());
+        Ok(pcm)
+    }
+
+    /// The samples of `audio` alone, unless it is better to decode all of its source.
+    fn excerpt(&self, audio: &AudioRef) -> Result<Option<Arc<Pcm>>> {
+        let AudioRef { source, stretch } = audio;
+        let bytes = self.open(source)?;
+        // Whatever is odd about a file is left to the decoding of the whole, which may use ffmpeg.
+        let or_whole = |result| match result {
+            Err(AudioError::Io(error)) if is_ours(&error) => Err(Error::from(error)),
+            result => Ok(result.unwrap_or(None)),
+        };
+        let history = self.excerpt_costs.get_or_compute(source, || {
+            let counted = match attempt(bytes.clone(), None, count) {
+                Err(AudioError::Io(error)) if is_ours(&error) => return Err(error.into()),
+                counted => counted.ok().flatten(),
+            };
+            Ok(Arc::new(ExcerptCosts {
+                seconds: counted.map(|info| info.seconds()),
+                spent: Mutex::new(0.0),
+            }))
+        })?;
+        let total = history.seconds.unwrap_or(source.place.size as f64 / USUAL_BYTES_PER_SECOND);
+        if total < LONG_SECONDS
+            || history.spend(stretch.seconds(total) / total + SEEK_SHARE) > EXCERPT_SHARE
+        {
+            return Ok(None);
+        }
+        or_whole(attempt(bytes, None, |mut decoder| {
+            let wanted = stretch.frames(u64::MAX, decoder.format().rate);
+            if history.seconds.is_some() {
+                decoder.skip_to(wanted.start)?;
+            }
+            let Some(lead) = wanted.start.checked_sub(decoder.position()) else { return Ok(None) };
+            history.spend(lead as f64 / f64::from(decoder.format().rate) / total);
+            let (pcm, cancelled) = self.decode(decoder, stretch.channel, wanted)?;
+            Ok(cancelled.is_none().then(|| Arc::new(pcm)))
+        }))
+    }
+
+    /// Also gives the loudest channel, if averaging cancelled the sound.
+    fn decode(
+        &self,
+        decoder: Decoder,
+        channel: Option<u32>,
+        wanted: Range<u64>,
+    ) -> Result<(Pcm, Option<usize>), AudioError> {
+        let (format, mut samples) = (decoder.format().clone(), self.pcm_pager.writer());
+        let mixed = decode_mono(decoder, channel.map(|n| n as usize), wanted.clone(), |block| {
+            check_wanted()?;
+            Ok(samples.write(bytemuck::cast_slice(block))?)
+        })?;
+        let samples = Paged(Arc::new(samples.finish().map_err(std::io::Error::from)?));
+        let info = Info { format, frames: mixed.end };
+        Ok((Pcm { info, first: wanted.start.min(mixed.end), samples }, mixed.cancelled))
+    }
+
+    /// Runs `work` on a decoder of `source`: a built-in one, or else one fed by ffmpeg.
+    pub(super) fn with_decoder<T>(
+        &self,
+        source: &Source,
+        work: impl Fn(Decoder) -> Result<T, AudioError>,
+    ) -> Result<T> {
+        let bytes = self.open(source)?;
+        let result = match attempt(bytes.clone(), None, &work) {
+            Err(AudioError::Unsupported(what)) => {
+                let (wave, codec) =
+                    ffmpeg::convert(bytes, &what).map_err(|error| error.about(&source.place))?;
+                attempt(wave, Some(codec), &work)
+            }
+            result => result,
+        };
+        result.map_err(|error| match error {
+            AudioError::Io(error) if is_ours(&error) => Error::from(error),
+            other => Error::data(other).about(&source.place),
+        })
+    }
+}
+
+/// What the slices of one source have cost so far.
+pub struct ExcerptCosts {
+    /// The source's length, if it is known without decoding.
+    seconds: Option<f64>,
+    /// As a share of decoding all of it.
+    spent: Mutex<f64>,
+}
+
+impl ExcerptCosts {
+    /// Gives the new sum.
+    fn spend(&self, share: f64) -> f64 {
+        let mut spent = self.spent.lock();
+        *spent += share;
+        *spent
+    }
+}
+
+fn all_of(source: &Arc<Source>, channel: Option<u32>) -> AudioRef {
+    AudioRef { source: Arc::clone(source), stretch: Stretch { channel, ..Stretch::default() } }
+}
+
+fn count(decoder: Decoder) -> Result<Option<Info>, AudioError> {
+    let format = decoder.format().clone();
+    Ok(decoder.count_frames()?.map(|frames| Info { format, frames }))
+}
+
+/// Whether a disk or store failed under the decoder, and not the decoder itself.
+fn is_ours(error: &std::io::Error) -> bool {
+    error.get_ref().is_some_and(|inner| inner.is::<Error>())
+}
+
+/// Runs `work` on a built-in decoder of `bytes`, which ffmpeg made from a file in `codec` if that is given.
+fn attempt<T>(
+    bytes: Extent,
+    codec: Option<String>,
+    work: impl Fn(Decoder) -> Result<T, AudioError>,
+) -> Result<T, AudioError> {
+    let watched = Watched { bytes, fault: Arc::default() };
+    let fault = Arc::clone(&watched.fault);
+    let result = catch_panic(|| work(Decoder::open(watched)?.known_as(codec)));
+    match fault.lock().take() {
+        Some(fault) => Err(AudioError::Io(fault.into())),
+        None => result.unwrap_or_else(|panic| {
+            Err(AudioError::Corrupt(format!("its decoder crashed ({panic})")))
+        }),
+    }
+}
+
+/// Remembers a failed read. Demuxers swallow those, and a passing fault must not look like bad audio.
+struct Watched {
+    bytes: Extent,
+    fault: Arc<Mutex<Option<Error>>>,
+}
+
+impl Read for Watched {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.bytes
+            .read(buffer)
+            .map_err(|error| self.fault.lock().insert(error.into()).clone().into())
+    }
+}
+
+impl Seek for Watched {
+    fn seek(&mut self, to: SeekFrom) -> std::io::Result<u64> {
+        self.bytes.seek(to)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::audio::{Container, encode};
+    use crate::budget::Budget;
+
+    #[test]
+    fn a_panic_while_decoding_is_the_fault_of_that_recording_alone() {
+        let resolver = Resolver::new(Budget(1 << 30));
+        let file = encode(&[vec![0.5; 100]], 8000, 16, Container::Flac).unwrap();
+        let audio = resolver.refer_to_blob(&file).unwrap();
+        let error =
+            resolver.with_decoder::<()>(&audio.source, |_| panic!("no such table")).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Data);
+        assert!(error.to_string().ends_with("its decoder crashed (no such table)"), "{error}");
+        assert_eq!(resolver.samples(&audio, 8000).unwrap(), [0.5; 100]);
+    }
+}
