@@ -12,7 +12,15 @@ import os
 import sys
 
 from . import _native
-from ._errors import (DataError, Error, FailedRecordingsError, InvalidError, MissingError, ModelError, StorageError,)
+from ._errors import (
+    DataError,
+    Error,
+    FailedRecordingsError,
+    InvalidError,
+    MissingError,
+    ModelError,
+    StorageError,
+)
 from ._result import Result
 from ._session import Session, Split, Summary, Usage
 

@@ -101,7 +101,13 @@ class Session:
             self._inner.register(name, None)
 
     def transcribe(
-        self, inputs: Inputs, output: Place, *, progress: bool = True, allow_failed: bool = False, **flags: object
+        self,
+        inputs: Inputs,
+        output: Place,
+        *,
+        progress: bool = True,
+        allow_failed: bool = False,
+        **flags: object,
     ) -> Summary:
         """`earrow transcribe`. Once it is done, failed recordings raise, unless `allow_failed`."""
         words = ["transcribe", *as_flags(flags | {"output": output}), "--", *places(inputs)]
@@ -141,13 +147,20 @@ class Session:
             self.register(name, source)
             try:
                 return self.export(
-                    f"SELECT * FROM {name}", output, format, progress=progress, allow_failed=allow_failed, **flags
+                    f"SELECT * FROM {name}",
+                    output,
+                    format,
+                    progress=progress,
+                    allow_failed=allow_failed,
+                    **flags,
                 )
             finally:
                 self.unregister(name)
-        words = as_flags(flags | {"output": output, "format": format})
-        words = ["export", *words, "--", *places(source)]
-        return self._command(words, lambda done: [Split(**one) for one in done], progress, allow_failed)
+        flags |= {"output": output, "format": format}
+        words = ["export", *as_flags(flags), "--", *places(source)]
+        return self._command(
+            words, lambda done: [Split(**one) for one in done], progress, allow_failed
+        )
 
     def report(self, folder: Place, output: Place = "report.html") -> Path:
         """`earrow report`. Gives the file that it wrote."""
@@ -157,7 +170,9 @@ class Session:
     def usage(self) -> Usage:
         return Usage(*self._inner.usage())
 
-    def _command(self, words: list[str], read: Callable[[Any], T], progress: bool, allow_failed: bool) -> T:
+    def _command(
+        self, words: list[str], read: Callable[[Any], T], progress: bool, allow_failed: bool
+    ) -> T:
         text, some_failed = wait(self._inner.command(words), progress)
         summary = read(json.loads(text))
         if some_failed and not allow_failed:

@@ -120,11 +120,33 @@ def test_errors_are_exceptions_and_warnings_are_logged(session, tmp_path, caplog
 
     (tmp_path / "bad.wav").write_text("<html>")
     lengths = "SELECT duration(audio) AS seconds FROM read_audio($input)"
-    assert session.sql(lengths, input=tmp_path).to_arrow().to_pylist() == [{"seconds": None}]
-    assert "bad.wav" in caplog.text
-    session.sql("SET earrow.on_error = 'fail'")
     with pytest.raises(earrow.DataError, match="bad.wav"):
         session.sql(lengths, input=tmp_path).to_arrow()
+    session.sql("SET earrow.on_error = 'warn'")
+    assert session.sql(lengths, input=tmp_path).to_arrow().to_pylist() == [{"seconds": None}]
+    assert "bad.wav" in caplog.text
+
+
+def test_each_session_gets_its_own_messages(tmp_path, caplog):
+    def run(name):
+        (tmp_path / name).mkdir()
+        for n in range(30):
+            (tmp_path / name / f"{name}-{n}.wav").write_bytes(b"")
+        session = earrow.Session(threads=1)
+        session.sql("SET earrow.on_error = 'warn'")
+        session.sql(
+            "SELECT audio_hash(audio) FROM read_audio($input)", input=tmp_path / name
+        ).to_arrow()
+
+    threads = [threading.Thread(target=run, name=name, args=[name]) for name in ("one", "two")]
+    for act in (threading.Thread.start, threading.Thread.join):
+        list(map(act, threads))
+    assert sum(f"{note.threadName}-" in note.message for note in caplog.records) == 60
+
+
+def test_rows_do_not_take_the_labels_of_a_registered_frame(session):
+    session.register("t", pandas.DataFrame({"n": range(10)}).iloc[3:6])
+    assert list(session.sql("SELECT * FROM t ORDER BY n DESC").to_pandas().index) == [0, 1, 2]
 
 
 def test_commands_share_the_sessions_models_and_tables(session, tmp_path, capsys):
@@ -132,8 +154,12 @@ def test_commands_share_the_sessions_models_and_tables(session, tmp_path, capsys
     (tmp_path / "in/-a.flac").write_bytes(sample("station.flac"))
     (tmp_path / "in/b.flac").write_bytes(b"")
     flags = {"model": "tiny", "prompt": "--help", "fallback": False, "partition_by": []}
-    assert session.transcribe(tmp_path / "in", tmp_path / "out", **flags) == (1, 0, 1, 1, 2)
-    assert session.transcribe(tmp_path / "in", tmp_path / "out", **flags).new == 0
+    with pytest.raises(earrow.FailedRecordingsError) as raised:
+        session.transcribe(tmp_path / "in", tmp_path / "out", **flags)
+    assert raised.value.summary == (1, 0, 1, 1, 2)
+    assert (
+        session.transcribe(tmp_path / "in", tmp_path / "out", allow_failed=True, **flags).new == 0
+    )
     heard, calls = session.sql(HEARD, input=SAMPLE), session.usage().model_calls
     splits = session.export(heard, tmp_path / "hub", split={"test": 1}, loudness=-23)
     assert [(split.name, split.rows) for split in splits] == [("test", 3)]

@@ -25,8 +25,9 @@ pub struct Survey {
 /// The id of the part that `file` is named after.
 pub fn owner(file: &File) -> Option<&str> {
     let id = file.name.rsplit('/').next()?.strip_prefix("part-")?.split(['-', '.']).next()?;
-    let is_ours = [".parquet", ".parquet.staged"].iter().any(|suffix| file.name.ends_with(suffix));
-    (is_ours && id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(id)
+    // Other programs call their Parquet files parts too.
+    let is_ours = file.name.ends_with(".parquet") && uuid::Uuid::try_parse(id).is_ok();
+    (is_ours || file.name.ends_with(".staged")).then_some(id)
 }
 
 impl Survey {

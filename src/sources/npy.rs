@@ -197,7 +197,7 @@ mod tests {
                     "f2" => f16::from(number).to_le_bytes().to_vec(),
                     "f4" => f32::from(number).to_le_bytes().to_vec(),
                     "f8" => f64::from(number).to_le_bytes().to_vec(),
-                    _ => i64::from(number).to_le_bytes()[..dtype[1..].read().unwrap()].to_vec(),
+                    _ => i64::from(number).to_le_bytes()[..dtype[1..].parse().unwrap()].to_vec(),
                 };
                 if is_big {
                     bytes.reverse();

@@ -240,3 +240,13 @@ def test_an_overflow_fails_the_recording_and_gives_no_text(tiny, env, tmp_path_f
         "transcribe", CLIP.parent, "--limit", "3", *flags, status=3, env=env
     ).stderr.decode()
     assert "the model gave NaN" in said and "0 rows; recordings: 0 ok, 0 empty, 3 failed" in said
+
+
+def test_a_fine_tunes_own_language_is_the_default(tmp_path, env):
+    save(tmp_path)
+    config = tmp_path / "generation_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"language": "welsh"}))
+    heard = "transcribe(audio('{}'), {{model: '{}', fallback: false{}}})['language']".format
+    french = ", language: 'fr'"
+    query = f"SELECT {heard(CLIP, tmp_path, '')} AS own, {heard(CLIP, tmp_path, french)} AS given"
+    assert sql(query, env) == [{"own": "cy", "given": "fr"}]

@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import socketserver
+import ssl
 import tarfile
 import threading
 import time
@@ -52,7 +53,9 @@ class Cluster:
         return self.servers[-1]
 
     def add_scheduler(self, port="0"):
-        self.scheduler = self.add("scheduler", "--port", port, "--executor-timeout", "7")
+        self.scheduler = self.add(
+            "scheduler", "--port", port, "--executor-timeout", "7", env=self.env
+        )
         self.url, self.port = self.scheduler.says(r"df://127\.0\.0\.1:(\d+)").group(0, 1)
         self.flags = ["--cluster", self.url]
 
@@ -199,6 +202,8 @@ def test_three_ranks_at_once_do_each_recording_once(job):
            FULL JOIN read_dataset('{0}/local') d ON a.key < d.src_key AND d.peak < 0.35 GROUP BY 1""",
         """SELECT word FROM (VALUES ('1-1'), ('z'), (NULL)) t(word)
            WHERE word NOT IN (SELECT nullif(key, '') FROM read_audio('{0}/in'))""",
+        """SET datafusion.execution.time_zone = '+09:00';
+           SELECT to_unixtime(to_timestamp('2026-01-0' || length(key))) AS t FROM read_audio('{0}/in/x-00.tar')""",
         "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3) SELECT * FROM r",
     ],
 )
@@ -258,6 +263,52 @@ def test_no_credential_travels_with_a_plan(cluster, job):
         sql(f"SELECT max(peak) FROM read_dataset('{job.url}/local')", job.env, ["--cluster", url])
     assert job.url.encode() in sent
     assert servers.KEY.encode() not in sent and servers.SECRET.encode() not in sent
+
+
+@pytest.mark.parametrize("server", ["scheduler", "executor"])
+def test_beyond_loopback_a_server_needs_a_secret(server):
+    # No machine has this address, so nothing could listen on it.
+    command = [server, "--bind", "192.0.2.1"]
+    assert b"set EARROW_CLUSTER_SECRET" in earrow(*command, status=1).stderr
+    short = {"EARROW_CLUSTER_SECRET": "password"}
+    assert b"at least 32 characters" in earrow(*command, env=short, status=1).stderr
+
+
+def test_with_a_secret_every_port_serves_only_those_who_have_it(job, tmp_path):
+    secret = {"EARROW_CLUSTER_SECRET": "ours" * 8}
+    cluster = Cluster(tmp_path, job.env | secret)
+    query = f"SELECT length(key) AS n, sum(duration(audio)) AS s FROM read_audio('{job.url}/in') GROUP BY 1"
+    try:
+        cluster.add_scheduler()
+        executors = [cluster.add_executor(), cluster.add_executor()]
+        assert in_order(sql(query, cluster.env, cluster.flags)) == in_order(sql(query, job.env))
+        for stranger in [{}, {"EARROW_CLUSTER_SECRET": "mine" * 8}]:
+            said = earrow("sql", query, *cluster.flags, env=job.env | stranger, status=1).stderr
+            assert b"EARROW_CLUSTER_SECRET is the same" in said
+
+        anonymous = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        anonymous.check_hostname, anonymous.verify_mode = False, ssl.CERT_NONE
+        anonymous.set_alpn_protocols(["h2"])
+        for port in [cluster.port, executors[0].says(r"listening on 127.0.0.1:(\d+)")[1]]:
+            with (
+                anonymous.wrap_socket(socket.create_connection(("127.0.0.1", port))) as line,
+                pytest.raises(ssl.SSLError, match="CERTIFICATE_REQUIRED"),
+            ):
+                line.recv(1)
+    finally:
+        for server in cluster.servers:
+            server.kill()
+
+
+def test_executors_can_read_a_url_that_was_signed_for_the_client(cluster, tmp_path):
+    Place.on_disk(tmp_path).write({"x.tar": tar({"a.wav": noise(0, 2)}), "p.sql": PEAKS.encode()})
+    with servers.serving(servers.Files, root=tmp_path, has_ranges=True) as web:
+        web.fault = lambda _, __, path: None if path.endswith("?token=hush") else 403
+        url = f"{web.url}/x.tar?token=hush"
+        query = f"SELECT duration(audio) AS s FROM read_audio('{url}')"
+        assert sql(query, flags=cluster.flags) == [{"s": 2}]
+        earrow("run", "p.sql", url, "-o", "out", *cluster.flags, cwd=tmp_path)
+    assert not any("hush" in server.log.read_text() for server in cluster.servers)
 
 
 def test_another_version_is_refused(cluster, job):

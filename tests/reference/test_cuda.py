@@ -45,10 +45,10 @@ def fake(tmp_path_factory):
 def transcribe(fake, tmp_path):
     """Runs a job on a fake machine. Gives what it said, and the driver's counts."""
 
-    def run(*arguments, status=0, **machine):
+    def run(*arguments, status=0, env=None, **machine):
         report = tmp_path / "report.json"
         machine = {f"FAKE_CUDA_{name.upper()}": str(value) for name, value in machine.items()}
-        env = fake | machine | {"FAKE_CUDA_REPORT": str(report)}
+        env = fake | machine | {"FAKE_CUDA_REPORT": str(report)} | (env or {})
         flags = ["-o", tmp_path / "out", "--model", "tiny", "--vad", "none"]
         said = earrow("transcribe", *arguments, *flags, status=status, env=env).stderr.decode()
         return said, json.loads(report.read_text()) if report.exists() else None
@@ -175,3 +175,19 @@ def test_a_job_that_began_on_the_cpu_moves_to_a_card_only_when_told(transcribe):
     assert "CPU thread" in said and counts["launches"] == [0, 0]
     said, counts = transcribe(SAMPLE, "--device", "cuda")
     assert "it goes on in f16" in said and "3 ok" in said and counts["launches"][0] > 0
+
+
+def test_a_card_that_disagrees_with_the_cpu_is_not_used(transcribe, env):
+    untrusted = env | {"EARROW_TRUST_GPU": ""}
+    said, _ = transcribe(SAMPLE, "--device", "cuda", status=1, env=untrusted)
+    assert "comparing cuda:0 (Fake) with the CPU" in said
+    assert "disagrees with the CPU" in said and 'for "The next train to the city' in said
+
+    said, counts = transcribe(SAMPLE, "--limit", "1", env=untrusted)
+    assert "taking the CPU: cuda:0 (Fake) disagrees" in said and "(int8) on" in said
+    assert "comparing" not in said and counts["launches"] == [0, 0]
+
+
+def test_a_card_that_the_wheel_has_no_kernels_for_is_passed_over(transcribe):
+    said, _ = transcribe(SAMPLE, "--limit", "1", capability=100, env={"ORT_DYLIB_PATH": ""})
+    assert "compute capability 10.0, for which" in said and "(int8) on" in said

@@ -18,6 +18,7 @@ import soundfile
 import soxr
 import webdataset
 import xxhash
+import yaml
 
 from conftest import DATA, SAMPLE, earrow, ffmpeg, sql
 
@@ -328,3 +329,23 @@ def test_derived_shards_zip_by_position_with_their_audio_shard(tmp_path):
     assert "anywhere else" in texts[1]["txt"]
     back = sql(f"SELECT key, txt FROM read_derived('{corpus}', 'tiny-txt')")
     assert [(row["key"], row["txt"]) for row in back] == [(s["__key__"], s["txt"]) for s in texts]
+
+
+@pytest.mark.parametrize("rate", [16_000, 48_000])
+def test_lhotse_loads_opus_that_was_made_at_any_rate(tmp_path, rate):
+    ffmpeg("-f", "lavfi", "-i", f"sine=d=2:r={rate}", tmp_path / "a.opus")
+    query = f"SELECT key, audio FROM read_audio('{tmp_path}/a.opus')"
+    earrow("export", query, "-o", tmp_path / "out", "--format", "lhotse")
+    (cut,) = lhotse.load_manifest(tmp_path / "out/cuts_train.jsonl.gz")
+    found = soundfile.info(cut.recording.sources[0].source)
+    assert (
+        (cut.sampling_rate, cut.num_samples) == (found.samplerate, found.frames) == (48_000, 96_000)
+    )
+
+
+def test_the_card_is_yaml_whatever_a_column_is_called(tmp_path):
+    name = "a\x7f\x85\x92\u2028: [b"
+    query = f"SELECT audio, 1 AS \"{name}\" FROM read_audio('{SAMPLE}') LIMIT 1"
+    earrow("export", query, "-o", tmp_path, "--format", "hf")
+    front = yaml.safe_load((tmp_path / "README.md").read_text().split("\n---\n")[0])
+    assert [feature["name"] for feature in front["dataset_info"]["features"]] == ["audio", name]

@@ -56,6 +56,20 @@ fn transcripts_are_a_kind_and_a_missing_shard_is_named() {
 }
 
 #[test]
+fn a_key_that_a_derived_shard_lacks_is_reported_unasked() {
+    let (scratch, audio) = (Scratch::new(), tone(1.0));
+    scratch
+        .write("x-flac-0.tar", tar(&[("a.wav", &audio), ("b.wav", &audio)]))
+        .write("x-vad-0.tar.gz", tar(&[("a.vad.npy", &vad(&[(0.0, 1.0)]))]));
+    assert_eq!(
+        scratch.error(
+            "SET earrow.on_error = 'fail';\nSELECT * FROM read_derived('~/x-flac-0.tar', 'vad')"
+        ),
+        "~/x-vad-0.tar.gz lacks the key b"
+    );
+}
+
+#[test]
 fn per_segment_arrays_follow_their_segments() {
     let scratch = Scratch::new();
     let members: [(&str, &[u8]); 2] = [

@@ -6,22 +6,10 @@ use std::fs;
 
 use itertools::Itertools;
 
-use crate::support::{Ran, Scratch, assert_contains, gzip, tar, tone, wav};
+use crate::support::{Ran, Scratch, assert_contains, gzip, noise, tar, tone, wav};
 
 const RECIPE: &str = "SELECT key || '.' || second AS key, shard, key AS src_key, second AS i, 'second ' || second AS text, slice(audio, second, second + 1) AS audio
     FROM (SELECT *, unnest(range(0, floor(duration(audio))::BIGINT)) AS second FROM recordings)";
-
-/// Noise, so that no two seconds are alike.
-fn noise(seed: u32, seconds: usize) -> Vec<u8> {
-    let states = std::iter::successors(Some(seed), |state| {
-        Some(state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223))
-    });
-    wav(
-        16_000,
-        1,
-        &states.map(|state| (state >> 16) as i16 / 2).take(16_000 * seconds).collect_vec(),
-    )
-}
 
 /// A job `out` of sixty clips: five seconds each of twelve recordings, the last six in a gzip tar.
 fn job() -> Scratch {

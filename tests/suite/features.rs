@@ -136,9 +136,10 @@ fn a_longer_clip_is_skipped_truncated_or_split() {
     assert_eq!(run("skip"), ["3 1"]);
     assert_eq!(run("truncate"), ["4 0", "long|640|true"]);
     assert_eq!(run("split"), ["5 0", "long_000|640|true", "long_001|2|true"]);
+    scratch.earrow("run wav2vec2 in -o usual -p length=640").exits(0).says("has 5 rows");
     scratch
         .earrow("run wav2vec2 in -o x -p longer=crop")
-        .refuses("longer must be skip or truncate or split, not 'crop'");
+        .refuses("longer must be split or skip or truncate, not 'crop'");
     scratch
         .earrow("run wav2vec2 in -o x -p text_column=words")
         .exits(1)
@@ -148,7 +149,7 @@ fn a_longer_clip_is_skipped_truncated_or_split() {
 #[test]
 fn tensors_are_written_in_batches_with_their_keys_and_texts() {
     let scratch = squares();
-    scratch.earrow("run wav2vec2 in -o job -p length=640").exits(0);
+    scratch.earrow("run wav2vec2 in -o job -p length=640 -p longer=skip").exits(0);
     scratch.earrow("export job -o out --format tensors --batch-size 2").exits(0).says("3 rows");
     let read = |name: &str| fs::read(scratch.path("out").join(name)).unwrap();
     assert_eq!(

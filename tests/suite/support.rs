@@ -20,6 +20,10 @@ pub const SECONDS: &str = "-- $label = 'a' -- any text
 SELECT shard, key AS src_key, second, $label AS label, slice(audio, second, second + 1) AS audio
 FROM (SELECT shard, key, audio, unnest(range(0, floor(duration(audio))::BIGINT)) AS second FROM recordings)";
 
+/// A recipe that decodes: each recording's highest sample.
+pub const HIGHEST: &str =
+    "SELECT shard, key AS src_key, audio, array_max(samples(audio)) AS highest FROM recordings";
+
 /// A member of the sample shard.
 pub fn sample(name: &str) -> Vec<u8> {
     let mut archive = tar::Archive::new(fs::File::open(SAMPLE).unwrap());
@@ -73,6 +77,18 @@ pub fn tone(seconds: f64) -> Vec<u8> {
         &(0..(seconds * 16_000.0) as usize)
             .map(|n| ((n as f64 * 0.1).sin() * 1000.0) as i16)
             .collect_vec(),
+    )
+}
+
+/// Noise at 16 kHz, so that no two seconds are alike.
+pub fn noise(seed: u32, seconds: usize) -> Vec<u8> {
+    let states = std::iter::successors(Some(seed), |state| {
+        Some(state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223))
+    });
+    wav(
+        16_000,
+        1,
+        &states.map(|state| (state >> 16) as i16 / 2).take(16_000 * seconds).collect_vec(),
     )
 }
 
@@ -138,6 +154,18 @@ impl Scratch {
         self
     }
 
+    pub fn rename(&self, from: &str, to: &str) -> &Self {
+        fs::rename(self.path(from), self.path(to)).unwrap();
+        self
+    }
+
+    /// Changes the file `name` in place.
+    pub fn edit(&self, name: &str, change: impl FnOnce(&mut Vec<u8>)) -> &Self {
+        let mut bytes = fs::read(self.path(name)).unwrap();
+        change(&mut bytes);
+        self.write(name, bytes)
+    }
+
     /// The paths of the files below `folder`, sorted.
     pub fn files(&self, folder: &str) -> Vec<String> {
         let root = self.path(folder);
@@ -159,7 +187,11 @@ impl Scratch {
 
     /// Runs earrow with `line`, split at its spaces.
     pub fn earrow(&self, line: &str) -> Ran {
-        self.command(&line.split(' ').collect_vec()).output().unwrap().into()
+        self.run(&line.split(' ').collect_vec())
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Ran {
+        self.command(arguments).output().unwrap().into()
     }
 
     /// The rows of the last of the statements in `sql`, each as its values with `|` between them.

@@ -178,8 +178,8 @@ fn a_wrong_request_is_refused_before_the_folder_is_made() {
         ),
         ("--model bert", "is not a Whisper or wav2vec2 checkpoint: its model_type is bert"),
         (
-            "--model tiny --language english",
-            "unknown language 'english'; this model has auto af am",
+            "--model tiny --language klingon",
+            "unknown language 'klingon'; this model has auto af am",
         ),
         ("--model tiny --max-seconds 0", "max_seconds must be at least 0.1 seconds"),
         (

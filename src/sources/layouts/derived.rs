@@ -162,9 +162,18 @@ impl Shard for Derived {
         let (audio, derived) = (self.audio.location().name(), self.derived.location());
 
         let known: HashSet<&String> = recordings.iter().collect();
+        let is_chunk = |key: &String| {
+            let (recording, number) = key.rsplit_once('_').unwrap_or_default();
+            !self.is_vad
+                && !known.contains(key)
+                && number.parse::<u64>().is_ok()
+                && known.contains(&recording.to_owned())
+        };
         let extra = entries
             .iter()
-            .filter(|entry| !entry.is_damage() && !known.contains(&entry.key))
+            .filter(|entry| {
+                !entry.is_damage() && !known.contains(&entry.key) && !is_chunk(&entry.key)
+            })
             .map(|entry| &entry.key)
             .collect_vec();
         if !extra.is_empty() {
@@ -173,6 +182,11 @@ impl Shard for Derived {
                 extra.len(),
                 extra.iter().take(5).join(", ")
             );
+        }
+        // Where the members are chunks, a recording without speech has none.
+        if (!self.is_vad && entries.is_empty()) || entries.iter().any(|entry| is_chunk(&entry.key))
+        {
+            return Ok(Box::new(entries.into_iter().map(Ok)));
         }
         let is_whole = |entry: &Entry| {
             !self.is_vad
