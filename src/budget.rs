@@ -52,7 +52,7 @@ impl Budget {
 
     /// One page of a Parquet file, which is held up to three times over while it is decoded.
     pub fn page(self) -> usize {
-        self.0 / 8
+        self.0 / 4
     }
 
     /// One side field, inflated and parsed.

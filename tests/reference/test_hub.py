@@ -13,7 +13,7 @@ from conftest import earrow, sql
 COMMIT = "1" * 40
 VOCABULARY = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0, "a": 7}, "?")).to_str()
 FILES = {"config.json": b"{}", "tokenizer.json": VOCABULARY.encode(), "model.safetensors": b""}
-QUERY = "SELECT tokenize('a', {model: 'org/name'}) AS ids"
+QUERY = "SELECT tokenize('a', 'org/name') AS ids"
 
 
 class Hub(servers.Handler):

@@ -34,9 +34,10 @@ def workplace(tmp_path_factory):
     shutil.copyfile(SAMPLE, folder / "corpus/x-flac-000.tar")
     with tarfile.open(folder / "corpus/x-vad-000.tar.gz", "w:gz") as tar:
         np.save(array := io.BytesIO(), np.array([[0.0, 1.0]]))
-        member = tarfile.TarInfo("station.vad.npy")
-        member.size = array.tell()
-        tar.addfile(member, io.BytesIO(array.getvalue()))
+        for key in ("lighthouse", "kitchen", "station"):
+            member = tarfile.TarInfo(f"{key}.vad.npy")
+            member.size = array.tell()
+            tar.addfile(member, io.BytesIO(array.getvalue()))
     shutil.copyfile(DATA / "formats/mp3_speech_lj001-0001.mp3", folder / "talk.mp3")
     shutil.copyfile(DATA / "formats/wav_s24_stereo.wav", folder / "call.wav")
     shutil.copyfile(DATA / "longform/ami_tst00.rttm", folder / "turns.rttm")

@@ -100,7 +100,7 @@ def test_evaluate_gives_the_scores_of_jiwer(tmp_path):
 
 def test_batches_are_what_numpy_computes(tmp_path):
     job, out = tmp_path / "job", tmp_path / "bins"
-    table = earrow("run", "wav2vec2", CORPUS, "-o", job).stdout.decode()
+    table = earrow("run", "wav2vec2", CORPUS, "-o", job, "-p", "longer=skip").stdout.decode()
     earrow("export", job, "-o", out, "--format", "tensors", "--batch-size", "16")
 
     paths = {
