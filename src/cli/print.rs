@@ -14,6 +14,7 @@ use itertools::Itertools;
 use super::flags::Format;
 use crate::error::{About, Error, Result};
 use crate::report::shorten;
+use crate::secrets::redact;
 use crate::sources::reference::AudioRef;
 
 /// About the most memory that laying out one table takes. More rows than that go in further tables.
@@ -50,7 +51,10 @@ pub fn table(schema: &SchemaRef, batches: &[RecordBatch], width: usize) -> Resul
 fn cells(batch: &RecordBatch, width: usize) -> Result<RecordBatch> {
     as_text(batch, |column| {
         Ok(Some(
-            readable(column)?.iter().map(|text| Some(harmless(&shorten(text, width)))).collect(),
+            readable(column)?
+                .iter()
+                .map(|text| Some(harmless(&shorten(&redact(text), width))))
+                .collect(),
         ))
     })
 }
@@ -145,12 +149,10 @@ fn as_text(
             )
         })
         .try_collect()?;
-    let fields = batch
-        .schema_ref()
-        .fields()
-        .iter()
-        .zip(&columns)
-        .map(|(field, column)| Field::new(field.name(), column.data_type().clone(), true));
+    let fields =
+        batch.schema_ref().fields().iter().zip(&columns).map(|(field, column)| {
+            Field::new(redact(field.name()), column.data_type().clone(), true)
+        });
     let rows = arrow::array::RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     Ok(RecordBatch::try_new_with_options(
         Arc::new(Schema::new(fields.collect_vec())),

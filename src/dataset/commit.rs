@@ -10,15 +10,16 @@ use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use itertools::Itertools;
 
+use super::blobs;
 use super::done::Done;
 use super::files::{Table, Writer};
-use super::log::Log;
+use super::log::{Log, Name};
 use super::marker::{Coverage, Hash, Marker, Part, PartFile, unique_id};
 use super::plan::{Origin, Shape};
 use super::publish::{discard, publish, remove};
 use super::status::{self, Status};
 use super::survey::Survey;
-use super::{blobs, feed::Pending};
+use super::work::Pending;
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::redact;
 use crate::sources::Resolver;
@@ -41,7 +42,7 @@ struct Decision {
     won: Vec<usize>,
     /// The shards and keys whose earlier results go: those recordings', under their present or
     /// former names, and damage that is no longer there.
-    withdrawn: HashSet<(String, String)>,
+    withdrawn: HashSet<Name>,
     /// The parts that hold those.
     supersedes: BTreeSet<Arc<str>>,
 }
@@ -111,8 +112,16 @@ impl Committer {
                 },
             );
             marker.finished = finished.map(|(shard, &stamp)| (shard.clone(), stamp)).collect();
-            let says_nothing =
-                marker.part.is_none() && marker.supersedes.is_empty() && marker.finished.is_empty();
+            marker.touched.clear();
+            for ((shard, key), earlier, stamp) in &done.work.touched {
+                if log.find(shard, key).is_some_and(|covered| covered.coverage == *earlier) {
+                    marker.touched.entry(shard.clone()).or_default().insert(key.clone(), *stamp);
+                }
+            }
+            let says_nothing = marker.part.is_none()
+                && marker.supersedes.is_empty()
+                && marker.finished.is_empty()
+                && marker.touched.is_empty();
             if is_committed || says_nothing || log.append(&marker)? {
                 break marker;
             }
@@ -142,8 +151,16 @@ impl Committer {
             won.iter().map(|&at| &recordings[at]).filter(|pending| pending.replaces.is_some());
         let redone =
             redone.map(|Pending { record, .. }| (record.shard.to_string(), record.key.clone()));
-        let moved = won.iter().filter(|&&at| done.outcomes[at].status != Status::Failed);
-        let moved = moved.filter_map(|&at| recordings[at].moved_from.clone());
+        // Good rows are not given up for a failure.
+        let has_failed = |(shard, key): &Name| {
+            log.find(shard, key).is_some_and(|covered| covered.coverage.status == Status::Failed)
+        };
+        let moved = won.iter().filter_map(|&at| {
+            recordings[at]
+                .moved_from
+                .clone()
+                .filter(|name| done.outcomes[at].status != Status::Failed || has_failed(name))
+        });
         let withdrawn: HashSet<_> =
             redone.chain(moved).chain(done.work.mended.iter().cloned()).collect();
         let earlier = withdrawn.iter().filter_map(|(shard, key)| log.find(shard, key));

@@ -11,11 +11,11 @@ use futures::FutureExt;
 use futures::future::try_join_all;
 use itertools::{Itertools, izip};
 
-use super::feed::{Pending, Work};
 use super::marker::{Amount, Hash};
 use super::notes::Note;
 use super::plan::Shape;
 use super::status::{Outcome, Status};
+use super::work::{Pending, Work};
 use crate::error::{ErrorKind, Result};
 use crate::query::{Engine, probe};
 use crate::sources::record::Record;

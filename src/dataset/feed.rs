@@ -1,6 +1,6 @@
 //! Choosing the recordings that still need doing, and dividing them into parts.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -8,12 +8,14 @@ use parking_lot::Mutex;
 use super::changes::{self, Marks};
 use super::log::Log;
 use super::marker::{Coverage, Hash};
-use super::moves::{Moves, Name, Relatives};
+use super::moves::{Moves, Past};
 use super::plan::Query;
 use super::progress::Progress;
+use super::relatives::Relatives;
 use super::running::Running;
 use super::sides::Sides;
-use super::status::{Outcome, Status};
+use super::status::Status;
+use super::work::{Pending, Selection, Work};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sources::Resolver;
 use crate::sources::layouts::{Entries, Shard, Share};
@@ -34,85 +36,18 @@ const PARTS_PER_BUFFER: usize = 4;
 /// Entries are read this many at a time.
 const READ_AHEAD: usize = 64;
 
-/// A recording to be done.
-#[derive(Clone)]
-pub struct Pending {
-    pub record: Record,
-    /// Of its audio file, unless the recording before it has the same.
-    pub bytes: u64,
-    pub position: u64,
-    marks: Marks,
-    /// Of the file that holds its audio, before that is decoded.
-    pub file_stamp: Option<Hash>,
-    /// How the log covered it when it was chosen. It is only committed if that still holds.
-    pub replaces: Option<Coverage>,
-    /// Whether that result would do. Only a recipe that combines recordings is given such a one.
-    pub is_settled: bool,
-    /// The name that it had before it was moved.
-    pub moved_from: Option<Name>,
-}
-
-impl Pending {
-    pub fn coverage(&self, outcome: &Outcome) -> Coverage {
-        let (Marks { stamp, sides }, Outcome { status, crc32, .. }) = (self.marks, outcome);
-        let (fingerprint, sound) = (Hash(self.record.fingerprint()), changes::sound(&self.record));
-        Coverage { status: *status, fingerprint, stamp, sound, crc32: *crc32, sides }
-    }
-}
-
-/// The input of one part.
-#[derive(Default)]
-pub struct Work {
-    pub recordings: Vec<Pending>,
-    /// The shards that end with this part, and their stamps.
-    pub finished: BTreeMap<String, Hash>,
-    /// The shards and keys of damage that was reported, and is no longer there.
-    pub mended: Vec<Name>,
-}
-
-impl Work {
-    pub fn is_empty(&self) -> bool {
-        self.recordings.is_empty() && self.finished.is_empty() && self.mended.is_empty()
-    }
-}
-
-/// Which recordings a run takes on.
-#[derive(Clone, Copy, Default)]
-pub struct Selection {
-    /// Only the input's first recordings, whether or not they are done.
-    pub limit: Option<u64>,
-    pub retry_failed: bool,
-    /// All of them in one part, done or not.
-    pub whole: bool,
-}
-
-impl Selection {
-    /// The number of recordings in `shard`, if `log` shows that with this `stamp` it need not even be opened.
-    pub fn count_if_finished(&self, log: &Log, shard: &str, stamp: Option<u64>) -> Option<u64> {
-        let covered = || log.covered.get(shard).into_iter().flat_map(|keys| keys.values());
-        let is_unchanged = *log.finished.get(shard)? == Hash(stamp?);
-        (is_unchanged && !self.whole && covered().all(|covered| self.may_stand(&covered.coverage)))
-            .then(|| covered().count() as u64)
-    }
-
-    /// Whether an earlier result is kept, provided that its recording has not changed.
-    fn may_stand(&self, coverage: &Coverage) -> bool {
-        !(self.retry_failed && coverage.status == Status::Failed)
-    }
-}
-
 struct OpenShard {
     shard: Arc<dyn Shard>,
     entries: Entries,
     position: u64,
     /// What it will be finished with, for as long as that can vouch for all its recordings.
     stamp: Option<u64>,
-    relatives: Relatives,
+    relatives: Option<Relatives>,
     /// Entries that are to be read, and for which there has been no room yet.
     chosen: Vec<Entry>,
     /// One for each of them.
     choices: Vec<Choice>,
-    /// The keys of the damage that the log has for it, and that has not been met again.
+    /// The keys whose results go unless they are met again.
     unmet: HashSet<String>,
 }
 
@@ -135,7 +70,7 @@ pub struct Feed {
     selection: Selection,
     share: Share,
     wanted: Wanted,
-    moves: Moves,
+    moves: Arc<Mutex<Moves>>,
     /// If it has side inputs: the query, and those of the open shard.
     query: Option<Query>,
     sides: Option<Sides>,
@@ -165,7 +100,7 @@ impl Feed {
             selection,
             share,
             wanted: job.shape.reads.wanted(),
-            moves: Moves::new(engine, &job.corpus, &job.log.lock()),
+            moves: Arc::clone(&job.moves),
             query: job.shape.has_sides.then(|| job.query.clone()),
             sides: None,
             log: Arc::clone(&job.log),
@@ -217,7 +152,7 @@ impl Feed {
     fn read_ahead(&mut self, work: &mut Work) -> Result<bool> {
         let Some(mut open) = self.open.take() else { return self.open_next() };
         if !open.chosen.is_empty() {
-            self.read_chosen(&mut open)?;
+            self.read_chosen(&mut open, work)?;
         } else if let Some(first) = open.entries.next() {
             if self.left == 0 {
                 return Ok(false);
@@ -256,19 +191,18 @@ impl Feed {
         }
         let (entries, log) = (shard.entries(&self.resolver, &self.wanted)?, self.log.lock());
         let covered = log.covered.get(&**name).into_iter().flatten();
-        let failed = covered.filter(|(_, covered)| covered.coverage.status == Status::Failed);
+        let may_go = covered.filter(|(key, covered)| {
+            let is_damage = covered.coverage.status == Status::Failed && Entry::is_placeholder(key);
+            is_damage || shard.withdraws_since().is_some_and(|since| since < &*covered.part)
+        });
         self.open = Some(OpenShard {
             entries,
             position: 0,
             stamp: stamp.filter(|_| self.share.has_all_of(shard.as_ref())),
-            relatives: Relatives::of(name, &log),
+            relatives: shard.has_loose_files().then(|| Relatives::of(name, &log)),
             chosen: Vec::new(),
             choices: Vec::new(),
-            unmet: failed
-                .map(|(key, _)| key)
-                .filter(|key| Entry::is_placeholder(key))
-                .cloned()
-                .collect(),
+            unmet: may_go.map(|(key, _)| key.clone()).collect(),
             shard,
         });
         Ok(true)
@@ -286,7 +220,8 @@ impl Feed {
         let log = self.log.lock();
         if log.find(&shard, &entry.key).is_none()
             && !self.selection.whole
-            && let Some((relative, key)) = open.relatives.name_for(&shard, &entry.key, &log)
+            && let Some((relative, key)) =
+                open.relatives.as_ref().and_then(|all| all.name_for(&shard, &entry.key, &log))
         {
             (shard, entry.key, open.stamp) = (relative.into(), key, None);
         }
@@ -304,7 +239,7 @@ impl Feed {
     }
 
     /// Reads as many of the chosen entries as there is room for, and queues those that are new or changed.
-    fn read_chosen(&mut self, open: &mut OpenShard) -> Result<()> {
+    fn read_chosen(&mut self, open: &mut OpenShard, work: &mut Work) -> Result<()> {
         let records = read_fitting(
             &open.chosen,
             open.shard.name(),
@@ -341,12 +276,28 @@ impl Feed {
                 }
                 Some(_) => {}
                 None if is_settled && !self.selection.whole => {
+                    let was_read = |earlier: &Coverage| {
+                        earlier.crc32.is_some() && earlier.stamp != marks.stamp
+                    };
+                    if let Some((earlier, stamp)) = earlier.filter(was_read).zip(marks.stamp) {
+                        work.touched.push((
+                            (record.shard.to_string(), record.key.clone()),
+                            earlier,
+                            stamp,
+                        ));
+                    }
                     self.skip(record.audio().map(|audio| audio.source.place.size));
                 }
                 None => {
-                    let moved_from = match earlier.is_none() && !self.selection.whole {
-                        true => self.moves.former_name(&record, &self.log)?,
+                    let is_other =
+                        earlier.is_none_or(|earlier| earlier.sound != changes::sound(&record));
+                    let moved_from = match is_other && !self.selection.whole {
                         false => None,
+                        true => match self.moves.lock().past_of(&record, file_stamp, &self.log)? {
+                            Past::Listed if earlier.is_none() => continue,
+                            Past::Named(name) => Some(name),
+                            _ => None,
+                        },
                     };
                     let (bytes, replaces) = (0, earlier);
                     self.ready.push_back(Pending {

@@ -10,16 +10,17 @@ use twox_hash::XxHash3_64;
 
 use super::commit::Committer;
 use super::definition::{self, Request};
-use super::feed::Selection;
 use super::files::Table;
 use super::log::Log;
 use super::marker::{Definition, Hash, Marker};
+use super::moves::Moves;
 use super::plan::Query;
 use super::progress::{Progress, Summary};
 use super::publish::{repair, wipe};
 use super::recipe::Recipe;
 use super::running::Running;
 use super::survey::Survey;
+use super::work::Selection;
 use crate::error::{Error, ErrorKind, Result};
 use crate::query::{Engine, Settings};
 use crate::sources::JOB_FOLDER;
@@ -98,7 +99,10 @@ impl Job {
         let first_shard = shards.first().copied().unwrap_or_default();
         // The same command carries on with what it began, and does not overwrite that.
         let is_own = |job: &Definition| {
-            job.overwrote == request.overwrites && !log.is_complete && job.sql == self.recipe.sql
+            job.overwrote == request.overwrites
+                && !log.is_complete
+                && job.sql == self.recipe.sql
+                && job.partition_by == request.partition_by.unwrap_or(&self.recipe.partition_by)
         };
         let mut stored = log.job.clone().filter(|job| !self.overwrite || is_own(job));
         loop {
@@ -157,6 +161,7 @@ impl Job {
                 data.clone(),
                 Arc::clone(&engine.resolver),
             );
+            let moves = Arc::new(Mutex::new(Moves::new(engine, &corpus, shape.decodes, &log)));
             let Self { limit, retry_failed, commit_every, .. } = *self;
             return Ok(Arc::new(Running {
                 selection: Selection { limit, retry_failed, whole: shape.combines.is_some() },
@@ -165,6 +170,7 @@ impl Job {
                 query,
                 shape,
                 data,
+                moves,
                 committer: Mutex::new(committer),
                 log: Arc::new(Mutex::new(log)),
                 progress: Arc::clone(progress),

@@ -41,6 +41,7 @@ impl Layout for JobFolder {
         Ok(vec![Arc::new(Rows {
             name: listing.root.uri().into(),
             roles: Roles::new(&table.schema, &[KEY, SRC_KEY]),
+            job_id: log.lost.values().all(|part| log.covers_all(part)).then(|| job.id.clone()),
             table,
             files,
         })])
@@ -51,6 +52,8 @@ struct Rows {
     name: Arc<str>,
     table: Table,
     roles: Roles,
+    /// Unless the job has lost rows that it is yet to do again.
+    job_id: Option<String>,
     files: Vec<(PartFile, Location)>,
 }
 
@@ -72,6 +75,10 @@ impl Shard for Rows {
 
     fn has_loose_files(&self) -> bool {
         true
+    }
+
+    fn withdraws_since(&self) -> Option<&str> {
+        self.job_id.as_deref()
     }
 
     fn columns(&self, _: &Resolver) -> Result<Option<Columns>> {

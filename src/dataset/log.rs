@@ -12,6 +12,9 @@ use crate::error::{About, Error, Result};
 use crate::sources::JOB_FOLDER;
 use crate::sources::store::{Depth, Location, concurrently, keyring, unless_missing};
 
+/// A recording's shard and key.
+pub type Name = (String, String);
+
 /// The files of a part that counts.
 pub struct LivePart {
     pub data: Vec<PartFile>,
@@ -132,6 +135,29 @@ impl Log {
         self.covered.get(shard)?.get(key)
     }
 
+    /// Whether all recordings of a lost `part` have been done again.
+    pub fn covers_all(&self, part: &Part) -> bool {
+        part.recordings
+            .iter()
+            .all(|(shard, keys)| keys.keys().all(|key| self.find(shard, key).is_some()))
+    }
+
+    /// Whether any has, under whatever name.
+    pub fn covers_any(&self, part: &Part) -> bool {
+        let sounds: HashSet<Hash> = part
+            .recordings
+            .values()
+            .flat_map(BTreeMap::values)
+            .filter_map(|coverage| coverage.sound)
+            .collect();
+        let mut all = self.covered.values().flat_map(HashMap::values);
+        part.recordings
+            .iter()
+            .any(|(shard, keys)| keys.keys().any(|key| self.find(shard, key).is_some()))
+            || all
+                .any(|covered| covered.coverage.sound.is_some_and(|sound| sounds.contains(&sound)))
+    }
+
     /// The recordings that each of the parts `ids` covers, by shard and key.
     pub fn recordings_of<'a>(
         &'a self,
@@ -173,6 +199,12 @@ impl Log {
         self.retire(marker.supersedes.into_iter().collect());
         self.dead.extend(marker.abandons.into_iter().map(|id| (id, Vec::new())));
         marker.kept.into_iter().chain(marker.part).for_each(|part| self.add(part));
+        for (shard, stamps) in marker.touched {
+            let keys = self.covered.entry(shard).or_default();
+            stamps.into_iter().for_each(|(key, stamp)| {
+                _ = keys.entry(key).and_modify(|covered| covered.coverage.stamp = Some(stamp))
+            });
+        }
         let finished = marker.finished.into_iter();
         self.finished
             .extend(finished.map(|(shard, stamp)| (keyring::remember_stored(&shard), stamp)));

@@ -42,6 +42,9 @@ pub struct Marker {
     /// Shards all of whose recordings are covered, for as long as they keep these stamps.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub finished: BTreeMap<String, Hash>,
+    /// The new stamps of recordings whose files were written to, and are the same. By shard and key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub touched: BTreeMap<String, BTreeMap<String, Hash>>,
     /// What the writer did for this commit. It only serves to show progress.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub done: Option<Amount>,
@@ -184,6 +187,9 @@ pub struct Coverage {
     /// Of its audio's file, if the recipe decodes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crc32: Option<u32>,
+    /// Without that, the stamp of its audio's file, unless `stamp` is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<Hash>,
     /// Of what the recipe reads for it from other files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sides: Option<Hash>,

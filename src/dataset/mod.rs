@@ -23,12 +23,14 @@ mod plan;
 mod progress;
 mod publish;
 mod recipe;
+mod relatives;
 mod roots;
 mod running;
 mod sides;
 mod status;
 mod survey;
 mod tables;
+mod work;
 
 pub use files::{scratch_file, unwritable};
 pub use follower::Follower;

@@ -1,174 +1,242 @@
-//! Recordings that a job has done under another name: moved, renamed, or reached through another folder.
+//! Recordings that a job has done under another name, because they have been moved or renamed.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use itertools::Itertools;
 use parking_lot::Mutex;
-use twox_hash::XxHash3_64;
 
 use super::changes::sound;
-use super::log::{Covered, Log};
-use super::marker::Hash;
+use super::log::{Log, Name};
+use super::marker::{Coverage, Hash};
 use super::status::Status;
 use crate::error::{ErrorKind, Result};
 use crate::query::Engine;
-use crate::sources::layouts::Corpus;
-use crate::sources::record::{Record, Wanted};
-use crate::sources::store::display_uri;
+use crate::sources::layouts::{Corpus, Shard};
+use crate::sources::record::{AUDIO, Record, Wanted};
+use crate::sources::store::{Location, display_uri, unless_missing};
 
-/// A shard and a key.
-pub type Name = (String, String);
-
-/// How many recordings with one sound are considered, as a corpus may have any number of copies.
-const CANDIDATES: usize = 16;
-
-/// The shards of a job that are folders above or below one shard, and so may have its files.
-pub struct Relatives(Vec<String>);
-
-impl Relatives {
-    pub fn of(shard: &str, log: &Log) -> Self {
-        let is_related = |other: &&String| below(other, shard).or(below(shard, other)).is_some();
-        Self(log.covered.keys().filter(is_related).cloned().collect())
-    }
-
-    /// The name under which the job has done `key` of `shard`, if it is a relative's.
-    pub fn name_for(&self, shard: &str, key: &str, log: &Log) -> Option<Name> {
-        let name_in = |other: &String| {
-            let key = match below(other, shard) {
-                Some(folder) => format!("{folder}/{key}"),
-                None => key.strip_prefix(&below(shard, other)?)?.strip_prefix('/')?.to_owned(),
-            };
-            log.find(other, &key).map(|_| (other.clone(), key))
-        };
-        self.0.iter().find_map(name_in)
-    }
+/// What a job has done of a recording that it does not know by its name.
+pub enum Past {
+    Nothing,
+    /// Its rows take the place of those under this name.
+    Named(Name),
+    /// It is a file of a folder, and has rows as a line of a manifest.
+    Listed,
 }
 
-/// The path from the folder `outer` to `inner`, as a key has it.
-fn below(outer: &str, inner: &str) -> Option<String> {
-    inner.strip_prefix(outer)?.strip_prefix('/')?;
-    let (outer, inner) = (display_uri(outer), display_uri(inner));
-    Some(inner.strip_prefix(&outer)?.trim_start_matches(['/', '\\']).replace('\\', "/"))
+/// What shows that two recordings are one. A sound alone does not: it only samples the audio.
+#[derive(Hash)]
+enum Proof<'a> {
+    /// The sound, the checksum if there is one, and the key.
+    Namesake(Hash, Option<u32>, &'a str),
+    Content(Hash, u32),
+    /// The sound and its file's stamp, which renaming keeps.
+    File(Hash, Hash),
+    /// Format 1 has no sounds, so its fingerprints are tried.
+    Key(&'a str),
 }
 
-/// Finds the earlier results that a new recording takes the place of.
+type SharedName = (Arc<str>, Arc<str>);
+
+#[derive(Default)]
+struct Index {
+    sounds: HashSet<Hash>,
+    /// By a hash of the proof. A name is taken out once it has been considered.
+    names: HashMap<u64, Vec<SharedName>>,
+}
+
+/// The keys that a shard has now, each with its audio's file. Both are hashed. `None` is unknown.
+type Keys = Option<HashMap<u64, u64>>;
+
 pub struct Moves {
     engine: Arc<Engine>,
-    corpus: Corpus,
-    /// The job's parts when the run began.
-    earlier: HashSet<Arc<str>>,
-    /// Their recordings by sound, or by a hash of the key if none was stored. Made when first needed.
-    index: Option<HashMap<Hash, Vec<(Arc<str>, String)>>>,
-    /// Hashes of the keys that shards have now.
-    present: HashMap<Arc<str>, HashSet<Hash>>,
+    inputs: HashMap<Arc<str>, Arc<dyn Shard>>,
+    /// Whether the recipe does, so that recordings have checksums.
+    decodes: bool,
+    hasher: RandomState,
+    /// Made when it is first needed.
+    index: Option<Index>,
+    present: HashMap<Arc<str>, Keys>,
+    /// The names that a recording has taken the place of.
+    taken: HashSet<u64>,
     has_warned: bool,
-    has_told: bool,
-}
-
-fn hash(key: &str) -> Hash {
-    Hash(XxHash3_64::oneshot(key.as_bytes()))
 }
 
 impl Moves {
-    pub fn new(engine: &Arc<Engine>, corpus: &Corpus, log: &Log) -> Self {
-        let (index, present, has_warned, has_told) = Default::default();
-        let (engine, corpus, earlier) =
-            (Arc::clone(engine), corpus.clone(), log.parts.keys().cloned().collect());
-        Self { engine, corpus, earlier, index, present, has_warned, has_told }
+    pub fn new(engine: &Arc<Engine>, corpus: &Corpus, decodes: bool, log: &Log) -> Self {
+        let (hasher, present, taken, has_warned) = Default::default();
+        let inputs =
+            corpus.shards().map(|shard| (Arc::clone(shard.name()), Arc::clone(shard))).collect();
+        let index = log.parts.is_empty().then(Index::default);
+        Self {
+            engine: Arc::clone(engine),
+            inputs,
+            decodes,
+            hasher,
+            index,
+            present,
+            taken,
+            has_warned,
+        }
     }
 
-    /// The name that `record` had, if the job has done the same audio under one that is now gone.
-    pub fn former_name(&mut self, record: &Record, log: &Mutex<Log>) -> Result<Option<Name>> {
-        let candidates = self.candidates(record, &log.lock());
-        for (by, shard, key) in &candidates {
-            if !self.is_present(shard, key)? {
-                let same = self.index.get_or_insert_default().entry(*by).or_default();
-                same.retain(|name| (&name.0, &name.1) != (shard, key));
-                if !std::mem::replace(&mut self.has_told, true) {
-                    tracing::info!(
-                        "{key} of {} is now {} of {}; recordings that have moved are done again, and lose their old rows",
-                        display_uri(shard),
-                        record.key,
-                        display_uri(&record.shard)
-                    );
+    /// `stamp` is that of the file with the record's audio.
+    pub fn past_of(
+        &mut self,
+        record: &Record,
+        stamp: Option<Hash>,
+        log: &Mutex<Log>,
+    ) -> Result<Past> {
+        let Some((audio, sound)) = record.audio().zip(sound(record)) else {
+            return Ok(Past::Nothing);
+        };
+        if self.index.is_none() {
+            self.index = Some(self.index_of(&log.lock()));
+        }
+        let mut proofs = vec![Proof::Key(&record.key)];
+        if self.index.as_ref().is_some_and(|index| index.sounds.contains(&sound)) {
+            let crc32 =
+                self.decodes.then(|| self.engine.resolver.checksum(&audio.source)).transpose();
+            let crc32 = unless_missing(crc32)?.flatten();
+            proofs.extend([crc32, None].map(|crc32| Proof::Namesake(sound, crc32, &record.key)));
+            proofs.extend(crc32.map(|crc32| Proof::Content(sound, crc32)));
+            proofs.extend(stamp.map(|stamp| Proof::File(sound, stamp)));
+        }
+        let (file, mut original) = (&*audio.source.place.uri, None);
+        for proof in proofs {
+            let is_same = |shard: &str, earlier: Coverage| match proof {
+                Proof::Key(_) => {
+                    earlier.status != Status::Failed
+                        && earlier.fingerprint == Hash(fingerprint_in(record, shard))
                 }
-                return Ok(Some((shard.to_string(), key.clone())));
+                _ => earlier.sound == Some(sound),
+            };
+            let is_candidate = |shard: &str, key: &str| {
+                (shard, key) != (&record.shard, &record.key)
+                    && log
+                        .lock()
+                        .find(shard, key)
+                        .is_some_and(|covered| is_same(shard, covered.coverage))
+            };
+            while let Some((shard, key)) = self.take(&proof, is_candidate) {
+                let is_folder = |shard: &str| {
+                    file.strip_prefix(shard).is_some_and(|rest| rest.starts_with('/'))
+                };
+                let own_file = self.hasher.hash_one(file);
+                match self.file_of(&shard, &key) {
+                    Some(found) if found == own_file && is_folder(&record.shard) => {
+                        return Ok(Past::Listed);
+                    }
+                    Some(found) if found != own_file || !is_folder(&shard) => {
+                        original = Some((shard, key))
+                    }
+                    _ if self.taken.insert(self.hasher.hash_one((&shard, &key))) => {
+                        if self.taken.len() == 1 {
+                            let (old, new) = (display_uri(&shard), display_uri(&record.shard));
+                            tracing::info!(
+                                "{key} of {old} is now {} of {new}; recordings that have moved are done again, and lose their old rows",
+                                record.key
+                            );
+                        }
+                        return Ok(Past::Named((shard.to_string(), key.to_string())));
+                    }
+                    _ => {}
+                }
             }
         }
-        let is_input = |name: &Arc<str>| self.corpus.shards().any(|shard| shard.name() == name);
-        if let Some((_, shard, key)) =
-            candidates.first().filter(|(_, shard, _)| !self.has_warned && !is_input(shard))
+        if let Some((shard, key)) =
+            original.filter(|(shard, _)| !self.has_warned && !self.inputs.contains_key(shard))
         {
+            let shard = display_uri(&shard);
             tracing::warn!(
-                "{} has the same audio as {key} of {}, which this job has done and which is still there; both have rows",
-                record.key,
-                display_uri(shard)
+                "{} has the same audio as {key} of {shard}, which this job has done and which is not known to be gone; both have rows",
+                record.key
             );
             self.has_warned = true;
         }
-        Ok(None)
+        Ok(Past::Nothing)
     }
 
-    /// The recordings with the same audio, each with its place in the index. One with the same key comes first.
-    fn candidates(&mut self, record: &Record, log: &Log) -> Vec<(Hash, Arc<str>, String)> {
-        let Some(sound) = sound(record).filter(|_| !self.earlier.is_empty()) else {
-            return Vec::new();
-        };
-        let index = self.index.get_or_insert_with(|| {
-            let all = log.covered.iter().flat_map(|(shard, keys)| {
-                keys.iter().zip(std::iter::repeat(Arc::<str>::from(&**shard)))
-            });
-            let earlier = all.filter(|((_, covered), _)| self.earlier.contains(&covered.part));
-            let by = |key, covered: &Covered| covered.coverage.sound.unwrap_or_else(|| hash(key));
-            earlier
-                .map(|((key, covered), shard)| (by(key, covered), (shard, key.clone())))
-                .into_group_map()
-        });
-        let is_same = |shard: &str, key: &str| {
-            log.find(shard, key).map(|covered| covered.coverage).is_some_and(
-                |earlier| match earlier.sound {
-                    Some(then) => then == sound,
-                    None => {
-                        earlier.status != Status::Failed
-                            && earlier.fingerprint == Hash(fingerprint_in(record, shard))
+    fn index_of(&self, log: &Log) -> Index {
+        let mut index = Index::default();
+        for (shard, keys) in &log.covered {
+            let shard: Arc<str> = shard.as_str().into();
+            for (key, covered) in keys {
+                let Coverage { sound, crc32, file, stamp, .. } = covered.coverage;
+                let proofs = match (sound, crc32) {
+                    (None, _) => [Some(Proof::Key(key)), None],
+                    (Some(sound), Some(sum)) => {
+                        [Some(Proof::Namesake(sound, crc32, key)), Some(Proof::Content(sound, sum))]
                     }
-                },
-            )
-        };
-        let listed = [hash(&record.key), sound].into_iter().flat_map(|by| {
-            index.get(&by).into_iter().flatten().map(move |(shard, key)| (by, shard, key))
-        });
-        let (namesakes, others) = (listed.clone().filter(|(.., key)| **key == record.key), listed);
-        let same =
-            namesakes.chain(others).filter(|(_, shard, key)| is_same(shard, key)).take(CANDIDATES);
-        same.map(|(by, shard, key)| (by, Arc::clone(shard), key.clone())).collect()
-    }
-
-    fn is_present(&mut self, shard: &Arc<str>, key: &str) -> Result<bool> {
-        if !self.present.contains_key(shard) {
-            self.present.insert(Arc::clone(shard), self.keys_of(shard)?);
-        }
-        Ok(self.present[shard].contains(&hash(key)))
-    }
-
-    /// An input may be only a selection of a folder's files, so the shard is looked up by its own name.
-    fn keys_of(&self, name: &Arc<str>) -> Result<HashSet<Hash>> {
-        let found = match self.engine.corpus(&[name.to_string()], None) {
-            Err(error) if error.kind() == ErrorKind::Io => return Err(error),
-            found => found.ok(),
-        };
-        let mut keys = HashSet::new();
-        for shard in found
-            .iter()
-            .chain([&self.corpus])
-            .filter_map(|corpus| corpus.shards().find(|shard| shard.name() == name))
-        {
-            for entry in shard.entries(&self.engine.resolver, &Wanted::default())? {
-                keys.insert(hash(&entry?.key));
+                    (Some(sound), None) => [
+                        Some(Proof::Namesake(sound, None, key)),
+                        file.or(stamp).map(|stamp| Proof::File(sound, stamp)),
+                    ],
+                };
+                let name = (Arc::clone(&shard), Arc::from(key.as_str()));
+                for proof in proofs.iter().flatten() {
+                    index.names.entry(self.hasher.hash_one(proof)).or_default().push(name.clone());
+                }
+                index.sounds.extend(sound);
             }
         }
-        Ok(keys)
+        index
+    }
+
+    /// The next name with this `proof` that `is_wanted`.
+    fn take(
+        &mut self,
+        proof: &Proof<'_>,
+        is_wanted: impl Fn(&str, &str) -> bool,
+    ) -> Option<SharedName> {
+        let names = self.index.as_mut()?.names.get_mut(&self.hasher.hash_one(proof))?;
+        names.iter().rposition(|(shard, key)| is_wanted(shard, key)).map(|at| names.swap_remove(at))
+    }
+
+    /// A hash of the file that has the audio of `key`, unless that is known to be gone.
+    fn file_of(&mut self, shard: &Arc<str>, key: &str) -> Option<u64> {
+        if !self.present.contains_key(shard) {
+            self.present.insert(Arc::clone(shard), self.keys_of(shard));
+        }
+        self.present[shard]
+            .as_ref()
+            .map_or(Some(0), |keys| keys.get(&self.hasher.hash_one(key)).copied())
+    }
+
+    /// An input may be only a selection of a folder's files, so the shard is looked up by its own name too.
+    fn keys_of(&self, name: &Arc<str>) -> Keys {
+        let mut shards = Vec::from_iter(self.inputs.get(name).cloned());
+        let is_file = Location::parse(name).and_then(|place| place.stat()).ok()?.is_some();
+        // A job's folder has the first layout, and loose files the second, whatever else is among them.
+        for layout in if is_file { &[None][..] } else { &[Some("job"), Some("folder")] } {
+            match self.engine.corpus(&[name.to_string()], *layout) {
+                Ok(found) => {
+                    shards.extend(found.shards().filter(|shard| shard.name() == name).cloned())
+                }
+                Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Missing) => {}
+                Err(_) => return None,
+            }
+        }
+        if is_file && shards.is_empty() {
+            return None;
+        }
+        let mut keys = HashMap::new();
+        for shard in shards {
+            let columns = shard.has_loose_files().then(|| AUDIO.into()).into_iter().collect();
+            for entry in
+                shard.entries(&self.engine.resolver, &Wanted { columns, all_but: None }).ok()?
+            {
+                let entry = entry.ok().filter(|entry| !entry.is_damage())?;
+                if !entry.lacks_audio() {
+                    keys.insert(
+                        self.hasher.hash_one(&entry.key),
+                        self.hasher.hash_one(entry.audio_file().unwrap_or_default()),
+                    );
+                }
+            }
+        }
+        Some(keys)
     }
 }
 

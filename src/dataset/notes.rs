@@ -6,8 +6,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::feed::Pending;
 use super::progress::Progress;
+use super::work::Pending;
 use crate::error::Error;
 use crate::query::{Event, Observer};
 use crate::sources::record::Value;

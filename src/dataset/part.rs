@@ -17,13 +17,16 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::done::Done;
-use super::feed::Pending;
 use super::files::scratch_file;
 use super::notes::Notes;
+use super::plan::SRC_KEY;
 use super::roots;
 use super::running::Running;
+use super::work::Pending;
 use crate::error::{Error, ErrorKind, Result};
+use crate::secrets::redact;
 use crate::sources::record::Record;
+use crate::sources::texts::map_texts;
 
 /// How soon a commit that is due, and has nothing in it, is tried again.
 const SOON: Duration = Duration::from_millis(50);
@@ -130,15 +133,28 @@ impl Part<'_> {
         let columns =
             columns.map(|(column, field)| arrow::compute::cast(column, field.data_type()));
         let mut columns: Vec<_> = columns.try_collect()?;
+        for (column, field) in
+            columns.iter_mut().zip(schema.fields()).filter(|(_, field)| field.name() != SRC_KEY)
+        {
+            *column = map_texts(field.name(), column, |_, text| redact(text))?;
+        }
         let own = RecordBatch::try_new(
             schema.project(&Vec::from_iter(0..columns.len()))?.into(),
             columns.clone(),
         )?;
         let names = self.job.shape.origin.iter().flat_map(|origin| origin.of(&own));
         let positions = names.map(|(shard, key)| self.notes.position(shard, key)).collect_vec();
-        if self.job.shape.has_roots {
+        if self.job.shape.roots != [None; 4] {
             let records = positions.iter().map(|&at| Some(&self.recordings[at?].record));
-            columns.extend(roots::columns(&own, &records.collect_vec())?);
+            for (at, root) in
+                self.job.shape.roots.iter().zip(roots::columns(&own, &records.collect_vec())?)
+            {
+                match at.map(|at| columns.get_mut(at)) {
+                    Some(Some(passed_on)) => *passed_on = root,
+                    Some(None) => columns.push(root),
+                    None => {}
+                }
+            }
         }
         let batch = RecordBatch::try_new(Arc::clone(schema), columns)?;
         for (row, error) in self.job.data.misfits(&batch) {

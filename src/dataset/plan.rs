@@ -148,17 +148,21 @@ impl Query {
             }
         };
         let combines = combines.about(&self.recipe.name)?;
-        let mut roots = roots::fields(&self.input_schema, &schema);
-        roots.retain(|root| {
-            combines.is_none() && stored.is_none_or(|stored| stored.index_of(root.name()).is_ok())
+        let mut fields = schema.fields().to_vec();
+        let roots = roots::fields(&self.input_schema, &schema).map(|root| {
+            let is_stored =
+                |root: &Field| stored.is_none_or(|stored| stored.index_of(root.name()).is_ok());
+            let root = root.filter(|root| combines.is_none() && is_stored(root))?;
+            Some(schema.index_of(root.name()).unwrap_or_else(|_| {
+                fields.push(Arc::new(root));
+                fields.len() - 1
+            }))
         });
-        let has_roots = !roots.is_empty();
         let mut reads = self.columns_read(&plan)?;
-        reads.extend(roots::sources(&self.input_schema).filter(|_| has_roots));
-        let fields = schema.fields().iter().cloned().chain(roots.into_iter().map(Arc::new));
+        reads.extend(roots::sources(&self.input_schema).filter(|_| roots != [None; 4]));
         Ok(Shape {
             combines,
-            has_roots,
+            roots,
             has_sides: !(named_audio.is_empty() && side_inputs(&plan).is_empty()),
             decodes: query::decodes_audio(&plan)?,
             is_in_order: !plan.exists(|plan| {
@@ -175,7 +179,7 @@ impl Query {
                 &self.input_schema,
                 Some(&reads.into_iter().sorted().dedup().collect()),
             )?,
-            schema: Arc::new(Schema::new(fields.collect_vec())),
+            schema: Arc::new(Schema::new(fields)),
             origin,
         })
     }
@@ -233,8 +237,8 @@ pub struct Shape {
     pub combines: Option<&'static str>,
     /// Whether its rows are sure to come in the order of the recordings. After a join, they still may.
     pub is_in_order: bool,
-    /// Whether the columns of [`roots`] follow the query's own.
-    pub has_roots: bool,
+    /// The position of each of the columns of [`roots`] that the job fills in.
+    pub roots: [Option<usize>; 4],
     /// Whether it reads other files than the recordings'.
     pub has_sides: bool,
     /// Whether it reads more of the audio than its headers.

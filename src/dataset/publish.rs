@@ -82,21 +82,13 @@ pub fn repair(log: &mut Log) -> Result<()> {
     survey.inspect(log)?;
 
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64;
-    let is_covered = |log: &Log, part: &Part| {
-        let recordings = part
-            .recordings
-            .iter()
-            .flat_map(|(shard, keys)| keys.keys().map(move |key| (shard, key)));
-        recordings.map(|(shard, key)| log.find(shard, key).is_some()).collect_vec()
-    };
     loop {
         let lost = log
             .parts
             .iter()
             .filter(|(id, part)| known.contains(*id) && !survey.has_all(part.files()));
         let lost = lost.map(|(id, _)| id.to_string()).collect_vec();
-        let is_back =
-            |part: &&Part| survey.has_all(part.files()) && !is_covered(log, part).contains(&true);
+        let is_back = |part: &&Part| survey.has_all(part.files()) && !log.covers_any(part);
         let stale = survey
             .staged
             .values()
@@ -123,8 +115,7 @@ pub fn repair(log: &mut Log) -> Result<()> {
         }
     }
 
-    let awaited =
-        log.lost.values().filter(|part| is_covered(log, part).contains(&false)).collect_vec();
+    let awaited = log.lost.values().filter(|part| !log.covers_all(part)).collect_vec();
     for file in awaited
         .iter()
         .flat_map(|part| part.files())

@@ -26,13 +26,17 @@ pub fn is_of_job(input: &Schema) -> bool {
     NAMES.iter().all(|[_, first]| input.index_of(first).is_ok())
 }
 
-/// The columns to add to `rows`, over this `input`.
-pub fn fields(input: &Schema, rows: &Schema) -> Vec<Field> {
-    let names = NAMES.map(|[name, _]| Field::new(name, DataType::Utf8, true));
-    let times = [START, END].map(|[name, _]| Field::new(name, DataType::Float64, true));
-    let fields = [names, times].concat();
-    let is_taken = fields.iter().any(|field| rows.index_of(field.name()).is_ok());
-    if is_of_job(input) && !is_taken { fields } else { Vec::new() }
+/// The columns, in the order in which [`columns`] gives them. Each is added to the `rows` over this
+/// `input` that lack it, and computed anew where they only pass it on. Otherwise it is `None`.
+pub fn fields(input: &Schema, rows: &Schema) -> [Option<Field>; 4] {
+    let [shard, key] = NAMES.map(|[name, _]| Field::new(name, DataType::Utf8, true));
+    let [start, end] = [START, END].map(|[name, _]| Field::new(name, DataType::Float64, true));
+    let is_ours = |field: &Field| match rows.field_with_name(field.name()) {
+        Ok(own) => own == field && input.index_of(field.name()).is_ok(),
+        Err(_) => true,
+    };
+    [shard, key, start, end]
+        .map(|field| Some(field).filter(|field| is_of_job(input) && is_ours(field)))
 }
 
 /// The positions of the columns of `input` that they are made from.

@@ -12,14 +12,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::commit::Committer;
 use super::done::Done;
-use super::feed::{Feed, Selection, Work};
+use super::feed::Feed;
 use super::files::Table;
 use super::log::Log;
+use super::moves::Moves;
 use super::part;
 use super::plan::{Query, Shape};
 use super::progress::{Progress, Summary};
 use super::publish::conclude;
 use super::status::Status;
+use super::work::{Selection, Work};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sources::layouts::{Corpus, Shard, Share};
 
@@ -35,6 +37,7 @@ pub struct Running {
     pub(super) commit_every: Duration,
     pub(super) committer: Mutex<Committer>,
     pub(super) log: Arc<Mutex<Log>>,
+    pub(super) moves: Arc<Mutex<Moves>>,
     pub(super) progress: Arc<Progress>,
 }
 
@@ -97,7 +100,7 @@ impl Running {
         if !is_oldest() {
             self.commit(std::mem::take(&mut done)).await?;
         }
-        (done.work.finished, done.work.mended) = (work.finished, work.mended);
+        done.work = Work { recordings: done.work.recordings, ..work };
         Ok(done)
     }
 

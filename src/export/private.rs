@@ -2,15 +2,12 @@
 
 use std::borrow::Cow;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, make_array};
-use arrow::datatypes::DataType;
 use itertools::Itertools;
 use regex::{Captures, Regex};
 use serde_json::Value as Json;
 
-use crate::error::Result;
 use crate::secrets::redact;
 use crate::sources::store::{display_uri, is_url};
 
@@ -18,38 +15,14 @@ use crate::sources::store::{display_uri, is_url};
 const VERBATIM: [&str; 8] =
     ["key", "src_key", "root_key", "text", "txt", "sentence", "transcript", "word"];
 
-/// `column`, with only the last part of each local path in it, at any depth.
-pub fn publishable(name: &str, column: &ArrayRef) -> Result<ArrayRef> {
-    let cleaned = |texts: &StringArray| {
-        texts.iter().map(|text| Some(clean(name, text?))).collect::<StringArray>()
-    };
-    let names = match column.data_type() {
-        DataType::Utf8 => return Ok(Arc::new(cleaned(column.as_string()))),
-        other if other.is_string() => {
-            let plain = publishable(name, &arrow::compute::cast(column, &DataType::Utf8)?)?;
-            return Ok(arrow::compute::cast(&plain, other)?);
-        }
-        DataType::Struct(fields) => fields.iter().map(|field| field.name().as_str()).collect(),
-        other if other.is_nested() => Vec::new(),
-        _ => return Ok(Arc::clone(column)),
-    };
-    let data = column.to_data();
-    let children = data.child_data().iter().zip(names.into_iter().chain(std::iter::repeat(name)));
-    let children = children.map(|(child, name)| {
-        publishable(name, &make_array(child.clone())).map(|child| child.to_data())
-    });
-    let children = children.try_collect()?;
-    Ok(make_array(data.into_builder().child_data(children).build()?))
-}
-
-/// The value `text` of the field `name`.
-fn clean<'a>(name: &str, text: &'a str) -> Cow<'a, str> {
-    /// A path among other words, which ends at white space.
+/// The value `text` of the field `name`, with only the last part of each local path in it.
+pub fn clean<'a>(name: &str, text: &'a str) -> Cow<'a, str> {
+    /// A path among other words. It ends at white space, unless it is between quotes.
     static WITHIN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
-            r#"(^|[\s'"=,(\[]|ark:|scp:)((?:file://|~)?/[^\s'",)\]]+|[A-Za-z]:\\[^\s'",)\]]+)"#,
-        )
-        .expect("a valid pattern")
+        let start = r"(?:(?:file:/{0,2}|~)?/[^/\s]|[A-Za-z]:\\|\\\\\w)";
+        let quoted = format!(r#"(['"`])({start}[^'"`\n]*)"#);
+        let bare = format!(r#"(^|[^-\w/\\.~*}}\])])({start}[^\s'"`,;|<>)\]]*)"#);
+        Regex::new(&format!("{quoted}|{bare}")).expect("a valid pattern")
     });
     if !text.contains(['/', '\\']) {
         return text.into();
@@ -69,16 +42,15 @@ fn clean<'a>(name: &str, text: &'a str) -> Cow<'a, str> {
     } else {
         text
     };
-    let has_one_path = text.matches(" /").next().is_none();
-    let text = last_part(text).filter(|_| has_one_path).map_or_else(
-        || {
-            WITHIN.replace_all(text, |found: &Captures<'_>| {
-                format!("{}{}", &found[1], last_part(&found[2]).unwrap_or_else(|| found[2].into()))
-            })
-        },
-        Cow::Owned,
-    );
-    redact(&text).into_owned().into()
+    let shorten = |found: &Captures<'_>| {
+        let [before, path] = found.extract().1;
+        format!("{before}{}", last_part(path).unwrap_or_else(|| path.into()))
+    };
+    let is_one_path = !text.contains(" /") && !text.contains([',', ';', '|', '\n']);
+    match last_part(text).filter(|_| is_one_path) {
+        Some(last) => last.into(),
+        None => redact(&WITHIN.replace_all(text, shorten)).into_owned().into(),
+    }
 }
 
 fn clean_json(name: &str, json: &Json) -> Json {
@@ -95,24 +67,41 @@ fn clean_json(name: &str, json: &Json) -> Json {
     }
 }
 
-/// The last part of `text`, if that is a local path. Phonemes between slashes are not.
+/// The last part of `text`, if that is a local path. Phonemes or markup between slashes are not.
 fn last_part(text: &str) -> Option<String> {
-    let shown = if text.starts_with("file://") { display_uri(text) } else { text.into() };
+    const USUAL_ROOTS: [&str; 14] = [
+        "Users",
+        "Volumes",
+        "content",
+        "data",
+        "export",
+        "gpfs",
+        "home",
+        "lustre",
+        "media",
+        "mnt",
+        "nfs",
+        "scratch",
+        "srv",
+        "workspace",
+    ];
+    let shown = if text.starts_with("file:") { display_uri(text) } else { text.into() };
     let parts = shown.split(['/', '\\']).filter(|part| !part.is_empty()).collect_vec();
-    let last = *parts.last()?;
-    let has_suffix = last
-        .rsplit_once('.')
-        .is_some_and(|(_, suffix)| suffix.starts_with(|c: char| c.is_ascii_alphabetic()));
-    let is_rooted = || {
-        parts.len() > 2
-            || (parts.len() == 2 && (has_suffix || Path::new("/").join(parts[0]).is_dir()))
+    let (first, last) = (*parts.first()?, *parts.last()?);
+    let is_suffix = |suffix: &str| {
+        (2..=8).contains(&suffix.len())
+            && suffix.starts_with(|c: char| c.is_ascii_alphabetic())
+            && suffix.chars().all(|c| c.is_ascii_alphanumeric())
     };
-    let is_path = text.starts_with("file://")
-        || text.starts_with("~/")
-        || (text.starts_with(|c: char| c.is_ascii_alphabetic())
-            && matches!(text.get(1..3), Some(":\\" | ":/"))
-            && !is_url(text))
-        || (text.starts_with(['/', '\\']) && is_rooted());
+    let is_file = last.rsplit_once('.').is_some_and(|(_, suffix)| is_suffix(suffix));
+    let is_rooted =
+        || is_file || USUAL_ROOTS.contains(&first) || Path::new("/").join(first).is_dir();
+    let has_drive = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && matches!(text.get(1..3), Some(":\\" | ":/"));
+    let is_path = ["file:/", "~/"].iter().any(|start| text.starts_with(start))
+        || (has_drive && !is_url(text))
+        || (text.starts_with("\\\\") && parts.len() > 2)
+        || (text.starts_with('/') && parts.len() > 1 && is_rooted());
     is_path.then(|| last.into())
 }
 
@@ -132,13 +121,17 @@ mod tests {
                 r#"{"src": ["/srv/me/notes"], "text": "/a/b/c"}"#,
                 r#"{"src":["notes"],"text":"/a/b/c"}"#,
             ),
+            ("from:/home/me/a.wav;<f>/x/y/b.wav</f>", "from:a.wav;<f>b.wav</f>"),
+            ("cat '/home/me/My Corpus/a.wav' |", "cat 'a.wav' |"),
             ("https://me:pw@host/a/b.wav?sig=1", "https://host/a/b.wav"),
         ] {
             assert_eq!(clean("note", text), public);
         }
         for text in [
             "/həˈloʊ/ /wɜːld/",
-            "and/or 1/2",
+            "/laughs/ and/or 5 km/h",
+            "/k/æ/t/",
+            r"\alpha + \beta = \gamma",
             "s3://bucket/a/b.wav",
             "clips/a.wav",
             r#"{"a": "b/c"}"#,

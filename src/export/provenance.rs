@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
+use super::private::clean;
 use crate::dataset::{Definition, Log};
 use crate::error::{Error, Result};
 use crate::models::ModelId;
@@ -26,7 +27,7 @@ impl Provenance {
         let shown = |value: &serde_json::Value| {
             value
                 .as_str()
-                .and_then(shorten)
+                .map(|text| shorten(text).unwrap_or_else(|| clean("", text).into()))
                 .map_or_else(|| value.to_string(), |name| format!("{name:?}"))
         };
         let parameters: String = job
@@ -112,7 +113,7 @@ fn without_paths(query: &str) -> Result<(String, Vec<String>)> {
         }) = expr
         {
             texts.push(text.clone());
-            *text = shorten(text).unwrap_or_else(|| text.clone());
+            *text = shorten(text).unwrap_or_else(|| clean("", text).into());
         }
         ControlFlow::<()>::Continue(())
     });

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use futures::TryStreamExt;
 use itertools::Itertools;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
 use super::paths::{Roots, safe_name, suggest_map};
-use super::private::publishable;
+use super::private::clean;
 use super::selection::{Leading, Selected};
 use super::shelf::{Shelf, Shelved};
 use super::times::from_clip_start;
@@ -23,6 +23,7 @@ use crate::error::{About, Error, Result};
 use crate::secrets::redact;
 use crate::segments::Draws;
 use crate::sources::reference::{AudioRef, Source};
+use crate::sources::texts::map_texts;
 
 struct Placed {
     bytes: Range<u64>,
@@ -61,9 +62,16 @@ impl Rows {
     pub async fn read(selected: Selected, roots: &Roots, how: &str) -> Result<Self> {
         let Selected { rows, mut splits, audio, tidy, needs_text, .. } = selected;
         let (first, are_splits_given) = (Leading::Count as usize, !splits.is_empty());
-        let schema = Arc::new(Schema::new(
-            rows.schema().fields()[first..].iter().map(storable).collect_vec(),
-        ));
+        // A column without an alias is named after its expression, with any paths in that.
+        let public = |field: &FieldRef| storable(field).with_name(clean("", field.name()));
+        let schema =
+            Arc::new(Schema::new(rows.schema().fields()[first..].iter().map(public).collect_vec()));
+        let audio = audio.map(|(name, at)| (clean("", &name).into_owned(), at));
+        if let Some(name) = schema.fields().iter().map(|field| field.name()).duplicates().next() {
+            return Err(Error::invalid(format!(
+                "two columns would be called {name}; name them with AS"
+            )));
+        }
         let types = [DataType::Utf8, AudioRef::data_type()]
             .into_iter()
             .chain(schema.fields().iter().map(|field| field.data_type().clone()));
@@ -108,9 +116,9 @@ impl Rows {
                 AudioRef::to_array(sounds.iter().map(Option::as_ref)),
             ];
             for (column, field) in batch.columns()[first..].iter().zip(schema.fields()) {
-                let column = publishable(field.name(), &cast(column, field.data_type())?)?;
+                let column = map_texts(field.name(), &cast(column, field.data_type())?, clean)?;
                 let said = [Leading::Start, Leading::End].map(|time| leading(time).as_primitive());
-                columns.push(from_clip_start(field.name(), column, &sounds, said)?);
+                columns.push(from_clip_start(field.name(), &column, &sounds, said)?);
             }
             let (converted, split_names) =
                 (converter.convert_columns(&columns)?, leading(Leading::Split).as_string::<i32>());

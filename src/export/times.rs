@@ -5,31 +5,60 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, ListArray, StructArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
+use itertools::Itertools;
 
 use crate::error::Result;
 use crate::sources::reference::{AudioRef, Stretch};
 
 const TIMED: [&str; 2] = ["words", "segments"];
 const TIMES: [&str; 2] = ["tstart", "tend"];
-/// How far a time may lie outside its clip: a sum's rounding before it, and a model's guess after it.
-const SLACK: [f64; 2] = [1e-3, 1.0];
+const MILLISECOND: f64 = 1e-3;
+
+/// What is known of the clock on which some times are.
+#[derive(Clone, Copy)]
+enum Clock {
+    /// They are of this clip, whose row says that it starts and ends so.
+    Of(Stretch, [Option<f64>; 2]),
+    /// The clip starts at this time.
+    From(f64),
+}
 
 /// The `column` called `name`, for rows that have these `sounds` and `say` that they start and end so.
 pub fn from_clip_start(
     name: &str,
-    column: ArrayRef,
+    column: &ArrayRef,
     sounds: &[Option<AudioRef>],
     say: [&Float64Array; 2],
 ) -> Result<ArrayRef> {
-    let Some(lists) = column.as_list_opt::<i32>().filter(|_| TIMED.contains(&name)) else {
-        return Ok(column);
+    let clock = |(row, sound): (usize, &Option<AudioRef>)| {
+        let said = say.map(|times| times.is_valid(row).then(|| times.value(row)));
+        sound.as_ref().map_or(Clock::From(0.0), |sound| Clock::Of(sound.stretch, said))
     };
+    shift_within(name, column, &sounds.iter().enumerate().map(clock).collect_vec())
+}
+
+/// There is one of the `clocks` for each value of `array`.
+fn shift_within(name: &str, array: &ArrayRef, clocks: &[Clock]) -> Result<ArrayRef> {
+    if let Some(parts) = array.as_struct_opt().filter(|parts| parts.num_columns() > 0) {
+        let (fields, columns, nulls) = parts.clone().into_parts();
+        let columns = fields
+            .iter()
+            .zip(&columns)
+            .map(|(field, column)| shift_within(field.name(), column, clocks))
+            .try_collect()?;
+        return Ok(Arc::new(StructArray::try_new(fields, columns, nulls)?));
+    }
     let is_timed = |items: &&StructArray| {
         TIMES.iter().all(|time| {
             items.column_by_name(time).is_some_and(|times| times.data_type().is_floating())
         })
     };
-    let Some(items) = lists.values().as_struct_opt().filter(is_timed) else { return Ok(column) };
+    let lists = array.as_list_opt::<i32>().filter(|_| TIMED.contains(&name));
+    let Some((lists, items)) =
+        lists.and_then(|lists| Some((lists, lists.values().as_struct_opt().filter(is_timed)?)))
+    else {
+        return Ok(Arc::clone(array));
+    };
     let (fields, mut columns, nulls) = items.clone().into_parts();
     let [starts_at, ends_at] = TIMES.map(|time| fields.find(time).map_or(0, |(at, _)| at));
     let seconds = |times: &ArrayRef| {
@@ -37,17 +66,10 @@ pub fn from_clip_start(
     };
 
     let (starts, mut origins) = (seconds(&columns[starts_at])?, vec![0.0; items.len()]);
-    for (row, sound) in
-        sounds.iter().enumerate().filter_map(|(row, sound)| Some((row, sound.as_ref()?)))
-    {
-        let own = lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize;
-        let said = say.map(|times| times.is_valid(row).then(|| times.value(row)));
-        match origin(&starts.slice(own.start, own.len()), sound.stretch, said) {
-            Some(origin) => origins[own].fill(origin),
-            None => tracing::warn!(
-                "some times in {name} lie outside their clips, and are exported as they are"
-            ),
-        }
+    for (clock, (&first, &end)) in clocks.iter().zip(lists.offsets().iter().tuple_windows()) {
+        let own = first as usize..end as usize;
+        let origin = clock.origin(&starts.slice(own.start, own.len()));
+        origins[own].fill(origin);
     }
     for at in [starts_at, ends_at] {
         // Rounded to nanoseconds, a difference of times prints as the decimal that it is.
@@ -58,32 +80,35 @@ pub fn from_clip_start(
             seconds(&columns[at])?.iter().zip(&origins).map(shift).collect();
         columns[at] = cast(&shifted, fields[at].data_type())?;
     }
+    // A segment's words are on its clock.
+    let items: ArrayRef = Arc::new(StructArray::try_new(fields, columns, nulls)?);
+    let items = shift_within(name, &items, &origins.into_iter().map(Clock::From).collect_vec())?;
     let (item, offsets, _, absent) = lists.clone().into_parts();
-    Ok(Arc::new(ListArray::try_new(
-        item,
-        offsets,
-        Arc::new(StructArray::try_new(fields, columns, nulls)?),
-        absent,
-    )?))
+    Ok(Arc::new(ListArray::try_new(item, offsets, items, absent)?))
 }
 
-/// What time the `clip` starts at, on the clock of these `starts`. A recipe counts as the row's own
-/// `tstart` does, `transcribe()` by default from the start of the file, and an earlier export from 0.
-fn origin(starts: &Float64Array, clip: Stretch, [start, end]: [Option<f64>; 2]) -> Option<f64> {
-    let length = clip.end.map_or(f64::INFINITY, |end| end - clip.start);
-    let is_whole_file = clip.start == 0.0 && clip.end.is_none();
-    let is_of_clip = |start: &f64| {
-        end.is_none_or(|end| clip.end.is_none() || (end - start - length).abs() < SLACK[0])
-    };
-    let fits = |origin: &f64| {
-        starts
-            .iter()
-            .flatten()
-            .all(|time| (-SLACK[0]..length + SLACK[1]).contains(&(time - origin)))
-    };
-    start
-        .filter(|start| !is_whole_file && is_of_clip(start))
-        .into_iter()
-        .chain([clip.start, 0.0])
-        .find(fits)
+impl Clock {
+    /// The time at which the clip starts, given the `starts` of its words. A recipe counts as the row's
+    /// own `tstart` does, `transcribe()` by default from the start of the file, and an earlier export
+    /// from 0. Of those, it is the first that leaves the words least outside the clip.
+    fn origin(self, starts: &Float64Array) -> f64 {
+        let (clip, [start, end]) = match self {
+            Self::Of(clip, said) => (clip, said),
+            Self::From(origin) => return origin,
+        };
+        let length = clip.end.map_or(f64::INFINITY, |end| end - clip.start);
+        let is_whole_file = clip.start == 0.0 && clip.end.is_none();
+        let is_of_clip = |start: &f64| {
+            end.is_none_or(|end| clip.end.is_none() || (end - start - length).abs() < MILLISECOND)
+        };
+        let outside = |origin: &f64| {
+            let distances = starts
+                .iter()
+                .flatten()
+                .map(|time| (origin - time).max(time - origin - length).max(0.0));
+            (distances.sum::<f64>() / MILLISECOND) as u64
+        };
+        let said = start.filter(|start| !is_whole_file && is_of_clip(start));
+        said.into_iter().chain([clip.start, 0.0]).min_by_key(outside).unwrap_or(0.0)
+    }
 }

@@ -15,6 +15,7 @@ pub mod resolve;
 mod spool;
 pub mod store;
 mod tar_index;
+pub mod texts;
 
 pub use cache::Cache;
 pub use pattern::{EXPORT_RECORD, EXPORT_STAGING, JOB_FOLDER, Listing, absolute_input};

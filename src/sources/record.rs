@@ -256,6 +256,11 @@ impl Entry {
         self.stamp.is_none() && self.cells.iter().any(is_file)
     }
 
+    /// Whether it names audio that is not there.
+    pub fn lacks_audio(&self) -> bool {
+        self.cells.iter().any(|(name, cell)| **name == *AUDIO && matches!(cell, Cell::Broken(_)))
+    }
+
     /// A name for the file that its audio is in, if it is a file of its own or a reference.
     pub fn audio_file(&self) -> Option<String> {
         self.cells.iter().find(|(name, _)| **name == *AUDIO).and_then(|(_, cell)| match cell {

@@ -98,3 +98,17 @@ def test_a_rate_that_only_the_codec_claims_is_not_believed(tmp_path):
     query = f"SELECT samples(audio('{tmp_path}/a.webm'), 16000) IS NULL AS lost"
     done = earrow("sql", "--format", "csv", query, preexec_fn=limited(resource.RLIMIT_DATA, 1000))
     assert done.stdout.split() == [b"lost", b"true"]
+
+
+def test_a_slice_that_is_decoded_alone_has_the_samples_of_the_whole_or_none(tmp_path):
+    source = ["-f", "lavfi", "-i", "anoisesrc=d=310:r=22050:seed=1"]
+    ffmpeg(*source, "-ac", "2", "-b:a", "8k", tmp_path / "a.mp3")
+    ffmpeg(*source, "-ar", "8000", tmp_path / "a.flac")
+    content = bytearray((tmp_path / "a.flac").read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 3000] = bytes(3000)
+    (tmp_path / "a.flac").write_bytes(content)
+
+    part = "SELECT samples(slice(audio('{}'), 150, 160)) AS s".format
+    assert sql(part(tmp_path / "a.flac")) == [{"s": None}]
+    whole = f"SELECT samples(audio('{tmp_path}/a.mp3'))[{150 * 22050 + 1}:{160 * 22050}] AS s"
+    assert sql(part(tmp_path / "a.mp3")) == sql(whole)

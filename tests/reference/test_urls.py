@@ -137,3 +137,25 @@ def test_a_file_is_read_with_its_transcript_where_listing_is_denied(store):
     finally:
         store.fault = servers.no_fault
     assert found == [{"text": "said"}]
+
+
+@pytest.mark.parametrize(
+    "url", ["get.wav?key={}", "get.wav?hash=0123456789abcdef{}", "get?token=hush{}"]
+)
+def test_urls_that_differ_in_what_may_be_a_credential_are_different_files(tmp_path, url):
+    with servers.serving(
+        Scripted, reply=lambda ask: (200, {}, noise(0, int(ask.path[-1])))
+    ) as server:
+
+        def write(url):
+            rows = [{"audio_filepath": f"{server.url}/{url.format(n)}"} for n in (1, 2, 3)]
+            (tmp_path / "m.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+        write(url)
+        found = sql(f"SELECT *, duration(audio) AS s FROM read_audio('{tmp_path}/m.jsonl')")
+        assert [row["s"] for row in found] == [1, 2, 3] and "hush" not in repr(found)
+        write("get.wav?token=hush{}")
+        assert (
+            b"several tokens"
+            in earrow("sql", SECONDS.format(tmp_path / "m.jsonl"), status=1).stderr
+        )

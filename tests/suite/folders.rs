@@ -60,7 +60,8 @@ fn a_file_with_its_size_and_other_content_is_done_again() {
 #[test]
 fn a_log_that_is_cut_short_or_damaged_is_refused_until_it_is_overwritten() {
     let last = "out/_earrow/commits/0000000002.json";
-    let damages: [(&dyn Fn(&Scratch), &str); 3] = [
+    type Damage<'a> = &'a dyn Fn(&Scratch);
+    let damages: [(Damage<'_>, &str); 3] = [
         (&|scratch| fs::remove_file(scratch.path(last)).unwrap(), "is in no commit marker"),
         (&|scratch| _ = scratch.write(last, ""), "the commit marker is damaged"),
         (

@@ -85,6 +85,10 @@ fn words_are_timed_from_the_start_of_their_clip() {
             lines(&scratch, "train").into_iter().map(|line| line["words"].clone()).collect_vec();
         assert_eq!(words, vec![json!([{"tstart": 0.1, "tend": 0.7, "word": "a"}]); 12]);
     }
+    let nested = "{segments: [{tstart: n + 0.5, tend: n + 0.75, words: [{tstart: n + 0.5, tend: n + 0.75}]}]} AS t";
+    export(&scratch, nested, &[]).exits(0);
+    let segment = json!({"tstart": 0.5, "tend": 0.75, "words": [{"tstart": 0.5, "tend": 0.75}]});
+    assert_eq!(lines(&scratch, "train")[7]["t"], json!({"segments": [segment]}));
 }
 
 #[test]

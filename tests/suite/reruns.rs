@@ -101,20 +101,20 @@ fn recordings_that_have_moved_have_their_rows_once() {
 
 #[test]
 fn a_copy_beside_its_original_is_another_recording() {
-    let scratch = scratch(SECONDS);
+    let scratch = scratch(HIGHEST);
     scratch.earrow("run r.sql in -o out").exits(0);
     // The original is not among these inputs, but is still there.
     scratch
         .write("in/twin.wav", noise(1, 1))
         .earrow("run r.sql in/twin.wav -o out")
         .exits(0)
-        .says("has 4 rows");
+        .says("has 3 rows");
     scratch
         .write("copy/b.wav", noise(2, 2))
         .earrow("run r.sql copy -o out")
         .exits(0)
         .says("warning: b has the same audio as show/b")
-        .says("has 6 rows");
+        .says("has 4 rows");
 }
 
 #[test]
@@ -184,6 +184,65 @@ fn later_passes_keep_the_original_recording_and_the_place_in_it() {
     let expected: Vec<_> =
         (0..8).map(|second| format!("file://~/in|a|{second}.0|{}.0", second + 1)).collect();
     assert_eq!(scratch.rows("SELECT root_shard, root_key, root_tstart, root_tend FROM read_dataset('~/three') ORDER BY key"), expected);
+    let pass_on = "SELECT * EXCEPT (audio, src_key), key AS src_key, slice(audio, 0, 0.5) AS audio FROM recordings";
+    scratch.write("r.sql", pass_on).earrow("run r.sql three -o four").exits(0);
+    assert_eq!(scratch.rows("SELECT max(root_tend) FROM read_dataset('~/four')"), ["7.5"]);
     let ran = scratch.earrow("export three -o hub --format nemo --split a=1,b=1,c=1,d=1").exits(0);
     ran.says("has 8 rows");
+}
+
+#[test]
+fn clips_that_differ_only_where_the_fingerprint_does_not_look_are_not_taken_for_a_move() {
+    for recipe in [HIGHEST, SECONDS] {
+        let (scratch, mut clicked) = (Scratch::new(), noise(1, 3));
+        scratch
+            .write("r.sql", recipe)
+            .write("one/a.wav", &clicked)
+            .earrow("run r.sql one -o out")
+            .exits(0);
+        fs::remove_dir_all(scratch.path("one")).unwrap();
+        click(&mut clicked);
+        scratch.write("two/b.wav", clicked).earrow("run r.sql two -o out").exits(0).says("2 ok");
+    }
+}
+
+#[test]
+fn renumbered_twins_and_failures_follow_their_files() {
+    let scratch = scratch(HIGHEST);
+    (0..20).for_each(|n| _ = scratch.write(&format!("in/twin{n}.wav"), noise(7, 1)));
+    scratch.write("in/bad.wav", "<html>").earrow("run r.sql in -o out").exits(3);
+    scratch.rename("in/show/b.wav", "in/a.wav").rename("in/bad.wav", "in/worse.wav");
+    (0..5)
+        .for_each(|n| _ = scratch.rename(&format!("in/twin{n}.wav"), &format!("in/other{n}.wav")));
+    scratch.earrow("run r.sql in -o out").exits(3).says("21 ok, 0 empty, 1 failed");
+}
+
+#[test]
+fn a_file_has_rows_once_whether_a_manifest_or_a_folder_gives_it() {
+    for inputs in [["in", "in/show"], ["in/show", "in"]] {
+        let scratch = scratch(SECONDS);
+        scratch.write("in/metadata.csv", "file_name,text\na.wav,one\nshow/b.wav,two");
+        inputs
+            .iter()
+            .cycle()
+            .take(3)
+            .for_each(|input| _ = scratch.earrow(&format!("run r.sql {input} -o out")).exits(0));
+        assert_eq!(
+            scratch.rows(NAMES),
+            ["file://~/in/metadata.csv|a", "file://~/in/metadata.csv|show/b"]
+        );
+    }
+}
+
+#[test]
+fn a_second_pass_drops_the_rows_that_the_first_has_withdrawn_and_no_others() {
+    let scratch = scratch(SECONDS);
+    let both = |flags: &str| {
+        scratch.earrow(&format!("run r.sql in -o first{flags}")).exits(0);
+        scratch.earrow("run r.sql first -o out").exits(0)
+    };
+    both("").says("has 3 rows");
+    scratch.write("in/show/b.wav", noise(9, 1));
+    both("").says("has 2 rows");
+    both(" --overwrite --limit 1").says("has 2 rows");
 }

@@ -11,9 +11,11 @@ mod mp4;
 mod opus;
 mod pcm;
 
+use std::collections::VecDeque;
 use std::io::{self, Read, Seek};
 
 use symphonia::core::errors::Error as SymphoniaError;
+use symphonia::core::packet::Packet;
 
 use self::codec::Codec;
 use self::demux::{Demuxer, Length};
@@ -87,6 +89,8 @@ pub struct Decoder {
     frames: u64,
     packets: u64,
     damaged: u64,
+    /// Whether it has gone by packets' own times, which must then follow on from each other.
+    trusts_times: bool,
 }
 
 impl Decoder {
@@ -100,7 +104,16 @@ impl Decoder {
             check_length(frames)?;
         }
         let block = Block { rate: format.rate, channels: format.channels, samples: Vec::new() };
-        Ok(Self { demuxer, codec, format, block, frames: 0, packets: 0, damaged: 0 })
+        Ok(Self {
+            demuxer,
+            codec,
+            format,
+            block,
+            frames: 0,
+            packets: 0,
+            damaged: 0,
+            trusts_times: false,
+        })
     }
 
     /// Reports `codec` as this file's, because another decoder made the file from one in that codec.
@@ -123,7 +136,7 @@ impl Decoder {
     }
 
     /// Whether the headers tell the truth about its length, as other libraries take for granted.
-    pub fn is_regular(mut self) -> Result<bool> {
+    pub fn is_regular(&mut self) -> Result<bool> {
         self.demuxer.is_regular()
     }
 
@@ -135,21 +148,36 @@ impl Decoder {
     /// Moves on to `frame` or a little before it, if the format allows that with no change to the
     /// samples. The file must have one rate throughout.
     pub fn skip_to(&mut self, frame: u64) -> Result<()> {
-        if !matches!(self.codec, Codec::Mp3(_)) {
-            self.frames = self.demuxer.seek(frame)?;
-            return Ok(());
+        if matches!(self.codec, Codec::Mp3(_)) {
+            return self.skip_mp3_to(frame);
         }
-        // An MP3 frame borrows bits from earlier ones, so the last second is decoded and dropped.
+        self.trusts_times = self.format.codec == "flac";
+        // A file that was cut from a stream numbers its frames from wherever that was.
+        if self.trusts_times && frame > 0 {
+            self.next_block()?;
+        }
+        self.frames = self.demuxer.seek(frame)?;
+        Ok(())
+    }
+
+    /// An MP3 packet borrows up to 511 bytes from those before it, and overlaps the last of them. So
+    /// the packets that have a few times that much are decoded and dropped.
+    fn skip_mp3_to(&mut self, frame: u64) -> Result<()> {
+        const HEADERS: usize = 38;
+        let payload = |packet: &Packet| packet.data.len().saturating_sub(HEADERS).clamp(1, 256);
+        let (mut recent, mut bytes) = (VecDeque::new(), 0);
         while self.frames + MP3_FRAMES < frame
             && let Some(packet) = self.demuxer.next_packet()?
         {
-            if self.frames + u64::from(self.format.rate) > frame {
-                self.codec.decode(&packet, &mut self.block)?;
-            }
             let kept = self.demuxer.trim(&packet, self.demuxer.frames_in(&packet));
             self.frames += kept.end - kept.start;
+            bytes += payload(&packet);
+            recent.push_back(packet);
+            while bytes > 4096 {
+                bytes -= recent.pop_front().as_ref().map_or(0, payload);
+            }
         }
-        Ok(())
+        recent.iter().try_for_each(|packet| self.codec.decode(packet, &mut self.block).map(drop))
     }
 
     /// The next block, which may be empty, or `None` at the end.
@@ -159,6 +187,9 @@ impl Decoder {
         };
         if self.demuxer.take_restart() {
             self.codec = Codec::new(self.demuxer.parameters())?;
+        }
+        if self.trusts_times && packet.pts.get() as u64 != self.frames {
+            return Err(AudioError::Corrupt("some of its frames are missing".into()));
         }
         self.packets += 1;
         if self.codec.decode(&packet, &mut self.block)?.is_damaged() {

@@ -54,6 +54,11 @@ pub trait Shard: Send + Sync {
         false
     }
 
+    /// If a recording only leaves it by being replaced: since when, as an id that sorts by time.
+    fn withdraws_since(&self) -> Option<&str> {
+        None
+    }
+
     /// The most that it reads into memory at once, where that may be much.
     fn held_bytes(&self, _: &Resolver) -> u64 {
         0

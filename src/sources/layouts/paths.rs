@@ -1,12 +1,14 @@
 //! Finding the audio files that a manifest names.
 
+use std::collections::HashMap;
 use std::path::{Component, PathBuf};
 
 use itertools::Itertools;
+use twox_hash::XxHash3_64;
 
 use super::Entries;
 use crate::error::{Error, ErrorKind, Result};
-use crate::secrets::redact;
+use crate::secrets::{has_signature, redact};
 use crate::sources::record::{Cell, Entry, Unread};
 use crate::sources::store::{Location, Meta, concurrently, is_url};
 
@@ -32,7 +34,7 @@ impl Paths {
 
     /// `entries`, with the file that each [`Cell::Path`] names. If there is none, reading the cell says so.
     pub fn resolve(self, mut entries: Entries) -> Entries {
-        let (mut base, mut ahead) = (None, Vec::new().into_iter());
+        let (mut base, mut ahead, mut tokens) = (None, Vec::new().into_iter(), Tokens::default());
         Box::new(std::iter::from_fn(move || {
             let mut entry = match ahead.next().or_else(|| entries.next())? {
                 Ok(entry) => entry,
@@ -48,6 +50,9 @@ impl Paths {
             }
             for (_, cell) in &mut entry.cells {
                 if let Cell::Path(path, stretch) = cell {
+                    if let Err(error) = tokens.check(path) {
+                        return Some(Err(error.about(&self.manifest)));
+                    }
                     *cell = match find(&with_slashes(path), base.as_ref()) {
                         Ok((location, meta)) => Cell::Audio(Unread::File(location, meta), *stretch),
                         Err(error) => Cell::Broken(error.about(&self.manifest)),
@@ -94,6 +99,27 @@ impl Paths {
             None => path.trim_start_matches("./"),
         };
         super::samples::split_suffix(relative).0.into()
+    }
+}
+
+/// Hashes of the queries that have only a token for a credential, by a hash of their URLs' public forms.
+#[derive(Default)]
+struct Tokens(HashMap<u64, u64>);
+
+impl Tokens {
+    /// Refuses a URL that would be taken for an earlier one, although its token may name another file.
+    fn check(&mut self, path: &str) -> Result<()> {
+        let Some((_, query)) = path.split_once('?').filter(|(_, query)| !has_signature(query))
+        else {
+            return Ok(());
+        };
+        let (public, hash) = (redact(path), |text: &str| XxHash3_64::oneshot(text.as_bytes()));
+        match *self.0.entry(hash(&public)).or_insert(hash(query)) == hash(query) {
+            true => Ok(()),
+            false => Err(Error::invalid(format!(
+                "{public} is there with several tokens; if they mean different files, add a parameter that says which, such as &n=1"
+            ))),
+        }
     }
 }
 

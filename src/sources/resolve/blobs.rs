@@ -14,7 +14,9 @@ use crate::sources::reference::{AudioRef, Kind, Place};
 
 /// By URI, each with the number of its users.
 #[derive(Default)]
-pub struct Blobs(Mutex<HashMap<Arc<str>, (Arc<Pages>, usize)>>);
+pub struct Blobs(Mutex<HashMap<Arc<str>, Held>>);
+
+type Held = (Arc<Pages>, usize);
 
 impl Blobs {
     pub fn open(&self, uri: &str) -> Result<Extent> {

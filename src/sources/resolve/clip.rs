@@ -3,7 +3,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use super::Resolver;
-use crate::audio::{Container, Decoder, encode, normalize_loudness};
+use crate::audio::{Container, encode, normalize_loudness};
 use crate::error::{Error, Result};
 use crate::sources::reference::{AudioRef, Stretch};
 
@@ -64,7 +64,7 @@ impl Resolver {
             && encoding.loudness.is_none()
             && encoding.container.is_none_or(|container| container.suffix() == suffix)
             && encoding.rate.is_none_or(|rate| rate == format.rate);
-        let is_regular = || self.with_decoder(&audio.source, Decoder::is_regular);
+        let is_regular = || self.with_decoder(&audio.source, |mut decoder| decoder.is_regular());
         Ok((is_unchanged && is_regular()?).then_some(suffix))
     }
 

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use parking_lot::RwLock;
 use url::Url;
 
-use crate::secrets::{redact, split_query};
+use crate::secrets::{STAND_IN, redact, split_query};
 
 /// URLs with credentials, apart by white space, for files that are only known from stored references.
 pub const SIGNED_URLS: &str = "EARROW_SIGNED_URLS";
@@ -54,7 +54,8 @@ fn folders_above(url: &Url) -> impl Iterator<Item = String> {
 pub fn public_form(url: &Url) -> Url {
     let mut public = url.clone();
     let _ = (public.set_username(""), public.set_password(None));
-    let query = url.query().map(|query| split_query(query).0).filter(|query| !query.is_empty());
+    let query =
+        url.query().map(|query| split_query(url.path(), query).0).filter(|query| !query.is_empty());
     public.set_query(query.as_deref());
     public.set_fragment(None);
     with_path(public, &decoded_path(url))
@@ -100,7 +101,7 @@ pub fn remember_in_sql(sql: &str, remember: fn(&str) -> String) -> String {
 fn with_credentials(text: &str) -> Option<Url> {
     let is_http = text.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("http"));
     let url = Url::parse(Some(text).filter(|_| is_http && text.contains(['@', '?']))?).ok()?;
-    let is_signed = url.query().is_some_and(|query| !split_query(query).1.is_empty());
+    let is_signed = url.query().is_some_and(|query| !split_query(url.path(), query).1.is_empty());
     (is_signed || !url.username().is_empty() || url.password().is_some()).then_some(url)
 }
 
@@ -110,6 +111,10 @@ pub fn sign(url: &Url) -> Option<Signed> {
     if let Some(given) = keyring.files.get(public.as_str()) {
         return Some(Signed::Given(given.clone()));
     }
+    // A neighbour's value in the place of a hash would fetch the neighbour.
+    if public.query().is_some_and(|query| query.contains(STAND_IN)) {
+        return None;
+    }
     let neighbour = folders_above(&public).find_map(|folder| keyring.folders.get(&folder))?;
     Some(Signed::Borrowed(with_credentials_of(neighbour, public)))
 }
@@ -117,7 +122,7 @@ pub fn sign(url: &Url) -> Option<Signed> {
 /// `public` with the login and the secret parameters of `signed`.
 pub fn with_credentials_of(signed: &Url, mut public: Url) -> Url {
     let _ = (public.set_username(signed.username()), public.set_password(signed.password()));
-    let (identifying, secret) = split_query(signed.query().unwrap_or_default());
+    let (identifying, secret) = split_query(signed.path(), signed.query().unwrap_or_default());
     match public.query().unwrap_or_default() {
         own if own == identifying => public.set_query(signed.query()),
         "" => public.set_query(Some(&secret)),
