@@ -7,6 +7,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::marker::{Amount, Coverage, Definition, Hash, Marker, Part, PartFile, REMEDY};
 use crate::error::{About, Error, Result};
 use crate::sources::JOB_FOLDER;
@@ -164,7 +166,7 @@ impl Log {
         ids: &'a [&str],
     ) -> impl Iterator<Item = (&'a String, &'a String, &'a Covered)> {
         let shards = ids.iter().filter_map(|&id| self.parts.get(id)).flat_map(|part| &part.shards);
-        let all = itertools::Itertools::unique(shards).flat_map(|shard| {
+        let all = shards.unique().flat_map(|shard| {
             self.covered[shard].iter().map(move |(key, covered)| (shard, key, covered))
         });
         all.filter(|(.., covered)| ids.contains(&&*covered.part))

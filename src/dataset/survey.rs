@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
 
+use itertools::Itertools;
+
 use super::log::Log;
 use super::marker::{Hash, Part, PartFile, REMEDY};
 use super::publish::{staged_name, staging};
@@ -75,9 +77,7 @@ impl Survey {
             .values()
             .flat_map(|part| part.files())
             .filter(|file| self.find(file).is_none());
-        for table in
-            itertools::Itertools::unique(missing.filter_map(|file| file.path.split('/').next()))
-        {
+        for table in missing.filter_map(|file| file.path.split('/').next()).unique() {
             let table = log.folder.join(table)?;
             if table.as_local().is_some_and(|table| !table.exists()) {
                 return Err(Error::data(format!(

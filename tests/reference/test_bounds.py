@@ -22,23 +22,14 @@ def limited(which, megabytes):
     return functools.partial(resource.setrlimit, which, (megabytes * MEGABYTE,) * 2)
 
 
-def test_a_row_group_is_read_page_by_page(tmp_path):
+def test_a_page_that_does_not_fit_is_refused_before_it_is_read(tmp_path):
     wav = noise(0, 30)
-    cells = [{"bytes": wav[:-2] + n.to_bytes(2, "little"), "path": f"{n}.wav"} for n in range(600)]
-    options = {"use_dictionary": False, "write_batch_size": 4, "compression": "none"}
-    pyarrow.parquet.write_table(pyarrow.table({"audio": cells}), tmp_path / "x.parquet", **options)
+    cells = [{"bytes": wav[:-2] + n.to_bytes(2, "little"), "path": f"{n}.wav"} for n in range(100)]
+    # pyarrow looks at a page's size only every 1,024 rows, so this one has 46 MB.
+    pyarrow.parquet.write_table(pyarrow.table({"audio": cells}), tmp_path / "x.parquet")
     query = f"SELECT sum(duration(audio)) AS s FROM read_audio('{tmp_path}/x.parquet')"
-    assert sql(query, flags=["--memory", "128M"]) == [{"s": 18_000}]
-    # The group has 275 MB.
-    earrow(
-        "sql",
-        "--memory",
-        "128M",
-        "--threads",
-        "1",
-        query,
-        preexec_fn=limited(resource.RLIMIT_DATA, 250),
-    )
+    assert sql(query, flags=["--memory", "256M"]) == [{"s": 3000}]
+    assert b"over the limit of 32.00 MiB" in earrow("sql", "--memory", "128M", query).stderr
 
 
 def test_a_table_is_printed_in_pieces():

@@ -106,8 +106,8 @@ def test_a_server_that_asks_for_a_pause_gets_it():
     assert server.refusals == 1
 
 
-def test_a_file_that_is_replaced_while_it_is_read_fails_no_recording(tmp_path):
-    versions = [tar({"a.wav": noise(n, 40), "b.wav": noise(n + 2, 40)}) for n in range(2)]
+def test_a_file_that_is_replaced_while_it_is_read_is_never_a_mix_of_both(tmp_path):
+    versions = [tar({"a.wav": noise(n, 400)}) for n in range(2)]
 
     def reply(request):
         version = sum(method == "GET" for method, _ in server.requests) > 1
@@ -116,15 +116,15 @@ def test_a_file_that_is_replaced_while_it_is_read_fails_no_recording(tmp_path):
             headers["Content-Range"] = f"bytes {first}-{len(body) - 1}/{len(body)}"
         return 206 if first else 200, headers, body[first:]
 
-    Place.on_disk(tmp_path).write({"r.sql": RECIPE.encode(), "new.tar": versions[1]})
+    recipe = b"SELECT shard, key AS src_key, audio_hash(audio) AS hash FROM recordings"
+    Place.on_disk(tmp_path).write({"r.sql": recipe, "new.tar": versions[1]})
     with servers.serving(Scripted, reply=reply) as server:
         server.fault = lambda number, *_: "cut" if number == 1 else None
         job = ["run", "r.sql", f"{server.url}/x.tar", "-o", "out"]
-        assert earrow(*job, cwd=tmp_path, status=None).returncode in (0, 1)
+        assert b"replaced while it was read" in earrow(*job, cwd=tmp_path, status=1).stderr
         earrow(*job, cwd=tmp_path)
-    peaks = "SELECT {} AS peak FROM {} ORDER BY audio['member']"
-    assert sql(peaks.format("peak", f"read_dataset('{tmp_path}/out')")) == sql(
-        peaks.format("audio_stats(audio)['peak']", f"read_audio('{tmp_path}/new.tar')")
+    assert sql(f"SELECT hash FROM read_dataset('{tmp_path}/out')") == sql(
+        f"SELECT audio_hash(audio) AS hash FROM read_audio('{tmp_path}/new.tar')"
     )
 
 

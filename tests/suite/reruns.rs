@@ -154,7 +154,7 @@ fn a_recipe_that_combines_recordings_never_loses_rows_to_a_limit_or_a_missing_di
 #[test]
 fn a_float_of_seventeen_digits_is_the_same_parameter_again() {
     let scratch = scratch("-- $x = 1.0\nSELECT shard, key AS src_key, $x AS x FROM recordings");
-    for x in [0.1 + 0.2, 0.988_999_999_999_999_9, 1.0 / 7.0, 212.918_907_267_134_59] {
+    for x in ["12.008000000000001", "10.860000000000001"] {
         let run = || scratch.earrow(&format!("run r.sql in -o out{x} -p x={x}")).exits(0);
         run();
         run().says("nothing new");

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
 use http::{Method, StatusCode};
+use itertools::Itertools;
 use reqwest::redirect::Policy;
 use reqwest::{Client, Response};
 
@@ -36,11 +37,11 @@ impl Request<'_> {
     pub fn send(&self, blobs: &Path) -> Result<Found> {
         let send = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let mut attempts = (0..ATTEMPTS).map(|_| runtime.block_on(self.attempt(blobs)));
+            let attempts = (0..ATTEMPTS).map(|_| runtime.block_on(self.attempt(blobs)));
             let is_final = |attempt: &Result<_>| {
                 !attempt.as_ref().is_err_and(|error: &Error| error.kind() == ErrorKind::Io)
             };
-            itertools::Itertools::find_or_last(&mut attempts, is_final).expect("there are attempts")
+            attempts.find_or_last(is_final).expect("there are attempts")
         };
         // A thread of one runtime cannot block on another.
         std::thread::scope(|scope| scope.spawn(send).join())

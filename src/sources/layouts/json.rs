@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use serde_json::Value as Json;
 
 use super::Choice;
@@ -45,13 +46,12 @@ pub fn candidates(
         .iter()
         .filter(is_candidate)
         .map(|file| Ok((file.clone(), head(file, resolver)?)));
-    heads
-        .filter(|found| {
-            !found
-                .as_ref()
-                .is_ok_and(|(_, head): &(File, String)| !head.trim_start().starts_with(['{', '[']))
-        })
-        .collect()
+    // A title or a comment above the objects is then reported as a bad line.
+    let is_json = |head: &str| {
+        head.trim_start().starts_with('[')
+            || head.trim_start().lines().take(3).any(|line| line.starts_with('{'))
+    };
+    heads.filter_ok(|(_, head)| is_json(head)).collect()
 }
 
 /// Whether the JSON in `head` has a field called `name`.
