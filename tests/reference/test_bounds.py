@@ -66,6 +66,18 @@ def test_a_slice_is_decoded_without_the_rest_of_its_recording(tmp_path):
     assert done.stdout.split() == [b"n", b"1000.0"]
 
 
+def test_the_cells_of_a_plain_table_are_not_kept(tmp_path):
+    wav = noise(0, 10)
+    cells = [{"bytes": wav[:-2] + n.to_bytes(2, "little"), "path": None} for n in range(400)]
+    pyarrow.parquet.write_table(
+        pyarrow.table({"audio": cells}), tmp_path / "x.parquet", row_group_size=10
+    )
+    query = f"SET datafusion.execution.batch_size = 10; SELECT sum(duration(audio)) AS s FROM '{tmp_path}/x.parquet'"
+    flags = ["--memory", "256M", "--format", "csv"]
+    done = earrow("sql", *flags, query, preexec_fn=limited(resource.RLIMIT_FSIZE, 16))
+    assert done.stdout.split() == [b"s", b"4000.0"]
+
+
 def test_a_member_over_the_limit_fails_alone(tmp_path):
     wav = noise(0, 1)
     with open(tmp_path / "x.tar", "wb") as file:

@@ -130,6 +130,12 @@ def test_wrong_or_absent_credentials_and_missing_objects_are_clear(s3):
     )
     assert s3.requests == [("HEAD", "/bucket/x-0.tar")]
 
+    # Nor is it with half of a way to get credentials.
+    for half in ["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_WEB_IDENTITY_TOKEN_FILE"]:
+        s3.requests.clear()
+        earrow("sql", HOURS.format("s3://bucket/x-0.tar"), env=env | {half: s3.url}, status=1)
+        assert s3.requests == [("HEAD", "/bucket/x-0.tar")]
+
 
 @pytest.mark.parametrize("has_ranges", [True, False])
 def test_http_with_retries_and_stored_references(web, corpus, recipe, has_ranges, tmp_path):
