@@ -203,7 +203,7 @@ def test_three_ranks_at_once_do_each_recording_once(job):
         """SELECT word FROM (VALUES ('1-1'), ('z'), (NULL)) t(word)
            WHERE word NOT IN (SELECT nullif(key, '') FROM read_audio('{0}/in'))""",
         """SET datafusion.execution.time_zone = '+09:00';
-           SELECT to_unixtime(to_timestamp('2026-01-0' || length(key))) AS t FROM read_audio('{0}/in/x-00.tar')""",
+           SELECT to_timestamp(length(key))::TEXT AS t FROM read_audio('{0}/in/x-00.tar')""",
         "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3) SELECT * FROM r",
     ],
 )

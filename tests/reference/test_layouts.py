@@ -200,7 +200,7 @@ def test_only_the_headers_of_a_plain_tar_are_read(tmp_path):
 
 
 def test_metadata_in_parquet_gives_each_file_once(tmp_path):
-    (tmp_path / "a.wav").write_bytes(noise(0.1, 0))
+    (tmp_path / "a.wav").write_bytes(noise(1, 0))
     table = pyarrow.table({"file_name": ["a.wav"], "text": ["said"]})
     pyarrow.parquet.write_table(table, tmp_path / "metadata.parquet")
     assert sql(f"SELECT key, text FROM read_audio('{tmp_path}')") == [{"key": "a", "text": "said"}]
