@@ -39,7 +39,9 @@ def test_the_report_opens_offline_with_its_charts_and_plays_a_clip(page, tmp_pat
     for name in "ab":
         (tmp_path / f"bad/{name}.mp3").write_text("<!DOCTYPE html><html>Not found</html>")
     job = tmp_path / "job"
-    summary = earrow.transcribe([SAMPLE, tmp_path / "bad"], job, model="tiny", max_seconds=6)
+    summary = earrow.transcribe(
+        [SAMPLE, tmp_path / "bad"], job, model="tiny", max_seconds=6, allow_failed=True
+    )
     report = earrow.report(job, tmp_path / "report.html")
     page.goto(report.as_uri())
 
@@ -81,11 +83,12 @@ def test_the_report_shows_markup_as_text_and_is_small_for_any_corpus(page, hosti
     assert report.stat().st_size < 7e6
 
 
-def test_a_notebooks_table_has_players_and_shows_markup_as_text(page, hostile):
+def test_a_notebooks_table_has_players_and_shows_markup_as_text(session, page, hostile):
     query = (
         'SELECT key, audio, text AS "<b>", encode_audio(audio) AS file, [text] FROM read_audio($c)'
     )
-    page.set_content(earrow.sql(query, c=hostile)._repr_html_())
+    session.sql("SET earrow.on_error = 'warn'")
+    page.set_content(session.sql(query, c=hostile)._repr_html_())
     assert_only_text(page)
     assert page.locator("audio").count() == page.locator("svg.wave path").count() == 2
     assert page.locator(".unplayable").count() == 1
