@@ -112,6 +112,13 @@ impl<T, E: Into<Error>> About<T> for Result<T, E> {
     }
 }
 
+/// The error at the end of the chain of sources that starts with `error`.
+pub(crate) fn root_cause<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> &'a (dyn std::error::Error + 'static) {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error)
+}
+
 /// Runs `work`, and gives the message of its panic if it has one.
 pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|panic| {

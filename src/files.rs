@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
+use tempfile::NamedTempFile;
+
 /// Writes the file at `path`, in place of any other. It appears whole or not at all.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     // A device or a pipe, such as /dev/stdout, must stay what it is.
@@ -13,11 +15,17 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.into());
     let folder = path.parent().unwrap_or(&path);
     fs::create_dir_all(folder)?;
+    draft(folder, ".tmp", bytes)?.persist(&path).map(drop).map_err(|failure| failure.error)
+}
+
+/// A synced file of `bytes` in `folder`, whose name starts with `prefix`. It goes unless it is persisted.
+pub fn draft(folder: &Path, prefix: &str, bytes: &[u8]) -> io::Result<NamedTempFile> {
     // Opened by hand, it gets the usual permissions; a temporary file's would shut other users out.
-    let mut draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    let mut draft =
+        tempfile::Builder::new().prefix(prefix).make_in(folder, |path| File::create_new(path))?;
     draft.write_all(bytes)?;
     draft.as_file().sync_all()?;
-    draft.persist(&path).map(drop).map_err(|failure| failure.error)
+    Ok(draft)
 }
 
 /// The length and CRC-32 of all that `source` has.

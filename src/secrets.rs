@@ -70,9 +70,6 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 /// The parameters of `query` that say which file at `path` is meant, such as `id=5`, and those that
 /// open it. One that may do both is among the first too, with a hash for its value.
 pub fn split_query(path: &str, query: &str) -> (String, String) {
-    let named = |parameter: &str| {
-        parameter.split_once('=').map(|(name, _)| name.to_ascii_lowercase().replace('-', "_"))
-    };
     let is_signed = has_signature(query);
     let is_azure = query.split('&').any(|parameter| parameter.starts_with("sig="));
     let suffix =
@@ -83,7 +80,7 @@ pub fn split_query(path: &str, query: &str) -> (String, String) {
     let (mut public, mut secret) = (Vec::<Cow<'_, str>>::new(), Vec::new());
     for parameter in query.split('&') {
         let (name, (spelled, value)) =
-            (named(parameter).unwrap_or_default(), parameter.split_once('=').unwrap_or_default());
+            (name_of(parameter).unwrap_or_default(), parameter.split_once('=').unwrap_or_default());
         let may_be_key = AMBIGUOUS.contains(&&*name)
             && value.len() >= SHORTEST_KEY
             && !value.contains(['.', '/']);
@@ -111,8 +108,12 @@ pub fn split_query(path: &str, query: &str) -> (String, String) {
 
 /// Whether `query` is signed or expires, so that two that differ may well be for one file.
 pub fn has_signature(query: &str) -> bool {
-    let mut names = query.split('&').filter_map(|parameter| parameter.split_once('='));
-    names.any(|(name, _)| SIGNATURE.is_match(&name.to_ascii_lowercase().replace('-', "_")))
+    query.split('&').filter_map(name_of).any(|name| SIGNATURE.is_match(&name))
+}
+
+/// The name in `name=value`, in lower case and with `_` between words.
+fn name_of(parameter: &str) -> Option<String> {
+    parameter.split_once('=').map(|(name, _)| name.to_ascii_lowercase().replace('-', "_"))
 }
 
 #[cfg(test)]

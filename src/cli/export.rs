@@ -106,11 +106,7 @@ enum AudioFormat {
 
 fn share(text: &str) -> Result<(String, f64), &'static str> {
     let (name, weight) = assignment(text)?;
-    // Hugging Face's rule, which also keeps a name safe as part of a file's.
-    if name.is_empty()
-        || name.eq_ignore_ascii_case("all")
-        || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    {
+    if !export::is_split_name(&name) {
         return Err("a split's name is letters, digits and _, and not 'all'");
     }
     weight

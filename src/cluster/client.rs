@@ -29,7 +29,7 @@ use tonic::transport::{Channel, Endpoint};
 use super::trust::{PATIENCE, SECRET, Trust};
 use super::wire::{Codec, from_ballista};
 use crate::dataset::unique_id;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, root_cause};
 use crate::query::Settings;
 
 pub const USUAL_PORT: u16 = 50050;
@@ -164,8 +164,7 @@ impl Client {
     }
 
     fn lost(&self, error: &(dyn std::error::Error + 'static)) -> Error {
-        let cause =
-            std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        let cause = root_cause(error);
         // To a stranger, a server only hangs up.
         let is_down = cause
             .downcast_ref::<std::io::Error>()

@@ -32,6 +32,7 @@ pub use self::derived::derived;
 use self::folder::{Folder, Staged};
 pub use self::paths::Roots;
 use self::rows::Rows;
+pub use self::rows::is_split_name;
 pub use self::selection::Selection;
 use crate::dataset::scratch_file;
 use crate::error::{Error, Result};

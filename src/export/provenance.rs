@@ -27,7 +27,7 @@ impl Provenance {
         let shown = |value: &serde_json::Value| {
             value
                 .as_str()
-                .map(|text| shorten(text).unwrap_or_else(|| clean("", text).into()))
+                .map(public_text)
                 .map_or_else(|| value.to_string(), |name| format!("{name:?}"))
         };
         let parameters: String = job
@@ -88,6 +88,11 @@ impl Provenance {
     }
 }
 
+/// What a card may show of a string in a query or a parameter.
+fn public_text(text: &str) -> String {
+    shorten(text).unwrap_or_else(|| clean("", text).into())
+}
+
 /// The last part of `text`, if it may be a path or holds a URL's secrets.
 fn shorten(text: &str) -> Option<String> {
     let is_path = text.starts_with(['/', '~', '.'])
@@ -113,7 +118,7 @@ fn without_paths(query: &str) -> Result<(String, Vec<String>)> {
         }) = expr
         {
             texts.push(text.clone());
-            *text = shorten(text).unwrap_or_else(|| clean("", text).into());
+            *text = public_text(text);
         }
         ControlFlow::<()>::Continue(())
     });

@@ -230,13 +230,17 @@ impl Rows {
     }
 }
 
+/// Hugging Face's rule for a split's name, which also keeps it safe as part of a file's.
+pub fn is_split_name(name: &str) -> bool {
+    !name.is_empty()
+        && !name.eq_ignore_ascii_case("all")
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 /// The position in `splits` of the one that a row calls `value`, which is added if it is new.
 fn own_split(value: &str, splits: &mut Vec<String>) -> Result<usize> {
-    // Hugging Face's rule, which also keeps a name safe as part of a file's.
     let name = value.trim().to_lowercase().replace(['-', '.', ' '], "_");
-    let is_fit = (1..=64).contains(&name.len())
-        && name != "all"
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_fit = name.len() <= 64 && is_split_name(&name);
     match splits.iter().position(|known| *known == name) {
         Some(known) => Ok(known),
         None if !is_fit => Err(Error::invalid(format!(

@@ -102,7 +102,7 @@ impl Card {
                 "GPU {number}, {name}, has compute capability {major}.{minor}, and CUDA 13 needs 7.5"
             )));
         }
-        if !Build::Cuda.has_kernels_for(major, minor) {
+        if !Build::has_kernels_for(major, minor) {
             return Err(Error::model(format!(
                 "GPU {number}, {name}, has compute capability {major}.{minor}, for which ONNX Runtime's wheel has no kernels; set ORT_DYLIB_PATH to a build that has"
             )));

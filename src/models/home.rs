@@ -130,7 +130,9 @@ mod tests {
         assert!(entry_in(home.path(), "a", fail).is_err());
         fs::create_dir_all(home.path().join("a.partial/killed")).unwrap();
         let entry = entry_in(home.path(), "a", |_| Ok(())).unwrap();
-        assert!(!entry.join("half").exists() && !entry.join("killed").exists());
+        let names: Vec<_> =
+            fs::read_dir(entry).unwrap().map(|file| file.unwrap().file_name()).collect();
+        assert_eq!(names, [CHECKSUMS]);
     }
 
     #[test]

@@ -153,23 +153,23 @@ impl Models {
             return Ok(found);
         }
         let checkpoint = Checkpoint::open(&key.name, key.revision.as_deref())?;
+        let id = |precision| ModelId {
+            name: key.name.clone(),
+            revision: checkpoint.revision().into(),
+            precision,
+        };
         let open_on = |precision, lanes| {
-            let id = ModelId {
-                name: key.name.clone(),
-                revision: checkpoint.revision().into(),
-                precision,
-            };
             open(Model {
-                id,
+                id: id(precision),
                 checkpoint: checkpoint.clone(),
                 placement: self.place(precision, lanes)?,
             })
         };
         let mut precision = key.precision.unwrap_or(fastest);
         let mut lanes = self.cards_for(precision)?;
-        let id =
-            ModelId { name: key.name.clone(), revision: checkpoint.revision().into(), precision };
-        if let Some(why) = trial::objection(&id, &lanes, |lanes| open_on(precision, lanes))? {
+        if let Some(why) =
+            trial::objection(&id(precision), &lanes, |lanes| open_on(precision, lanes))?
+        {
             if self.device != Device::Auto {
                 return Err(Error::model(format!("{why}; use --device cpu")));
             }
@@ -178,7 +178,7 @@ impl Models {
         }
         let model = Arc::new(open_on(precision, lanes)?);
         // A job asks again, and then names what was chosen.
-        let revisions = [key.revision.clone(), Some(id.revision)];
+        let revisions = [key.revision.clone(), Some(checkpoint.revision().into())];
         let keys = revisions.into_iter().cartesian_product([key.precision, Some(precision)]);
         let keys = keys.map(|(revision, precision)| Key { revision, precision, ..key.clone() });
         self.opened.add(keys.collect(), checkpoint.stamp, Arc::clone(&model) as _);

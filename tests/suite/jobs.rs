@@ -120,6 +120,26 @@ fn a_bad_segment_does_not_fail_the_recording_that_it_lies_in() {
 }
 
 #[test]
+fn a_damaged_part_that_a_commit_must_read_stops_the_job() {
+    let scratch = scratch();
+    let slow = "SELECT shard, key AS src_key, audio_stats(audio)['peak'] AS peak FROM recordings";
+    scratch.write("seconds.sql", slow).earrow(RUN).exits(0);
+    let file = scratch.path(&format!("out/data/{}", scratch.files("out/data")[0]));
+    let whole = fs::read(&file).unwrap();
+    // With its time and its last bytes as they were, the damage is not seen when the job starts.
+    let written = fs::metadata(&file).unwrap().modified().unwrap();
+    fs::write(&file, [&vec![0; whole.len() - 4][..], b"PAR1"].concat()).unwrap();
+    fs::File::options().append(true).open(&file).unwrap().set_modified(written).unwrap();
+    scratch
+        .write("in/a.wav", tone(1.5))
+        .write("in/a2.wav", tone(1.0))
+        .write("in/z.wav", tone(60.0));
+    scratch.earrow(&format!("{RUN} --commit-every 0.001")).exits(1).says(".parquet");
+    fs::write(&file, whole).unwrap();
+    scratch.earrow(RUN).exits(0).says("has 5 rows; recordings: 5 ok");
+}
+
+#[test]
 fn failures_stand_until_they_are_retried() {
     let scratch = scratch();
     scratch.write("in/bad.wav", "").earrow(RUN).exits(3).says("bad failed: ");

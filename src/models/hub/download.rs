@@ -11,7 +11,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, Response};
 
 use super::{authorization, blob, files_url, is_commit};
-use crate::error::{About, Error, ErrorKind, Result};
+use crate::error::{About, Error, ErrorKind, Result, root_cause};
 use crate::patience::{PATIENCE, Throttling};
 
 /// The `tracing` target of download progress, whose events have the fields `file`, `done` and `total`.
@@ -148,7 +148,5 @@ fn refusal(status: StatusCode) -> Error {
 }
 
 fn failure(error: reqwest::Error) -> Error {
-    let first: &dyn std::error::Error = &error;
-    let cause = std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first);
-    Error::new(ErrorKind::Io, cause)
+    Error::new(ErrorKind::Io, root_cause(&error))
 }

@@ -46,13 +46,13 @@ impl Build {
         self == Self::Cpu || OS == "linux" || chosen().is_some()
     }
 
-    /// Whether it runs on a card of this compute capability. The wheel has no PTX to compile for others.
-    pub fn has_kernels_for(self, major: i32, minor: i32) -> bool {
+    /// Whether the CUDA build runs on a card of this compute capability. The wheel has no PTX to compile for others.
+    pub fn has_kernels_for(major: i32, minor: i32) -> bool {
         let is_in_wheel = match ARCH {
             "aarch64" => matches!((major, minor), (8, 7..) | (9, 0) | (10, _) | (11, 0) | (12, _)),
             _ => matches!((major, minor), (7, 5..) | (8, _) | (9, 0) | (12, 0)),
         };
-        self == Self::Cuda && (is_in_wheel || chosen().is_some())
+        is_in_wheel || chosen().is_some()
     }
 }
 

@@ -12,7 +12,7 @@ use super::samples::{
     Fields, Sample, TEXT, audio_rank, columns_of, file_name, folder_of, owner, split_suffix,
 };
 use super::{Choice, Entries, Layout, Shard, stamp_of};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::sources::Resolver;
 use crate::sources::columns::Columns;
 use crate::sources::pattern::{Listing, is_litter};
@@ -67,7 +67,7 @@ fn neighbours(listing: &Listing, files: &[File], audio: &[usize]) -> Result<Vec<
     for folder in audio.iter().map(|&index| folder_of(&files[index].name)).unique() {
         let children = match listing.root.join(folder)?.list(Depth::Children) {
             // Leave to read a file is not leave to list its folder.
-            Err(error) if error.to_string().contains("denied") => {
+            Err(error) if error.kind() == ErrorKind::Io && error.to_string().contains("denied") => {
                 tracing::warn!(
                     "{error}; of the files beside the audio, only x.txt and x.json are read"
                 );

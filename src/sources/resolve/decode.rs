@@ -38,7 +38,7 @@ impl Resolver {
                 self.infos.insert(source, info.clone());
                 Ok(info)
             }
-            None => Ok(self.whole_pcm(source, None)?.info.clone()),
+            None => Ok(self.whole_pcm(source, None, self.stamp(&source.place)?)?.info.clone()),
         }
     }
 
@@ -69,11 +69,16 @@ impl Resolver {
                 self.excerpts.get_or_compute(&(audio.clone(), stamp), || self.excerpt(audio))?
             }
         };
-        excerpt.map_or_else(|| self.whole_pcm(source, stretch.channel), Ok)
+        excerpt.map_or_else(|| self.whole_pcm(source, stretch.channel, stamp), Ok)
     }
 
-    fn whole_pcm(&self, source: &Arc<Source>, channel: Option<u32>) -> Result<Arc<Pcm>> {
-        self.pcm.get_or_compute(&(all_of(source, channel), self.stamp(&source.place)?), || {
+    fn whole_pcm(
+        &self,
+        source: &Arc<Source>,
+        channel: Option<u32>,
+        stamp: u64,
+    ) -> Result<Arc<Pcm>> {
+        self.pcm.get_or_compute(&(all_of(source, channel), stamp), || {
             match self.decode_whole(source, channel) {
                 Err(error) if error.kind() != ErrorKind::Data => Err(error),
                 decoded => Ok(decoded.map(Arc::new)),

@@ -1,7 +1,7 @@
 //! The local file system. Whatever is written is synced, with the folder entries that lead to it.
 
 use std::fs::{self, Metadata};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::{DRAFT, Depth, File, Location, Meta, name_as_text};
 use crate::error::{Error, Result};
+use crate::files::draft;
 
 pub fn canonical(path: &Path) -> Result<PathBuf> {
     let target = path.canonicalize().map_err(|error| match names_nothing(&error) {
@@ -92,13 +93,7 @@ pub fn read_from(path: &Path, offset: u64) -> Result<(Box<dyn Read + Send>, Meta
 
 pub fn create(path: &Path, bytes: &[u8]) -> Result<bool> {
     let folder = make_parent(path)?;
-    // Opened by hand, it gets the usual permissions; a temporary file's would shut other users out.
-    let mut draft = tempfile::Builder::new()
-        .prefix(DRAFT)
-        .make_in(folder, |path| fs::File::create_new(path))?;
-    draft.write_all(bytes)?;
-    draft.as_file().sync_all()?;
-    match draft.persist_noclobber(path) {
+    match draft(folder, DRAFT, bytes)?.persist_noclobber(path) {
         Ok(_) => Ok(sync_folder(folder).map(|()| true)?),
         Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
         Err(failure) => Err(failure.error.into()),
