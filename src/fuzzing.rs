@@ -9,8 +9,8 @@ use itertools::Itertools;
 
 use crate::audio::Decoder;
 use crate::budget::Budget;
-use crate::dataset::Recipe;
 use crate::error::{Result, catch_panic};
+use crate::jobs::Recipe;
 use crate::sources::columns::Projection;
 use crate::sources::layouts::{Corpus, built_in};
 use crate::sources::record::{Cell, Unread, read_fitting};

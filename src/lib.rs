@@ -21,6 +21,7 @@ pub mod cli;
 #[doc(hidden)]
 pub mod fuzzing;
 
+mod layouts;
 mod session;
 
 #[cfg(feature = "cluster")]
@@ -29,24 +30,26 @@ mod export;
 mod files;
 mod report;
 
-mod dataset;
+mod jobs;
 
 mod query;
 
 mod sources;
+mod storage;
 
+mod hub;
 mod models;
+mod nn;
 
-mod audio;
 mod budget;
 mod error;
+mod home;
 mod patience;
 mod secrets;
-mod segments;
-mod text;
 mod workers;
 
 pub use datafusion;
+use earrow_signal::{audio, segments, text};
 
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::models::Device;

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
 use crate::query::{Engine, Resources, Settings, Usage, chains, parameters};
-use crate::{dataset, query, sources};
+use crate::{jobs, layouts, query};
 
 /// A DataFusion session with earrow's functions. Models stay loaded from one query to the next.
 #[derive(Clone)]
@@ -29,7 +29,7 @@ impl Session {
     pub fn attach(context: &SessionContext, resources: Resources) -> Result<Self> {
         let engine = Self::start_engine(resources)?;
         query::install(context, &engine, Settings::default())?;
-        dataset::register(context, &engine);
+        jobs::register(context, &engine);
         Ok(Self { context: context.clone(), engine })
     }
 
@@ -50,16 +50,14 @@ impl Session {
     }
 
     pub(crate) fn start_engine(resources: Resources) -> Result<Arc<Engine>> {
-        let mut layouts = sources::layouts::built_in();
-        layouts.insert(0, Arc::new(dataset::JobFolder));
-        Engine::new(resources, layouts)
+        Engine::new(resources, layouts::all())
     }
 
     /// A session that shares `engine`'s threads, caches and models with others.
     pub(crate) fn on(engine: Arc<Engine>, settings: Settings) -> Result<Self> {
         let config = SessionConfig::new().with_target_partitions(engine.workers().threads());
         let context = query::context(&engine, settings, config)?.enable_url_table();
-        dataset::register(&context, &engine);
+        jobs::register(&context, &engine);
         Ok(Self { context, engine })
     }
 

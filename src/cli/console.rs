@@ -14,7 +14,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::print::{harmless, to_stdout};
 use crate::error::Result;
-use crate::models::DOWNLOAD_TARGET;
+use crate::hub::DOWNLOAD_TARGET;
 use crate::secrets::redact;
 
 /// Smaller files arrive before a line could be read.

@@ -13,8 +13,8 @@ pub use super::console::Message;
 use super::flags::{self, Command};
 pub use super::inbox::Inbox;
 use super::{Host, inbox, print};
-use crate::dataset::{self, Recipe};
 use crate::error::{Error, Result};
+use crate::jobs::{self, Recipe};
 use crate::query::{Resources, Settings};
 use crate::session::Session;
 
@@ -68,7 +68,7 @@ pub async fn recipe(
 ) -> Result<DataFrame> {
     inbox::begin();
     let (recipe, corpus) = (Recipe::load(name)?, session.engine().corpus(inputs, None)?);
-    dataset::preview(recipe, parameters, &corpus, session.engine(), session.settings()).await
+    jobs::preview(recipe, parameters, &corpus, session.engine(), session.settings()).await
 }
 
 /// Runs a command on `session`'s tables and models. Gives its summary as JSON, and whether any recording failed.

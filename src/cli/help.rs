@@ -5,10 +5,10 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::query::Page;
-use crate::{dataset, query};
+use crate::{jobs, query};
 
 fn table_pages() -> impl Iterator<Item = Page> {
-    let functions = query::TABLE_FUNCTIONS.iter().chain(&dataset::TABLE_FUNCTIONS);
+    let functions = query::TABLE_FUNCTIONS.iter().chain(&jobs::TABLE_FUNCTIONS);
     functions.map(|function| function.page).sorted_by_key(Page::name)
 }
 

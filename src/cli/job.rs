@@ -15,10 +15,10 @@ use super::flags::{self, Machine, Run, Transcribe, Vad};
 use super::print::{print, table, to_stdout};
 use super::signals::Signals;
 use super::{Host, Outcome};
-use crate::dataset::{self, Job, Parameter, Progress, Recipe, Summary, Tally};
 use crate::error::{About, Error, Result};
+use crate::jobs::{self, Job, Parameter, Progress, Recipe, Summary, Tally};
 use crate::session::Session;
-use crate::sources::store::Location;
+use crate::storage::Location;
 
 const REDRAW_EVERY: Duration = Duration::from_millis(250);
 
@@ -82,7 +82,7 @@ pub async fn run(flags: Run, host: &Host) -> Result<Outcome> {
             let session = host.session(&machine)?;
             let (engine, settings) = (session.engine(), session.settings());
             let corpus = engine.corpus(&inputs, flags.job.layout.as_deref())?;
-            let rows = dataset::preview(recipe, &parameters, &corpus, engine, settings).await?;
+            let rows = jobs::preview(recipe, &parameters, &corpus, engine, settings).await?;
             print(rows.execute_stream().await?, flags.format).await?;
         }
     }
@@ -179,8 +179,8 @@ async fn execute(job: Job, flags: &flags::Job, machine: &Machine, host: &Host) -
 }
 
 async fn closing_table(session: &Session, folder: &str, query: &str) -> Result<String> {
-    session.context().register_table("output", dataset::dataset(folder)?)?;
-    session.context().register_table("status", dataset::status(folder)?)?;
+    session.context().register_table("output", jobs::dataset(folder)?)?;
+    session.context().register_table("status", jobs::status(folder)?)?;
     let only_queries = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
     let rows = session.context().sql_with_options(query, only_queries).await?;
     let schema = Arc::clone(rows.schema().inner());

@@ -169,9 +169,8 @@ fn readable(column: &ArrayRef) -> Result<Vec<String>> {
     }
     let show = |AudioRef { source, stretch }: AudioRef| {
         let file = source.place.to_string();
-        let folder_len = crate::sources::store::display_uri(&source.place.uri)
-            .rfind('/')
-            .map_or(0, |slash| slash + 1);
+        let folder_len =
+            crate::storage::display_uri(&source.place.uri).rfind('/').map_or(0, |slash| slash + 1);
         let channel =
             stretch.channel.map(|channel| format!(" channel {channel}")).unwrap_or_default();
         let times = match (stretch.start, stretch.end) {

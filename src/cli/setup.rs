@@ -3,7 +3,8 @@
 use super::flags::Setup;
 use super::print::to_stdout;
 use crate::error::{ErrorKind, Result};
-use crate::models::{Models, Room, cache_folder, kernels};
+use crate::home::folder as cache_folder;
+use crate::models::{Models, Room, kernels};
 use crate::workers::Pool;
 
 pub fn run(flags: &Setup) -> Result<()> {

@@ -28,8 +28,8 @@ use tonic::transport::{Channel, Endpoint};
 
 use super::trust::{PATIENCE, SECRET, Trust};
 use super::wire::{Codec, from_ballista};
-use crate::dataset::unique_id;
 use crate::error::{Error, ErrorKind, Result, root_cause};
+use crate::jobs::unique_id;
 use crate::query::Settings;
 
 pub const USUAL_PORT: u16 = 50050;

@@ -11,12 +11,12 @@ use super::client::Client;
 use super::step::{Order, Step, StepExec};
 use super::ticket::{Ticket, from_rows};
 use super::worker::Backlog;
-use crate::dataset::{Follower, Job, Progress, Recipe, Summary, blocking, unique_id};
 use crate::error::{About, Error, ErrorKind, Result};
+use crate::jobs::{Follower, Job, Progress, Recipe, Summary, blocking, unique_id};
 use crate::query::Settings;
 use crate::sources::absolute_input;
 use crate::sources::layouts::Share;
-use crate::sources::store::Location;
+use crate::storage::Location;
 
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
 

@@ -30,8 +30,8 @@ use super::mend::mend;
 use super::step::{Scan, Step, StepExec};
 use super::ticket::Ticket;
 use super::wire::Constants;
-use crate::dataset::{self, unique_id};
 use crate::error::{Error, Result};
+use crate::jobs::{self, unique_id};
 use crate::query::{self, Arguments, Engine, Lifted, Recordings, TableFunction};
 use crate::sources::absolute_input;
 use crate::sources::layouts::Share;
@@ -56,7 +56,7 @@ pub fn distribute(context: &SessionContext, engine: &Arc<Engine>, cluster: Clien
 }
 
 fn find(function: &str) -> Result<&'static TableFunction> {
-    let mut all = chain!(query::TABLE_FUNCTIONS, dataset::TABLE_FUNCTIONS);
+    let mut all = chain!(query::TABLE_FUNCTIONS, jobs::TABLE_FUNCTIONS);
     all.find(|known| known.page.name() == function).ok_or_else(|| Error::internal(function))
 }
 

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::wire::{Constants, to_ballista};
 use super::worker::Worker;
 use crate::error::Error;
-use crate::sources::store::keyring;
+use crate::storage::keyring;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Step {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::sources::layouts::{Shard, Share};
-use crate::sources::store::display_uri;
+use crate::storage::display_uri;
 
 /// Beyond this many, a task has several shards.
 const MOST_TASKS: usize = 4096;

@@ -18,8 +18,8 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::step::{Signed, Step, StepExec};
-use crate::dataset::StoredSchema;
 use crate::error::{Error, ErrorKind, Result};
+use crate::jobs::StoredSchema;
 
 /// How a step begins: then come the version, a line break, and JSON.
 const MAGIC: &str = "earrow ";

@@ -19,12 +19,12 @@ use tokio_util::sync::CancellationToken;
 use super::queries::open_table;
 use super::step::{Order, Scan, Step, StepExec};
 use super::ticket::{Ticket, from_rows, to_row};
-use crate::dataset::{Log, Running, blocking};
 use crate::error::{Error, ErrorKind, Result};
+use crate::jobs::{Log, Running, blocking};
 use crate::query::{self, Engine, Recordings, Settings};
-use crate::sources::Cache;
 use crate::sources::layouts::Share;
-use crate::sources::store::Location;
+use crate::storage::Cache;
+use crate::storage::Location;
 
 /// The listings and logs of this many of the latest commands are kept.
 const KEPT: u64 = 4;

@@ -16,7 +16,7 @@ use crate::query::{Engine, bytes_of};
 use crate::sources::Resolver;
 use crate::sources::reference::{AudioRef, Kind};
 use crate::sources::resolve::{Clip, Encoding};
-use crate::sources::store::Location;
+use crate::storage::Location;
 use crate::workers::in_order;
 
 /// A row's audio, as an export has it.

@@ -15,15 +15,15 @@ use itertools::Itertools;
 
 use super::paths::{Roots, safe_name, suggest_map};
 use super::webdataset::Tar;
-use crate::dataset::{self, Log, SRC_KEY, Status, scratch_file};
 use crate::error::{Error, ErrorKind, Result};
+use crate::jobs::{self, Log, SRC_KEY, Status, scratch_file};
 use crate::query::Engine;
 use crate::sources::columns::{KEY, SHARD};
 use crate::sources::layouts::derived::{Naming, VAD_FIELD};
 use crate::sources::layouts::{TEXT, has_tar_suffix};
 use crate::sources::npy;
 use crate::sources::record::Wanted;
-use crate::sources::store::{Location, display_uri, unless_missing};
+use crate::storage::{Location, display_uri, unless_missing};
 
 pub struct Written {
     pub shards: usize,
@@ -82,7 +82,7 @@ pub async fn derived(
     }
 
     let table = SessionContext::new_with_config_rt(Default::default(), Arc::clone(&engine.runtime))
-        .read_table(dataset::dataset(source)?)?;
+        .read_table(jobs::dataset(source)?)?;
     let mut written = Written { shards: shards.len(), failed_recordings: 0 };
     for (shard, place) in shards.into_iter().zip(places) {
         let stored_as = log.signed.get(shard).into_iter().flatten().chain([shard]);

@@ -10,11 +10,11 @@ use std::io::Seek;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::dataset::unique_id;
+use super::layout::{RECORD, STAGING};
 use crate::error::{About, Error, Result};
+use crate::jobs::unique_id;
 use crate::sources::layouts::audio_rank;
-use crate::sources::store::{DRAFT, Depth, Location, unless_missing};
-use crate::sources::{EXPORT_RECORD as RECORD, EXPORT_STAGING as STAGING};
+use crate::storage::{DRAFT, Depth, Location, unless_missing};
 
 /// Followed by the export's digest, so that the clips of two exports never meet.
 const CLIPS: &str = "clips-";

@@ -17,8 +17,8 @@ use super::card::{self, Feature};
 use super::clips::Sound;
 use super::rows::Rows;
 use super::{Layout, Sample, Split, Writer};
-use crate::dataset::unwritable;
 use crate::error::{Error, Result};
+use crate::jobs::unwritable;
 
 /// The viewer reads a row group at a time.
 const GROUP_ROWS: usize = 100;

@@ -9,6 +9,7 @@ mod clips;
 mod derived;
 mod folder;
 mod hugging_face;
+mod layout;
 mod manifests;
 mod paths;
 mod private;
@@ -34,8 +35,8 @@ pub use self::paths::Roots;
 use self::rows::Rows;
 pub use self::rows::is_split_name;
 pub use self::selection::Selection;
-use crate::dataset::scratch_file;
 use crate::error::{Error, Result};
+use crate::jobs::scratch_file;
 use crate::query::{Engine, Settings};
 use crate::sources::resolve::Encoding;
 

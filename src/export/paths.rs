@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::sources::reference::{AudioRef, Place, Source};
-use crate::sources::store::Location;
+use crate::storage::Location;
 
 /// Folders that have moved, as old and new URIs.
 #[derive(Debug)]

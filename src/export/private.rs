@@ -9,7 +9,7 @@ use regex::{Captures, Regex};
 use serde_json::Value as Json;
 
 use crate::secrets::redact;
-use crate::sources::store::{display_uri, is_url};
+use crate::storage::{display_uri, is_url};
 
 /// Fields that name a row or say what was spoken. What looks like a path in them is part of that.
 const VERBATIM: [&str; 8] =

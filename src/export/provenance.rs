@@ -8,13 +8,13 @@ use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
 use super::private::clean;
-use crate::dataset::{Definition, Log};
 use crate::error::{Error, Result};
+use crate::jobs::{Definition, Log};
 use crate::models::ModelId;
 use crate::query::chains;
 use crate::secrets::redact;
 use crate::sources::layouts::file_name;
-use crate::sources::store::is_url;
+use crate::storage::is_url;
 
 #[derive(Default)]
 pub struct Provenance {

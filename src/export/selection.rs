@@ -14,14 +14,14 @@ use itertools::Itertools;
 use super::Format;
 use super::paths::safe_name;
 use super::provenance::Provenance;
-use crate::dataset::{self, Log, ROOT_KEY, SRC_KEY, storable};
 use crate::error::{About, Error, Result};
+use crate::jobs::{self, Log, ROOT_KEY, SRC_KEY, storable};
 use crate::query::{self, Engine, Settings};
 use crate::sources::columns::{KEY, OTHER_FIELDS, SHARD};
 use crate::sources::layouts::TEXT;
 use crate::sources::record::{AUDIO, decode_text};
 use crate::sources::reference::AudioRef;
-use crate::sources::store::is_url;
+use crate::storage::is_url;
 
 /// Which rows and columns to export.
 #[derive(Debug)]
@@ -84,7 +84,7 @@ impl Selection {
         let config = SessionConfig::new().with_target_partitions(1).with_batch_size(256);
         let context = query::context(engine, Settings { fail_on_error: true, ..settings }, config)?
             .enable_url_table();
-        dataset::register(&context, engine);
+        jobs::register(&context, engine);
         self.catalogs
             .iter()
             .for_each(|catalogs| context.register_catalog_list(Arc::clone(catalogs)));
@@ -104,7 +104,7 @@ impl Selection {
                 let (_, job) = Log::open_job(&self.source)?;
                 lacks_roots = job.is_second_pass() && job.schema.0.index_of(ROOT_KEY).is_err();
                 provenance.add_job(&job)?;
-                context.read_table(dataset::dataset(&self.source)?)?
+                context.read_table(jobs::dataset(&self.source)?)?
             }
         };
         provenance.models.extend(query::models_in(&rows.clone().into_optimized_plan()?)?);

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::ops::Range;
 
-use crate::dataset::scratch_file;
 use crate::error::{About, Result};
-use crate::sources::extent::Extent;
+use crate::jobs::scratch_file;
+use crate::storage::extent::Extent;
 
 const NAME: &str = "a temporary file (TMPDIR moves it)";
 

@@ -1,13 +1,12 @@
 //! Neural models: fetching them, building their graphs, and running those on ONNX Runtime.
 
+pub mod asr;
 mod checkpoint;
 mod codec;
 mod ctc;
 mod cuda;
 mod device;
 mod graph;
-mod home;
-pub mod hub;
 mod model;
 mod names;
 mod opened;
@@ -35,8 +34,6 @@ use serde::{Deserialize, Serialize};
 pub use self::codec::{Chunking, Codec};
 pub use self::ctc::Ctc;
 pub use self::device::Device;
-pub use self::home::folder as cache_folder;
-pub use self::hub::DOWNLOAD_TARGET;
 pub use self::model::Loadable;
 pub use self::registry::{Models, Recognizer};
 pub use self::room::Room;
@@ -49,6 +46,8 @@ pub use self::transcript::{Timed, Transcript};
 pub use self::vad::Silero;
 pub use self::wheel::use_python;
 use crate::error::{Error, Result};
+use crate::home;
+use crate::hub;
 
 /// The arithmetic a model runs in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use datafusion::execution::object_store::{DefaultObjectStoreRegistry, ObjectStor
 use object_store::ObjectStore;
 use url::Url;
 
-use crate::sources::store::store_at;
+use crate::storage::store_at;
 
 #[derive(Debug, Default)]
 pub struct Stores(DefaultObjectStoreRegistry);

@@ -9,8 +9,8 @@ use datafusion::prelude::SessionContext;
 use itertools::{Itertools, izip};
 
 use super::chart::{Bins, Histogram};
-use crate::dataset::{self, Definition, Log};
 use crate::error::Result;
+use crate::jobs::{self, Definition, Log};
 use crate::sources::reference::AudioRef;
 
 const CLIPS: usize = 12;
@@ -68,8 +68,8 @@ pub async fn gather(folder: &str, context: &SessionContext) -> Result<Facts> {
     let (log, job) = Log::open_job(folder)?;
     let name = log.folder.canonical()?.name();
     drop(log);
-    context.register_table("output", dataset::dataset(folder)?)?;
-    context.register_table("status", dataset::status(folder)?)?;
+    context.register_table("output", jobs::dataset(folder)?)?;
+    context.register_table("status", jobs::status(folder)?)?;
     context.sql(&clips_view(&job.schema.0)).await?;
 
     let mut histograms = Vec::new();

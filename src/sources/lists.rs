@@ -63,7 +63,7 @@ pub fn read_rttm(inputs: &[String], resolver: &Resolver) -> Result<RecordBatch> 
     let turn = |line| {
         Turn::parse(line).about(format_args!(
             "{}: line {}",
-            super::store::display_uri(&line.file),
+            crate::storage::display_uri(&line.file),
             line.number
         ))
     };

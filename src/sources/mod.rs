@@ -1,9 +1,7 @@
 //! Corpora as they lie in storage: finding recordings in them, and turning references into samples.
 
 pub mod braces;
-mod cache;
 pub mod columns;
-pub mod extent;
 pub mod layouts;
 pub mod lists;
 pub mod npy;
@@ -13,10 +11,8 @@ pub mod record;
 pub mod reference;
 pub mod resolve;
 mod spool;
-pub mod store;
 mod tar_index;
 pub mod texts;
 
-pub use cache::Cache;
 pub use pattern::{EXPORT_RECORD, EXPORT_STAGING, JOB_FOLDER, Listing, absolute_input};
 pub use resolve::{Info, Resolver};

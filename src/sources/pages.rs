@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::extent::ReadAt;
 use crate::error::{About, Result};
+use crate::storage::extent::ReadAt;
 
 pub const PAGE: usize = 64 << 10;
 
@@ -182,7 +182,7 @@ impl Writer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sources::extent::Extent;
+    use crate::storage::extent::Extent;
 
     #[test]
     fn bytes_past_the_budget_go_to_disk_and_their_room_is_reused() {

@@ -6,8 +6,8 @@ use globset::GlobBuilder;
 use itertools::Itertools;
 
 use super::braces;
-use super::store::{Depth, File, Location, is_url, unless_missing};
 use crate::error::{Error, Result};
+use crate::storage::{Depth, File, Location, is_url, unless_missing};
 
 /// A job's bookkeeping, which also marks the folder above as a job's.
 pub const JOB_FOLDER: &str = "_earrow";

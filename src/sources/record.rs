@@ -9,12 +9,12 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::extent::Extent;
 use super::npy;
 use super::reference::{AudioRef, Kind, Place, Stretch};
 use super::resolve::{Resolver, refer};
-use super::store::{Location, Meta, concurrently, is_url, keyring};
 use crate::error::{About, Error, ErrorKind, Result};
+use crate::storage::extent::Extent;
+use crate::storage::{Location, Meta, concurrently, is_url, keyring};
 
 /// This many recordings in a store are read at once, to hide its latency.
 const REMOTE_READS: usize = 64;

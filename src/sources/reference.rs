@@ -12,8 +12,8 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Field, Fields, Float64Type, Int64Type};
 
-use super::store::{display_uri, is_url, keyring};
 use crate::error::{Error, Result};
+use crate::storage::{display_uri, is_url, keyring};
 
 /// Where in the file at a URI the encoded audio is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use flate2::read::MultiGzDecoder;
 use parking_lot::Mutex;
 
-use super::cache::Cache;
-use super::extent::{Extent, ReadAt};
 use super::pages::{Pager, Pages};
-use super::store::{Location, Meta};
 use crate::error::{Error, ErrorKind, Result};
+use crate::storage::Cache;
+use crate::storage::extent::{Extent, ReadAt};
+use crate::storage::{Location, Meta};
 
 const BLOCK: u64 = 1 << 20;
 /// Up to this many blocks ahead, reading on is cheaper than a new request.

@@ -2,12 +2,12 @@
 
 use std::io::{Read, Seek};
 
-use super::extent::Extent;
 use super::pattern::is_litter;
 use super::reference::Kind;
 use super::resolve::Resolver;
-use super::store::{Location, Meta, name_as_text};
 use crate::error::{Error, ErrorKind, Result};
+use crate::storage::extent::Extent;
+use crate::storage::{Location, Meta, name_as_text};
 
 const HEADER: u64 = 512;
 

@@ -18,7 +18,7 @@ use super::flags::Format;
 use super::help;
 use super::print::{print, table, to_stdout};
 use crate::error::{Error, ErrorKind, Result};
-use crate::models::cache_folder;
+use crate::home::folder as cache_folder;
 use crate::secrets::redact;
 use crate::session::Session;
 

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::sources::Resolver;
 use crate::sources::reference::{AudioRef, Stretch};
 use crate::sources::resolve::Loan;
-use crate::sources::store::Location;
+use crate::storage::Location;
 
 /// An argument where audio is expected.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::sources::layouts::Corpus;
 use crate::sources::layouts::derived::{self, Naming};
 use crate::sources::lists;
-use crate::sources::store::Location;
+use crate::storage::Location;
 
 type Open = fn(&Arguments<'_>, &Arc<Engine>) -> Result<Arc<dyn TableProvider>>;
 

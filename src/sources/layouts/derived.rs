@@ -13,7 +13,7 @@ use crate::sources::Resolver;
 use crate::sources::columns::Columns;
 use crate::sources::pattern;
 use crate::sources::record::{Entry, Wanted};
-use crate::sources::store::{File, Location};
+use crate::storage::{File, Location};
 
 pub const VAD_FIELD: &str = "vad.npy";
 

@@ -18,7 +18,7 @@ use crate::sources::columns::Columns;
 use crate::sources::pattern::{Listing, is_litter};
 use crate::sources::record::{AUDIO, Cell, Entry, Unread, Value, Wanted};
 use crate::sources::reference::Stretch;
-use crate::sources::store::{DENIED, Depth, File, Location, concurrently};
+use crate::storage::{DENIED, Depth, File, Location, concurrently};
 
 const CHAPTER_SUFFIX: &str = ".trans.txt";
 

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::sources::Resolver;
 use crate::sources::pattern::Listing;
 use crate::sources::record::{Entry, Value};
-use crate::sources::store::{File, Location};
+use crate::storage::{File, Location};
 
 pub type Object = serde_json::Map<String, Json>;
 

@@ -13,7 +13,7 @@ use crate::sources::Resolver;
 use crate::sources::pattern::Listing;
 use crate::sources::record::{Entry, Value};
 use crate::sources::reference::Stretch;
-use crate::sources::store::{File, Location, unless_missing};
+use crate::storage::{File, Location, unless_missing};
 
 pub struct Kaldi;
 

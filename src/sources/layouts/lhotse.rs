@@ -16,7 +16,7 @@ use crate::sources::Resolver;
 use crate::sources::pattern::Listing;
 use crate::sources::record::{Entry, Value};
 use crate::sources::reference::Stretch;
-use crate::sources::store::{Depth, File, Location};
+use crate::storage::{Depth, File, Location};
 
 /// Best first. The kinds in one folder describe the same audio, so only the best is read.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,7 +12,7 @@ use crate::sources::Resolver;
 use crate::sources::pattern::Listing;
 use crate::sources::record::Value;
 use crate::sources::reference::Stretch;
-use crate::sources::store::File;
+use crate::storage::File;
 
 pub struct LjSpeech;
 

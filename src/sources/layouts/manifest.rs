@@ -15,7 +15,7 @@ use crate::sources::columns::{Columns, column_name};
 use crate::sources::pattern::Listing;
 use crate::sources::record::{AUDIO, Cell, Entry, Value, Wanted};
 use crate::sources::reference::Stretch;
-use crate::sources::store::{File, Location};
+use crate::storage::{File, Location};
 
 /// Rows from which the columns and their types are taken.
 const SAMPLED_ROWS: usize = 10_000;

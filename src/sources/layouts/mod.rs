@@ -33,8 +33,8 @@ use super::columns::Columns;
 use super::pattern::{self, Listing};
 use super::record::{AUDIO, Entry, Wanted};
 use super::reference::AudioRef;
-use super::store::File;
 use crate::error::{Error, ErrorKind, Result};
+use crate::storage::File;
 
 pub type Entries = Box<dyn Iterator<Item = Result<Entry>> + Send>;
 

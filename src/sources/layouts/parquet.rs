@@ -19,7 +19,7 @@ use crate::sources::pattern::Listing;
 use crate::sources::record::{AUDIO, Cell, Entry, Value, Wanted};
 use crate::sources::reference::{AudioRef, Kind, Place, Stretch};
 use crate::sources::resolve::{ParquetFile, audio_cells};
-use crate::sources::store::{File, Location};
+use crate::storage::{File, Location};
 
 pub struct Parquet;
 

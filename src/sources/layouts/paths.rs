@@ -10,7 +10,7 @@ use super::Entries;
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::{has_signature, redact};
 use crate::sources::record::{Cell, Entry, Unread};
-use crate::sources::store::{Location, Meta, concurrently, is_url};
+use crate::storage::{Location, Meta, concurrently, is_url};
 
 /// Kaldi's and Lhotse's paths start at a recipe's folder, which is two above `data/train`.
 const FOLDERS_ABOVE: usize = 3;

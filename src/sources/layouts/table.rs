@@ -13,7 +13,7 @@ use crate::sources::Resolver;
 use crate::sources::pattern::Listing;
 use crate::sources::record::Value;
 use crate::sources::reference::Stretch;
-use crate::sources::store::File;
+use crate::storage::File;
 
 /// What the column of paths may be called, the most telling first.
 pub const PATH_COLUMNS: [&str; 10] = [

@@ -13,8 +13,8 @@ use crate::sources::columns::Columns;
 use crate::sources::pattern::Listing;
 use crate::sources::record::{Cell, Entry, Unread, Wanted};
 use crate::sources::reference::{Place, Stretch};
-use crate::sources::store::{File, Location, display_uri};
 use crate::sources::tar_index::TarIndex;
+use crate::storage::{File, Location, display_uri};
 
 const MAX_MEMBER_BYTES: u64 = 64 << 30;
 

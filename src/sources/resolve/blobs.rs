@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 
 use super::{Resolver, refer, whole};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sources::extent::Extent;
 use crate::sources::pages::Pages;
 use crate::sources::reference::{AudioRef, Kind, Place};
+use crate::storage::extent::Extent;
 
 /// By URI, each with the number of its users.
 #[derive(Default)]

@@ -7,9 +7,9 @@ use arrow::datatypes::DataType;
 
 use super::{ParquetFile, Resolver, refer, whole};
 use crate::error::{About, Error, ErrorKind, Result};
-use crate::sources::extent::Extent;
 use crate::sources::reference::{AudioRef, Place};
-use crate::sources::store::Location;
+use crate::storage::Location;
+use crate::storage::extent::Extent;
 
 /// The encoded files in a column of bytes, or of Hugging Face's `{bytes, path}`.
 pub fn audio_cells(column: &dyn Array) -> Result<Option<LargeBinaryArray>> {

@@ -14,8 +14,8 @@ use super::pcm::{Info, Paged, Pcm};
 use super::{Resolver, ffmpeg};
 use crate::audio::{AudioError, Decoder, decode_mono};
 use crate::error::{Error, ErrorKind, Result, catch_panic};
-use crate::sources::extent::Extent;
 use crate::sources::reference::{AudioRef, Source, Stretch};
+use crate::storage::extent::Extent;
 use crate::workers::check_wanted;
 
 /// A shorter source is always decoded whole.

@@ -5,7 +5,7 @@ use std::io::Seek;
 use std::process::{Command, Stdio};
 
 use crate::error::{About, Error, ErrorKind, Result};
-use crate::sources::extent::Extent;
+use crate::storage::extent::Extent;
 
 /// Containers that hold their own sound. Left out are playlists and scripts, with which a file in
 /// a corpus could make ffmpeg read other files.

@@ -21,16 +21,16 @@ use self::decode::ExcerptCosts;
 pub use self::parquet::ParquetFile;
 pub use self::pcm::Info;
 use self::pcm::Pcm;
-use super::cache::Cache;
-use super::extent::Extent;
 use super::pages::{Pager, Pages};
 use super::reference::{AudioRef, Kind, Place, Source, Stretch};
 use super::spool::{Coding, Spool};
-use super::store::{Location, Meta, is_url};
 use super::tar_index::TarIndex;
 use crate::budget::Budget;
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::files::checksum;
+use crate::storage::Cache;
+use crate::storage::extent::Extent;
+use crate::storage::{Location, Meta, is_url};
 
 /// What each of the caches may hold, in memory and on disk together.
 const CACHE_BYTES: u64 = 8 << 30;

@@ -13,7 +13,7 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use crate::budget::Budget;
 use crate::error::{About, Error, ErrorKind, Result, catch_panic};
-use crate::sources::extent::Extent;
+use crate::storage::extent::Extent;
 
 /// About this many bytes of a file are decoded at a time, however large its cells are.
 const BATCH_BYTES: usize = 16 << 20;

@@ -6,7 +6,7 @@ use super::Resolver;
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::sources::record::decode_text;
 use crate::sources::reference::Kind;
-use crate::sources::store::Location;
+use crate::storage::Location;
 
 impl Resolver {
     /// The text of a file that must be whole.

@@ -10,7 +10,7 @@ use super::marker::{Hash, Part, PartFile, REMEDY};
 use super::publish::{staged_name, staging};
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::files::checksum;
-use crate::sources::store::{Depth, File, Location, unless_missing};
+use crate::storage::{Depth, File, Location, unless_missing};
 
 const TABLES: [&str; 2] = ["data", "status"];
 /// How a Parquet file ends.

@@ -10,7 +10,7 @@ use super::marker::{Coverage, Hash};
 use crate::error::Result;
 use crate::sources::Resolver;
 use crate::sources::record::Record;
-use crate::sources::store::{keyring, unless_missing};
+use crate::storage::{keyring, unless_missing};
 
 /// What is known of a recording besides its fields.
 #[derive(Clone, Copy)]

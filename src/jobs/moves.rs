@@ -14,7 +14,7 @@ use crate::error::{ErrorKind, Result};
 use crate::query::Engine;
 use crate::sources::layouts::{Corpus, Shard};
 use crate::sources::record::{AUDIO, Record, Wanted};
-use crate::sources::store::{Location, display_uri, unless_missing};
+use crate::storage::{Location, display_uri, unless_missing};
 
 /// What a job has done of a recording that it does not know by its name.
 pub enum Past {

@@ -12,7 +12,7 @@ use percent_encoding::percent_decode_str;
 use super::Depth;
 use super::connect::http;
 use crate::error::{Error, ErrorKind, Result};
-use crate::models::hub;
+use crate::hub;
 use crate::patience::{PATIENCE, stalled};
 
 #[derive(Clone, Debug)]

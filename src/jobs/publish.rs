@@ -5,12 +5,12 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use itertools::Itertools;
 
+use super::log::JOB_FOLDER;
 use super::log::{Log, commits};
 use super::marker::{Marker, Part, PartFile};
 use super::survey::{Survey, owner};
 use crate::error::Result;
-use crate::sources::JOB_FOLDER;
-use crate::sources::store::{Depth, File, Location, unless_missing};
+use crate::storage::{Depth, File, Location, unless_missing};
 
 /// A part is staged for seconds. One that has been for this long is taken for a killed writer's.
 const ABANDON_AFTER_SECONDS: i64 = 3600;

@@ -11,8 +11,10 @@ use itertools::Itertools;
 
 use super::marker::{Amount, Coverage, Definition, Hash, Marker, Part, PartFile, REMEDY};
 use crate::error::{About, Error, Result};
-use crate::sources::JOB_FOLDER;
-use crate::sources::store::{Depth, Location, concurrently, keyring, unless_missing};
+use crate::storage::{Depth, Location, concurrently, keyring, unless_missing};
+
+/// The folder of a job's bookkeeping, which also marks the folder above it as a job's.
+pub const JOB_FOLDER: &str = "_earrow";
 
 /// A recording's shard and key.
 pub type Name = (String, String);

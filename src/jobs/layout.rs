@@ -5,17 +5,13 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::files::Table;
-use super::log::Log;
-use super::marker::PartFile;
-use super::plan::SRC_KEY;
-use super::survey::Survey;
+use super::{JOB_FOLDER, Log, PartFile, SRC_KEY, Survey, Table};
 use crate::error::{Error, Result};
 use crate::sources::columns::{Columns, KEY};
 use crate::sources::layouts::{Choice, Entries, Layout, Paths, Roles, Shard, unique_keys};
 use crate::sources::record::Wanted;
-use crate::sources::store::Location;
-use crate::sources::{JOB_FOLDER, Listing, Resolver};
+use crate::sources::{Listing, Resolver};
+use crate::storage::Location;
 
 pub struct JobFolder;
 

@@ -20,7 +20,7 @@ use super::publish::staged;
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::sources::Resolver;
 use crate::sources::resolve::ParquetFile;
-use crate::sources::store::Location;
+use crate::storage::Location;
 
 const MAX_PARTITIONS: usize = 500;
 const MAX_FOLDER_NAME: usize = 255;

@@ -24,7 +24,7 @@ use crate::error::{About, Error, Result};
 use crate::query::chains;
 use crate::query::parameters::{bind, literal, plain_value};
 use crate::sources::record::decode_text;
-use crate::sources::store::keyring;
+use crate::storage::keyring;
 
 macro_rules! built_in {
     ($($name:literal),*) => {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, RecordBatch, make_array};
 use itertools::Itertools;
 
+use super::log::JOB_FOLDER;
 use crate::error::Result;
+use crate::sources::Resolver;
 use crate::sources::reference::{AudioRef, Kind, Place, Source};
-use crate::sources::store::Location;
-use crate::sources::{JOB_FOLDER, Resolver};
+use crate::storage::Location;
 
 /// `batch`, with each reference to a blob changed to one to its copy in `folder`.
 pub fn save(batch: &RecordBatch, folder: &Location, resolver: &Resolver) -> Result<RecordBatch> {

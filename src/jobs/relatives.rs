@@ -1,7 +1,7 @@
 //! Folders inside each other, which have the same files under other keys.
 
 use super::log::{Log, Name};
-use crate::sources::store::display_uri;
+use crate::storage::display_uri;
 
 /// The shards of a job that are folders above or below one shard, and so may have its files.
 pub struct Relatives(Vec<String>);

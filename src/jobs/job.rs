@@ -11,6 +11,7 @@ use twox_hash::XxHash3_64;
 use super::commit::Committer;
 use super::definition::{self, Request};
 use super::files::Table;
+use super::log::JOB_FOLDER;
 use super::log::Log;
 use super::marker::{Definition, Hash, Marker};
 use super::moves::Moves;
@@ -23,9 +24,8 @@ use super::survey::Survey;
 use super::work::Selection;
 use crate::error::{Error, ErrorKind, Result};
 use crate::query::{Engine, Settings};
-use crate::sources::JOB_FOLDER;
 use crate::sources::layouts::Share;
-use crate::sources::store::{Depth, Location};
+use crate::storage::{Depth, Location};
 
 /// A recipe to run over some input, into a folder.
 pub struct Job {

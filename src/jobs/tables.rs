@@ -22,7 +22,7 @@ use super::running::blocking;
 use super::survey::Survey;
 use crate::error::{Error, Result};
 use crate::query::{Engine, Page, TableFunction};
-use crate::sources::store::Location;
+use crate::storage::Location;
 
 pub const ALL: [&TableFunction; 3] = [&READ_DATASET, &READ_STATUS, &super::mix::MIX_DATASETS];
 

@@ -1,0 +1,5 @@
+//! Speech recognition.
+
+mod options;
+
+pub use self::options::{DecodeOption, DecodeOptions, Task, Timestamps, Values, Window};
