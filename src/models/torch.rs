@@ -62,7 +62,8 @@ fn zipped(file: &[u8]) -> Result<Contents> {
             return Err(Error::model("it is compressed, which torch.save never does"));
         }
         let start = member.data_start().unwrap_or_default() as usize;
-        let name = member.name().rsplit('/').next().unwrap_or_default();
+        let name = member.name().map_err(Error::model)?;
+        let name = name.rsplit('/').next().unwrap_or_default();
         members.insert(name.to_owned(), start..start.saturating_add(member.size() as usize));
     }
     let pickle = members.get("data.pkl").and_then(|bytes| file.get(bytes.clone()));

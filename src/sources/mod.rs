@@ -5,7 +5,7 @@ pub mod columns;
 pub mod layouts;
 pub mod lists;
 pub mod npy;
-mod pages;
+pub mod pages;
 mod pattern;
 pub mod record;
 pub mod reference;
@@ -14,5 +14,5 @@ mod spool;
 mod tar_index;
 pub mod texts;
 
-pub use pattern::{EXPORT_RECORD, EXPORT_STAGING, JOB_FOLDER, Listing, absolute_input};
+pub use pattern::{EXPORT_RECORD, EXPORT_STAGING, Listing, absolute_input};
 pub use resolve::{Info, Resolver};
