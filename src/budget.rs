@@ -6,7 +6,7 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::error::Error;
 
-/// Bytes, in all.
+/// The bytes of `--memory`. Its methods give the share of each use.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget(pub usize);
 
@@ -24,43 +24,43 @@ impl Budget {
         Self(known.min().map_or(4 << 30, |bytes| bytes as usize / 4 * 3))
     }
 
-    /// Sorts, joins and aggregates have whatever of this the models do not take.
+    /// The share of queries and models together. Sorts, joins and aggregates have what the models leave.
     pub fn queries_and_models(self) -> usize {
         self.0 / 4 * 3
     }
 
-    /// Weights and working memory.
+    /// The share of models' weights and batches.
     pub fn models(self) -> usize {
         self.0 / 8 * 5
     }
 
-    /// Encoded and decoded audio. The rest goes to disk and is read back from the page cache, which
+    /// The share of cached audio, encoded and decoded. The rest goes to disk and is read back from the page cache, which
     /// costs so little that more would gain nothing.
     pub fn caches(self) -> usize {
         (self.0 / 16).min(256 << 20)
     }
 
-    /// The samples of the rows that a function is working on, and so also those of one clip.
+    /// The share of the samples that a function is working on, and so the limit for one clip.
     pub fn clips(self) -> usize {
         self.0 / 16
     }
 
-    /// Any one buffer of rows.
+    /// The limit for any one buffer of rows.
     pub fn buffer(self) -> usize {
         (self.0 / 32).min(128 << 20)
     }
 
-    /// One page of a Parquet file, which is held up to three times over while it is decoded.
+    /// The limit for one page of a Parquet file, which is held up to three times over while it is decoded.
     pub fn page(self) -> usize {
         self.0 / 4
     }
 
-    /// One side field, inflated and parsed.
+    /// The limit for one side field, inflated and parsed.
     pub fn field(self) -> usize {
         (self.0 / 16).min(256 << 20)
     }
 
-    /// A manifest's text, which is held while its rows are read.
+    /// The limit for a manifest's text, which is held while its rows are read.
     pub fn manifest(self) -> usize {
         self.0 / 4
     }

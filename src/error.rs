@@ -71,7 +71,7 @@ impl Error {
         matches!(self.kind, ErrorKind::Data | ErrorKind::Missing)
     }
 
-    /// The same message, blamed on someone else.
+    /// This error with another kind, and the same message.
     pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
         Self { kind, ..self }
     }

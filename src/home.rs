@@ -55,7 +55,8 @@ fn entry_in(home: &Path, name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> 
     filled.map(|()| entry)
 }
 
-/// An entry without checksums, such as a runtime that was put there by hand, is taken as it is.
+/// Whether an entry's files have their checksums. One without checksums, such as a runtime that was
+/// put there by hand, is taken as it is.
 fn is_intact(entry: &Path) -> bool {
     let Ok(json) = fs::read(entry.join(CHECKSUMS)) else {
         return fs::read_dir(entry).is_ok_and(|mut files| files.next().is_some());

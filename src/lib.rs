@@ -52,7 +52,7 @@ pub use datafusion;
 use earrow_signal::{audio, segments, text};
 
 pub use self::error::{Error, ErrorKind, Result};
-pub use self::models::Device;
+pub use self::nn::Device;
 pub use self::query::{Resources, Usage};
 pub use self::session::Session;
 

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use earrow_kernels::{Attend, Cpu, Digits, Heads, Linear, Matrix, Pack, Role, Score};
+use earrow_kernels::{Attend, Cpu, Heads, Linear, Matrix, Pack, Quantization, Role, Score};
 
 const WIDTH: usize = 512;
 const POSITIONS: usize = 1500;
@@ -46,7 +46,7 @@ fn bare_products_avx512(rounds: usize) {
     black_box(sums);
 }
 
-/// AVX2 needs two multiplying instructions and an addition for the same.
+/// AVX2 needs two multiplying instructions and an addition for what VNNI does in one.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 fn bare_products_avx2(rounds: usize) {
@@ -68,7 +68,7 @@ fn main() {
         "avx512" => report("limit: products in registers", 16 * 64 * 100_000, "MAC", || unsafe {
             bare_products_avx512(100_000)
         }),
-        // SAFETY: likewise.
+        // SAFETY: the AVX2 kernels have this feature.
         "avx2" => report("limit: products in registers", 12 * 32 * 100_000, "MAC", || unsafe {
             bare_products_avx2(100_000)
         }),
@@ -81,16 +81,16 @@ fn main() {
         black_box((0..1 << 19).flat_map(|line| parts.map(|part| part[line][0])).sum::<u64>());
     });
 
-    let linear = |name: &str, rows: usize, outputs: usize, digits: Digits| {
-        let words = tensor(Matrix::pack(waves(WIDTH * outputs), waves(outputs), digits));
+    let linear = |name: &str, rows: usize, outputs: usize, quantization: Quantization| {
+        let words = tensor(Matrix::pack(waves(WIDTH * outputs), waves(outputs), quantization));
         let (matrix, x, y) =
             (Matrix::new(words, outputs), waves(rows * WIDTH), waves(rows * outputs));
-        report(name, rows * WIDTH * outputs * digits as usize, "MAC", || {
-            Linear { x, inputs: WIDTH, matrix, digits, has_gelu: false, y }.run(cpu);
+        report(name, rows * WIDTH * outputs * quantization.parts(), "MAC", || {
+            Linear { x, inputs: WIDTH, matrix, quantization, has_gelu: false, y }.run(cpu);
         });
     };
-    linear("an encoder's layer", POSITIONS, 4 * WIDTH, Digits::One);
-    linear("the logits of 8 rows", 8, 51_865, Digits::Two);
+    linear("an encoder's layer", POSITIONS, 4 * WIDTH, Quantization::A8W7);
+    linear("the logits of 8 rows", 8, 51_865, Quantization::A14W8);
 
     let (x, y) = (waves(POSITIONS * WIDTH), waves(POSITIONS * WIDTH));
     let pack = |role| {
@@ -98,18 +98,18 @@ fn main() {
         Pack { heads: HEADS, role, x, packed }.run(cpu);
         &*packed
     };
-    let mut attend = |digits, queries: &[f32], [keys, values]: [&[f32]; 2]| {
+    let mut attend = |quantization, queries: &[f32], [keys, values]: [&[f32]; 2]| {
         let y = &mut y[..queries.len()];
-        Attend { score: Score { heads: HEADS, digits, queries, keys }, values, y }.run(cpu);
+        Attend { score: Score { heads: HEADS, quantization, queries, keys }, values, y }.run(cpu);
     };
-    let cache = [Role::Keys(Digits::One), Role::Values].map(pack);
+    let cache = [Role::Keys(Quantization::A8W7), Role::Values].map(pack);
     report("the encoder's attention", 3 * POSITIONS * POSITIONS * WIDTH, "MAC", || {
-        attend(Digits::One, x, cache)
+        attend(Quantization::A8W7, x, cache)
     });
     // Eight windows of six layers, which is more than a processor's caches hold.
-    let caches = [(); 48].map(|()| [Role::Keys(Digits::Two), Role::Values].map(pack));
+    let caches = [(); 48].map(|()| [Role::Keys(Quantization::A14W8), Role::Values].map(pack));
     let bytes = caches.as_flattened().iter().map(|&packed| size_of_val(packed)).sum();
     report("the decoder's attention to the audio", bytes, "B", || {
-        caches.iter().for_each(|&cache| attend(Digits::Two, &x[..WIDTH], cache));
+        caches.iter().for_each(|&cache| attend(Quantization::A14W8, &x[..WIDTH], cache));
     });
 }

@@ -5,10 +5,12 @@
 
 use std::f32::consts::LOG2_E;
 
-use crate::cpu::{Cpu, Isa, Kernel};
+use crate::cpu::Cpu;
+use crate::isa::{Isa, Kernel};
 use crate::lanes::{LEAST_MAGNITUDE, round_product, widen};
-use crate::matrix::{Draft, Matrix, PANEL, STRIP};
-use crate::rows::{Digits, Rows};
+use crate::matrix::{Matrix, MatrixWriter, PANEL, STRIP};
+use crate::quantization::Quantization;
+use crate::rows::QuantizedRows;
 
 /// Queries whose scores stay in the caches together.
 const BLOCK: usize = 12;
@@ -20,16 +22,16 @@ const NEVER: f32 = -1e30;
 pub struct Heads {
     /// The number of heads.
     pub count: usize,
-    /// The values of each.
+    /// The values in each head.
     pub width: usize,
 }
 
 /// What a tensor is to attention.
 #[derive(Clone, Copy)]
 pub enum Role {
-    /// For queries of these digits.
-    Keys(Digits),
-    /// For weights of two digits: with one, a thousand small weights would each round to nothing.
+    /// Keys, for queries of this quantization.
+    Keys(Quantization),
+    /// Values, for attention weights of 14 bits. With 8, a thousand small weights would each round to nothing.
     Values,
 }
 
@@ -61,7 +63,7 @@ pub struct Pack<'a> {
     pub role: Role,
     /// A row for each position.
     pub x: &'a [f32],
-    /// Of [`Heads::shape`].
+    /// The output, whose shape is [`Heads::shape`].
     pub packed: &'a mut [f32],
 }
 
@@ -82,7 +84,7 @@ impl Kernel for Pack<'_> {
                 *mean = value.mul_add(1.0 / positions as f32, *mean);
             }
         }
-        // One head's, with rows of zeros to a multiple of four.
+        // One head's centred values, with rows of zeros to a multiple of four.
         let mut centred = vec![0.0; positions.next_multiple_of(4) * heads.width];
         let matrices = packed.chunks_exact_mut(packed.len() / heads.count);
         for (head, (words, means)) in matrices.zip(means.chunks_exact(heads.width)).enumerate() {
@@ -96,39 +98,42 @@ impl Kernel for Pack<'_> {
                 }
             }
             match role {
-                Role::Keys(digits) => {
-                    let (mut draft, mut levels) = (Draft::new(words, positions), Vec::new());
+                Role::Keys(quantization) => {
+                    let (mut writer, mut levels) =
+                        (MatrixWriter::new(words, positions), Vec::new());
                     for (position, key) in
                         centred.chunks_exact(heads.width).take(positions).enumerate()
                     {
-                        draft.set_column(position, key, digits, &mut levels);
+                        writer.set_column(position, key, quantization, &mut levels);
                     }
-                    draft.biases[positions..].fill(NEVER);
+                    writer.biases[positions..].fill(NEVER);
                 }
-                Role::Values => pack_values(&centred, means, Draft::new(words, heads.width)),
+                Role::Values => pack_values(&centred, means, MatrixWriter::new(words, heads.width)),
             }
         }
     }
 }
 
-/// The sums are left out, because weights are rounded from zero up.
+/// Packs one head's values. The sums are left out, because weights are rounded from zero up.
 #[inline(always)]
-fn pack_values(centred: &[f32], means: &[f32], draft: Draft<'_>) {
+fn pack_values(centred: &[f32], means: &[f32], writer: MatrixWriter<'_>) {
     let (width, mut magnitudes) = (means.len(), vec![LEAST_MAGNITUDE; means.len()]);
     for row in centred.chunks_exact(width) {
         for (magnitude, value) in magnitudes.iter_mut().zip(row) {
             *magnitude = widen(*magnitude, value);
         }
     }
-    let factors: Vec<_> =
-        magnitudes.iter().map(|&bits| Digits::Two.top_level() / f32::from_bits(bits)).collect();
-    for (factor, scale) in factors.iter().zip(&mut *draft.scales) {
+    let factors: Vec<_> = magnitudes
+        .iter()
+        .map(|&bits| Quantization::A14W8.max_weight() / f32::from_bits(bits))
+        .collect();
+    for (factor, scale) in factors.iter().zip(&mut *writer.scales) {
         *scale = 1.0 / factor;
     }
-    draft.biases[..width].copy_from_slice(means);
+    writer.biases[..width].copy_from_slice(means);
 
-    let depth = draft.levels.len() / (draft.scales.len() / STRIP);
-    let mut fours = vec![0_u32; draft.scales.len()];
+    let depth = writer.levels.len() / (writer.scales.len() / STRIP);
+    let mut fours = vec![0_u32; writer.scales.len()];
     for (at, rows) in centred.chunks_exact(4 * width).enumerate() {
         for row in rows.chunks_exact(width) {
             for ((four, &value), &factor) in fours.iter_mut().zip(row).zip(&factors) {
@@ -136,7 +141,7 @@ fn pack_values(centred: &[f32], means: &[f32], draft: Draft<'_>) {
             }
         }
         for (strip, fours) in fours.as_chunks::<STRIP>().0.iter().enumerate() {
-            draft.levels[strip * depth + at] = bytemuck::cast(fours.map(u32::to_le));
+            writer.levels[strip * depth + at] = bytemuck::cast(fours.map(u32::to_le));
         }
     }
 }
@@ -146,11 +151,11 @@ fn pack_values(centred: &[f32], means: &[f32], draft: Draft<'_>) {
 pub struct Score<'a> {
     /// How `queries` are divided.
     pub heads: Heads,
-    /// Those that `keys` were packed for.
-    pub digits: Digits,
-    /// A row for each.
+    /// The quantization that `keys` were packed for.
+    pub quantization: Quantization,
+    /// A row for each query.
     pub queries: &'a [f32],
-    /// From [`Pack`].
+    /// The keys, as [`Pack`] wrote them.
     pub keys: &'a [f32],
 }
 
@@ -160,14 +165,14 @@ impl Score<'_> {
         cpu.run((self, scores));
     }
 
-    /// Those of one `head`, for some `queries`, times `unit`.
+    /// Writes the scores of one `head` for some `queries`, times `unit`.
     #[inline(always)]
     fn of(
         &self,
         isa: impl Isa,
         (head, queries): (usize, &[f32]),
         unit: f32,
-        rows: &mut Rows,
+        rows: &mut QuantizedRows,
         scores: &mut [f32],
     ) {
         let (heads, positions) = (self.heads, self.heads.positions(self.keys));
@@ -187,8 +192,8 @@ impl Score<'_> {
 impl Kernel for (Score<'_>, &mut [f32]) {
     #[inline(always)]
     fn compute(self, isa: impl Isa) {
-        let (score @ Score { heads, digits, queries, .. }, scores) = self;
-        let mut rows = Rows::new(queries.len() / heads.row(), heads.width, digits);
+        let (score @ Score { heads, quantization, queries, .. }, scores) = self;
+        let mut rows = QuantizedRows::new(queries.len() / heads.row(), heads.width, quantization);
         for (head, scores) in scores.chunks_exact_mut(scores.len() / heads.count).enumerate() {
             score.of(isa, (head, queries), 1.0, &mut rows, scores);
         }
@@ -199,9 +204,9 @@ impl Kernel for (Score<'_>, &mut [f32]) {
 pub struct Attend<'a> {
     /// The queries and the keys.
     pub score: Score<'a>,
-    /// From [`Pack`].
+    /// The values, as [`Pack`] wrote them.
     pub values: &'a [f32],
-    /// A row for each query.
+    /// The output, with a row for each query.
     pub y: &'a mut [f32],
 }
 
@@ -215,11 +220,11 @@ impl Attend<'_> {
 impl Kernel for Attend<'_> {
     #[inline(always)]
     fn compute(self, isa: impl Isa) {
-        let Self { score: score @ Score { heads, digits, queries, keys }, values, y } = self;
+        let Self { score: score @ Score { heads, quantization, queries, keys }, values, y } = self;
         let (positions, block) = (heads.positions(keys), BLOCK.min(queries.len() / heads.row()));
         let mut scores = vec![0.0; block * positions];
-        let mut rows = Rows::new(block, heads.width, digits);
-        let mut weights = Rows::new(block, positions, Digits::Two);
+        let mut rows = QuantizedRows::new(block, heads.width, quantization);
+        let mut weights = QuantizedRows::new(block, positions, Quantization::A14W8);
         for (head, values) in values.chunks_exact(values.len() / heads.count).enumerate() {
             let values = Matrix::new(values, heads.width);
             for (queries, y) in

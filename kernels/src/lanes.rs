@@ -3,13 +3,13 @@
 /// Added to a number under 2²², it rounds that to an integer, and leaves it in the low bits.
 const ROUNDER: f32 = (3 << 22) as f32;
 
-/// The nearest integer, in the low 22 bits.
+/// The integer nearest to `x × factor`, in the low 22 bits.
 #[inline(always)]
 pub fn round_product(x: f32, factor: f32) -> u32 {
     x.mul_add(factor, ROUNDER).to_bits()
 }
 
-/// `f32::max` has rules for NaN that cost three instructions.
+/// The larger of two numbers. `f32::max` has rules for NaN that cost three instructions.
 #[inline(always)]
 pub fn larger(a: f32, b: f32) -> f32 {
     if a > b { a } else { b }
@@ -20,7 +20,7 @@ pub fn smaller(a: f32, b: f32) -> f32 {
     if a < b { a } else { b }
 }
 
-/// Its order is that of the floats whose bits it is given, and given that, it gives the bits back.
+/// Maps a float's bits to an integer that sorts as the float does, and such an integer back.
 /// Compilers vectorise the maximum of integers, but not of floats.
 #[inline(always)]
 fn rank(bits: i32) -> i32 {
@@ -39,7 +39,7 @@ pub fn highest(values: &[f32]) -> f32 {
     f32::from_bits(rank(found) as u32)
 }
 
-/// Not zero, so that it can be divided by.
+/// The bits of the smallest magnitude that a scale is taken from. It is not zero, so that it can be divided by.
 pub const LEAST_MAGNITUDE: u32 = 1e-30_f32.to_bits();
 
 /// The larger of the magnitude of `x` and another, as bits.
@@ -66,4 +66,20 @@ pub fn gelu(x: f32) -> f32 {
     let square = bounded * bounded;
     let slope = 0.001_014_3_f32.mul_add(square, -0.106_776).mul_add(square, -2.301_121);
     x / (1.0 + exp2(bounded * slope))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fitted_curves_are_as_close_as_they_say() {
+        let mut integral = 0.0;
+        for thousandths in -20_000..20_000 {
+            let x = f64::from(thousandths) / 1000.0;
+            integral += (-(x - 0.0005).powi(2) / 2.0).exp() / std::f64::consts::TAU.sqrt() / 1000.0;
+            assert!((f64::from(gelu(x as f32)) - x * integral).abs() < 1e-4, "{x}");
+            assert!((f64::from(exp2(x as f32)) / x.exp2() - 1.0).abs() < 1.1e-4, "{x}");
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! 8-bit matrix products and attention for the CPU.
 //!
-//! Everything here is one product: of rows of unsigned [`Digits`] with a packed [`Matrix`] of signed
+//! Everything here is one product: of rows of unsigned activations with a packed [`Matrix`] of signed
 //! bytes. Its sums are exact and each row has its own scale, so a row's result depends neither on the
 //! other rows nor on the instruction set.
 //!
@@ -10,12 +10,12 @@
 
 mod attention;
 mod cpu;
+mod isa;
 mod lanes;
 mod linear;
 mod matrix;
+mod quantization;
 mod rows;
-#[cfg(test)]
-mod tests;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -23,4 +23,4 @@ pub use self::attention::{Attend, Heads, Pack, Role, Score};
 pub use self::cpu::Cpu;
 pub use self::linear::Linear;
 pub use self::matrix::Matrix;
-pub use self::rows::Digits;
+pub use self::quantization::Quantization;

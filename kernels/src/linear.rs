@@ -1,11 +1,13 @@
 //! A linear layer.
 
-use crate::cpu::{Cpu, Isa, Kernel};
+use crate::cpu::Cpu;
+use crate::isa::{Isa, Kernel};
 use crate::lanes::gelu;
 use crate::matrix::Matrix;
-use crate::rows::{Digits, Rows};
+use crate::quantization::Quantization;
+use crate::rows::QuantizedRows;
 
-/// Enough that reading the weights costs nothing, and few enough that the rows stay in the second cache.
+/// The rows that are multiplied at a time: enough that reading the weights costs nothing, and few enough that the rows stay in the L2 cache.
 const BLOCK: usize = 48;
 
 /// `y = x · weightsᵀ + bias`.
@@ -16,11 +18,11 @@ pub struct Linear<'a> {
     pub inputs: usize,
     /// The weights and the bias.
     pub matrix: Matrix<'a>,
-    /// Those that `matrix` was packed for.
-    pub digits: Digits,
+    /// The quantization that `matrix` was packed for.
+    pub quantization: Quantization,
     /// Whether GELU is applied to the result.
     pub has_gelu: bool,
-    /// As many rows as `x` has.
+    /// The output, with as many rows as `x` has.
     pub y: &'a mut [f32],
 }
 
@@ -35,8 +37,10 @@ impl Kernel for Linear<'_> {
     #[inline(always)]
     fn compute(self, isa: impl Isa) {
         let count @ 1.. = self.x.len() / self.inputs else { return };
-        let (outputs, mut rows) =
-            (self.y.len() / count, Rows::new(count.min(BLOCK), self.inputs, self.digits));
+        let (outputs, mut rows) = (
+            self.y.len() / count,
+            QuantizedRows::new(count.min(BLOCK), self.inputs, self.quantization),
+        );
         for (x, y) in self.x.chunks(BLOCK * self.inputs).zip(self.y.chunks_mut(BLOCK * outputs)) {
             rows.clear();
             for row in x.chunks_exact(self.inputs) {

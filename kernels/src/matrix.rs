@@ -3,10 +3,11 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::lanes::{LEAST_MAGNITUDE, round_product, widen};
-use crate::rows::Digits;
+use crate::quantization::Quantization;
 
-/// The columns that one instruction multiplies, and those of one tile.
+/// The columns that one instruction multiplies.
 pub const STRIP: usize = 16;
+/// The columns of one tile.
 pub const PANEL: usize = 64;
 /// Each column has a scale, a sum and a bias.
 const NUMBERS: usize = 3;
@@ -32,15 +33,15 @@ impl<'a> Matrix<'a> {
         [inputs.div_ceil(4) + NUMBERS, outputs.next_multiple_of(PANEL)]
     }
 
-    /// Packs a linear layer for rows of `digits`. `weights` has a row for each of the `biases`.
-    pub fn pack(weights: &[f32], biases: &[f32], digits: Digits) -> Vec<f32> {
+    /// Packs a linear layer in this `quantization`. `weights` has a row for each of the `biases`.
+    pub fn pack(weights: &[f32], biases: &[f32], quantization: Quantization) -> Vec<f32> {
         let inputs = weights.len() / biases.len();
         let mut words = vec![0.0; Self::shape(inputs, biases.len()).iter().product()];
-        let (mut draft, mut levels) = (Draft::new(&mut words, biases.len()), Vec::new());
+        let (mut writer, mut levels) = (MatrixWriter::new(&mut words, biases.len()), Vec::new());
         for (column, weights) in weights.chunks_exact(inputs).enumerate() {
-            draft.set_column(column, weights, digits, &mut levels);
+            writer.set_column(column, weights, quantization, &mut levels);
         }
-        draft.biases[..biases.len()].copy_from_slice(biases);
+        writer.biases[..biases.len()].copy_from_slice(biases);
         words
     }
 
@@ -55,14 +56,14 @@ impl<'a> Matrix<'a> {
 }
 
 /// A [`Matrix`] that is being written.
-pub struct Draft<'a> {
+pub struct MatrixWriter<'a> {
     pub levels: &'a mut [Quad],
     pub scales: &'a mut [f32],
     pub sums: &'a mut [f32],
     pub biases: &'a mut [f32],
 }
 
-impl<'a> Draft<'a> {
+impl<'a> MatrixWriter<'a> {
     /// A matrix of zeros.
     #[inline(always)]
     pub fn new(words: &'a mut [f32], outputs: usize) -> Self {
@@ -74,17 +75,18 @@ impl<'a> Draft<'a> {
         Self { levels: cast_slice_mut(levels), scales, sums, biases }
     }
 
-    /// `levels` is only room to work in.
+    /// Quantizes `values` into a column. `levels` is only scratch space.
     #[inline(always)]
     pub fn set_column(
         &mut self,
         column: usize,
         values: &[f32],
-        digits: Digits,
+        quantization: Quantization,
         levels: &mut Vec<i8>,
     ) {
         let largest = f32::from_bits(values.iter().fold(LEAST_MAGNITUDE, widen));
-        let (factor, depth, mut sum) = (digits.top_level() / largest, values.len().div_ceil(4), 0);
+        let (factor, depth, mut sum) =
+            (quantization.max_weight() / largest, values.len().div_ceil(4), 0);
         levels.resize(4 * depth, 0);
         for (level, &value) in levels.iter_mut().zip(values) {
             *level = round_product(value, factor) as i8;

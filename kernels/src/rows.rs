@@ -1,46 +1,27 @@
 //! The left-hand side of a product, and the product itself.
 
-use crate::cpu::Isa;
+use crate::isa::Isa;
 use crate::lanes::{exp2, highest, larger, lowest, round_product};
 use crate::matrix::{Matrix, PANEL, STRIP};
+use crate::quantization::Quantization;
 
-/// How finely the rows of a product are rounded.
-///
-/// AVX2 adds two products of a digit and a level in 16 bits, so the two have 15 bits between them.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Digits {
-    /// Of 8 bits, with a matrix of 7.
-    One = 1,
-    /// Of 7 bits each, with a matrix of 8. That is twice the arithmetic, and no more to read.
-    Two = 2,
-}
-
-impl Digits {
-    pub(crate) fn top_level(self) -> f32 {
-        if self == Self::One { 63.0 } else { 127.0 }
-    }
-
-    fn top_number(self) -> f32 {
-        if self == Self::One { 255.0 } else { 16_383.0 }
-    }
-}
-
-/// Rows, each rounded to `low + step × number`.
-pub struct Rows {
-    digits: Digits,
-    /// In fours of digits.
+/// Rows of activations, each quantized to `low + step × number`.
+pub struct QuantizedRows {
+    quantization: Quantization,
+    /// The length of a row, in groups of four bytes.
     depth: usize,
-    /// A line for each digit of each row, the high one first.
+    /// A line for each part of each row, the high one first.
     lines: Vec<[u8; 4]>,
     lows_and_steps: Vec<(f32, f32)>,
 }
 
-impl Rows {
-    /// Room for `count` rows of `width` values.
-    pub fn new(count: usize, width: usize, digits: Digits) -> Self {
-        let (depth, lines) = (width.div_ceil(4), (count * digits as usize).next_multiple_of(2));
+impl QuantizedRows {
+    /// A buffer for `count` rows of `width` values.
+    pub fn new(count: usize, width: usize, quantization: Quantization) -> Self {
+        let (depth, lines) =
+            (width.div_ceil(4), (count * quantization.parts()).next_multiple_of(2));
         let lows_and_steps = Vec::with_capacity(count);
-        Self { digits, depth, lines: vec![[0; 4]; lines * depth], lows_and_steps }
+        Self { quantization, depth, lines: vec![[0; 4]; lines * depth], lows_and_steps }
     }
 
     pub fn clear(&mut self) {
@@ -51,34 +32,34 @@ impl Rows {
     #[inline(always)]
     pub fn push(&mut self, values: &[f32], scale: f32) {
         let low = lowest(values);
-        let step = larger(1e-30, (highest(values) - low) / self.digits.top_number());
+        let step = larger(1e-30, (highest(values) - low) / self.quantization.max_activation());
         let factor = 1.0 / step;
         self.write(values, |value| round_product(value - low, factor));
         self.lows_and_steps.push((low * scale, step * scale));
     }
 
-    /// Adds the softmax of `scores`, which are in bits.
+    /// Adds the softmax of `scores`, which are base-2 logarithms.
     #[inline(always)]
     pub fn push_softmax(&mut self, scores: &[f32]) {
-        let (best, top) = (highest(scores), self.digits.top_number());
+        let (best, top) = (highest(scores), self.quantization.max_activation());
         let sum = self.write(scores, |score| round_product(exp2(score - best), top));
         self.lows_and_steps.push((0.0, 1.0 / sum as f32));
     }
 
-    /// Writes the digits of the next row, whose numbers are in the low bits of what `round` gives. Gives their sum.
+    /// Writes the parts of the next row, whose numbers are in the low bits of what `round` gives. Gives their sum.
     #[inline(always)]
     fn write(&mut self, values: &[f32], round: impl Fn(f32) -> u32) -> u32 {
-        let start = self.lows_and_steps.len() * self.digits as usize * self.depth;
+        let start = self.lows_and_steps.len() * self.quantization.parts() * self.depth;
         let (first, second) = self.lines[start..].as_flattened_mut().split_at_mut(4 * self.depth);
         let mut sum = 0;
-        match self.digits {
-            Digits::One => {
-                for (digit, &value) in first.iter_mut().zip(values) {
-                    *digit = round(value) as u8;
-                    sum += u32::from(*digit);
+        match self.quantization {
+            Quantization::A8W7 => {
+                for (byte, &value) in first.iter_mut().zip(values) {
+                    *byte = round(value) as u8;
+                    sum += u32::from(*byte);
                 }
             }
-            Digits::Two => {
+            Quantization::A14W8 => {
                 for ((first, second), &value) in first.iter_mut().zip(second).zip(values) {
                     let number = round(value) as u16;
                     (*first, *second) = ((number >> 7) as u8, number as u8 & 127);
@@ -99,8 +80,8 @@ impl Rows {
         width: usize,
         stride: usize,
     ) {
-        let digits = self.digits as usize;
-        let lines = (self.lows_and_steps.len() * digits).next_multiple_of(2);
+        let parts = self.quantization.parts();
+        let lines = (self.lows_and_steps.len() * parts).next_multiple_of(2);
         for column in (0..width).step_by(PANEL) {
             let (strips, numbers) = (column / STRIP * self.depth, column..column + PANEL);
             let panel = Matrix {
@@ -110,7 +91,7 @@ impl Rows {
                 biases: &matrix.biases[numbers],
             };
             for line in (0..lines).step_by(I::ROWS) {
-                let out = &mut out[line / digits * stride + column..];
+                let out = &mut out[line / parts * stride + column..];
                 let place = (out, PANEL.min(width - column), stride);
                 match I::ROWS.min(lines - line) {
                     2 => self.tile::<2>(isa, line, panel, place),
@@ -129,23 +110,23 @@ impl Rows {
         panel: Matrix<'_>,
         (out, width, stride): (&mut [f32], usize, usize),
     ) {
-        let digits = self.digits as usize;
+        let parts = self.quantization.parts();
         let lines = &self.lines[line * self.depth..][..R * self.depth];
         // The places of the results come from memory while those are summed.
         #[cfg(target_arch = "x86_64")]
-        for row in 0..R / digits {
+        for row in 0..R / parts {
             for strip in (0..PANEL).step_by(STRIP) {
                 crate::x86::prefetch(out.as_ptr().wrapping_add(row * stride + strip));
             }
         }
-        let rows = self.lows_and_steps[line / digits..].iter().zip(out.chunks_mut(stride));
-        match self.digits {
-            Digits::One => {
+        let rows = self.lows_and_steps[line / parts..].iter().zip(out.chunks_mut(stride));
+        match self.quantization {
+            Quantization::A8W7 => {
                 for (sums, (&row, out)) in isa.tile::<R>(lines, panel.levels).iter().zip(rows) {
                     write_row(|n| sums[n] as f32, row, panel, &mut out[..width]);
                 }
             }
-            Digits::Two => {
+            Quantization::A14W8 => {
                 let sums = isa.tile_of_pairs::<R>(lines, panel.levels);
                 for ([high, low], (&row, out)) in sums.as_chunks().0.iter().zip(rows) {
                     // With the carry, rounding does not depend on how the sum is split.
@@ -173,7 +154,7 @@ fn write_row(sum: impl Fn(usize) -> f32, row: (f32, f32), panel: Matrix<'_>, out
     }
 }
 
-/// Inlined, it would be merged with the copy of a whole panel, which then becomes a call too.
+/// Writes the last, narrow panel of a row. Inlined, it would be merged with the copy of a whole panel, which then becomes a call too.
 #[cold]
 #[inline(never)]
 fn write_part(part: &mut [f32], values: [f32; PANEL]) {

@@ -2,12 +2,12 @@
 
 use std::arch::x86_64::*;
 
-use crate::cpu::{Isa, Kernel};
+use crate::isa::{Isa, Kernel};
 use crate::matrix::{PANEL, Quad, STRIP};
 
 const STRIPS: usize = PANEL / STRIP;
 
-/// Starts to bring `place`, which need not exist, into the second cache.
+/// Starts to bring `place`, which need not exist, into the L2 cache.
 #[inline(always)]
 pub fn prefetch<T>(place: *const T) {
     // SAFETY: it reads nothing, and every x86-64 has it.
@@ -39,7 +39,7 @@ macro_rules! instruction_set {
 instruction_set!(Avx512: "avx512f", "avx512bw", "avx512vl", "avx512dq", "avx512vnni", "fma");
 instruction_set!(Avx2: "avx2", "fma");
 
-/// Of the `N` equal parts of `items`.
+/// Pointers to the starts of the `N` equal parts of `items`.
 #[inline(always)]
 fn starts<T, const N: usize>(items: &[T]) -> [*const T; N] {
     std::array::from_fn(|n| items.as_ptr().wrapping_add(n * (items.len() / N)))
@@ -64,9 +64,9 @@ impl Isa for Avx512 {
                     prefetch(strip.wrapping_add(at + panel.len()));
                 }
                 for (row, sums) in rows.iter().zip(&mut sums) {
-                    let digits = _mm512_set1_epi32(i32::from_ne_bytes(*row.add(at)));
+                    let parts = _mm512_set1_epi32(i32::from_ne_bytes(*row.add(at)));
                     for (sum, levels) in sums.iter_mut().zip(levels) {
-                        *sum = _mm512_dpbusd_epi32(*sum, digits, levels);
+                        *sum = _mm512_dpbusd_epi32(*sum, parts, levels);
                     }
                 }
             }
@@ -93,19 +93,19 @@ impl Isa for Avx2 {
         tile
     }
 
-    /// Joins the digits into numbers of 16 bits, which take half the multiplications.
+    /// Joins the parts into numbers of 16 bits, which take half the multiplications.
     #[inline(always)]
     fn tile_of_pairs<const R: usize>(self, rows: &[[u8; 4]], panel: &[Quad]) -> [[i32; PANEL]; R] {
-        /// In fours. At most 258, beyond which a sum may not fit in 32 bits.
+        /// The groups of four that are summed at a time. At most 258, beyond which a sum may not fit in 32 bits.
         const RUN: usize = 128;
         const PAIRS: usize = Avx2::ROWS / 2;
         let (depth, mut tile) = (rows.len() / R, [[0; PANEL]; R]);
         let mut numbers = [[[0_i16; 4]; RUN]; PAIRS];
         for start in (0..depth).step_by(RUN) {
             for (numbers, pair) in numbers.iter_mut().zip(rows.chunks_exact(2 * depth)) {
-                let digits = pair[start..depth].as_flattened().iter();
-                let digits = digits.zip(pair[depth + start..].as_flattened());
-                for (number, (&high, &low)) in numbers.as_flattened_mut().iter_mut().zip(digits) {
+                let parts = pair[start..depth].as_flattened().iter();
+                let parts = parts.zip(pair[depth + start..].as_flattened());
+                for (number, (&high, &low)) in numbers.as_flattened_mut().iter_mut().zip(parts) {
                     *number = i16::from(high) << 7 | i16::from(low);
                 }
             }
@@ -149,9 +149,9 @@ fn strip_avx2<const R: usize>(rows: &[[u8; 4]], quads: &[Quad]) -> [[i32; STRIP]
         prefetch(quads.as_ptr().wrapping_add(at + STRIPS * quads.len()));
         for (row, sums) in rows.iter().zip(&mut sums) {
             // SAFETY: each row is as long as `quads`.
-            let digits = _mm256_set1_epi32(i32::from_ne_bytes(unsafe { *row.add(at) }));
+            let parts = _mm256_set1_epi32(i32::from_ne_bytes(unsafe { *row.add(at) }));
             for (sum, levels) in sums.iter_mut().zip(halves) {
-                let pairs = _mm256_maddubs_epi16(digits, levels);
+                let pairs = _mm256_maddubs_epi16(parts, levels);
                 *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
             }
         }

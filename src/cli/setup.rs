@@ -1,23 +1,29 @@
 //! `earrow setup`.
 
+use itertools::Itertools;
+
 use super::flags::Setup;
 use super::print::to_stdout;
 use crate::error::{ErrorKind, Result};
 use crate::home::folder as cache_folder;
-use crate::models::{Models, Room, kernels};
+use crate::models::Models;
+use crate::nn::runtime::kernels;
+use crate::nn::{Device, ModelMemory};
 use crate::workers::Pool;
 
 pub fn run(flags: &Setup) -> Result<()> {
     let (precision, pool) = (flags.arithmetic.settings()?.precision, Pool::new(1)?);
     // A cluster's login node has the network but no GPU, so here a missing one is no error.
-    let (models, missing) =
-        match Models::new(flags.arithmetic.device()?, pool.workers().clone(), Room::unlimited()) {
-            Err(why) if why.kind() == ErrorKind::Model => {
-                tracing::warn!("{why}; fetching what a machine with a GPU needs all the same");
-                (Models::for_absent_card(pool.workers().clone())?, Some(why))
-            }
-            models => (models?, None),
-        };
+    let models_on = |device| Models::new(device, pool.workers().clone(), ModelMemory::unlimited());
+    let (models, has_device) = match models_on(flags.arithmetic.device()?) {
+        Err(why) if why.kind() == ErrorKind::Model => {
+            tracing::warn!("{why}; fetching what a machine with a GPU needs all the same");
+            let models = models_on(Device::Cpu)?;
+            models.loader.assume_absent_gpu()?;
+            (models, false)
+        }
+        models => (models?, true),
+    };
     let opened = flags.model.iter().map(|name| Ok((name, models.any(name, precision)?)));
     let opened = opened.collect::<Result<Vec<_>>>()?;
 
@@ -25,14 +31,15 @@ pub fn run(flags: &Setup) -> Result<()> {
         |name: &str, value: &dyn std::fmt::Display| to_stdout(&format!("{name:<20}{value}\n"));
     show("earrow cache", &cache_folder()?.display())?;
     show("Hugging Face cache", &hf_hub::resolve_cache_dir().display())?;
-    let runtime = models.runtime()?;
+    let runtime = models.loader.runtime()?;
     show("ONNX Runtime", &runtime.path().display())?;
     if runtime.load_cuda_provider()? {
         show("CUDA provider", &"loaded")?;
     }
-    match &missing {
-        None => show("device", &models.device()?)?,
-        Some(_) => show("device", &"none")?,
+    match models.loader.gpus()? {
+        _ if !has_device => show("device", &"none")?,
+        gpus if gpus.is_empty() => show("device", &"cpu")?,
+        gpus => show("device", &gpus.iter().join(", "))?,
     }
     show("int8 kernels", &kernels()?.map_or("none", |cpu| cpu.name()))?;
     show("VAD", &models.silero()?)?;
@@ -42,7 +49,7 @@ pub fn run(flags: &Setup) -> Result<()> {
             continue;
         };
         let graphs = model.build()?;
-        if missing.is_none() {
+        if has_device {
             model.load()?;
         }
         show("model", model.id())?;

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-/// The file at `path` may have a suffix after its hash. One whose name is no hash passes.
+/// Whether the file at `path` has the hash that its name starts with. One whose name is no hash passes.
 pub fn is_intact(path: &Path) -> io::Result<bool> {
     let name = path.file_prefix().unwrap_or_default().to_string_lossy();
     let as_in_git = format!("blob {}\0", path.metadata()?.len());

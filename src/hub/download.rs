@@ -1,4 +1,7 @@
-//! Downloading one file of a model. `hf-hub` would store an error page as the file, and wait for ever.
+//! Downloading one file of a model.
+//!
+//! `hf-hub` checks no hash, so it would store an error page as the file, and it waits for ever on a
+//! server that stalls.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -10,9 +13,11 @@ use itertools::Itertools;
 use reqwest::redirect::Policy;
 use reqwest::{Client, Response};
 
-use super::{authorization, blob, files_url, is_commit};
+use super::blob;
+use super::endpoint::{authorization, files_url, is_commit};
 use crate::error::{About, Error, ErrorKind, Result, root_cause};
 use crate::patience::{PATIENCE, Throttling};
+use crate::workers::on_own_thread;
 
 /// The `tracing` target of download progress, whose events have the fields `file`, `done` and `total`.
 pub const DOWNLOAD_TARGET: &str = "earrow::download";
@@ -35,17 +40,14 @@ pub struct Found {
 impl Request<'_> {
     /// Puts the file in the folder `blobs`, whole and checked, unless it is there.
     pub fn send(&self, blobs: &Path) -> Result<Found> {
-        let send = || {
+        on_own_thread(|| {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let attempts = (0..ATTEMPTS).map(|_| runtime.block_on(self.attempt(blobs)));
             let is_final = |attempt: &Result<_>| {
                 !attempt.as_ref().is_err_and(|error: &Error| error.kind() == ErrorKind::Io)
             };
             attempts.find_or_last(is_final).expect("there are attempts")
-        };
-        // A thread of one runtime cannot block on another.
-        std::thread::scope(|scope| scope.spawn(send).join())
-            .map_err(|_| Error::internal("a download panicked"))?
+        })
     }
 
     async fn attempt(&self, blobs: &Path) -> Result<Found> {

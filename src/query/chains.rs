@@ -11,9 +11,9 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 
-/// A chain of AND or OR that is longer becomes a balanced tree, which means the same.
+/// A chain of AND or OR with more links than this becomes a balanced tree, which means the same.
 const LONGEST_LEFT: usize = 32;
-/// Of any other operator, or of UNIONs.
+/// The most links in a chain of UNIONs, or of an operator other than AND and OR.
 const MAX_LINKS: usize = 1000;
 
 /// The statements of `script`.

@@ -10,7 +10,8 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use super::stores::Stores;
 use crate::budget::Budget;
 use crate::error::Result;
-use crate::models::{Device, Models, Room};
+use crate::models::Models;
+use crate::nn::{Device, ModelMemory};
 use crate::sources::Resolver;
 use crate::sources::layouts::{Corpus, Layout};
 use crate::workers::{Pool, Workers};
@@ -60,10 +61,10 @@ impl Engine {
             .with_object_store_registry(Arc::new(Stores::default()))
             .build_arc()?;
         let taken = MemoryConsumer::new("models").register(&runtime.memory_pool);
-        let room = Room::new(budget.models(), move |bytes| taken.resize(bytes));
+        let memory = ModelMemory::new(budget.models(), move |bytes| taken.resize(bytes));
         Ok(Arc::new(Self {
             resolver: Arc::new(Resolver::new(budget)),
-            models: Models::new(resources.device, pool.workers().clone(), room)?,
+            models: Models::new(resources.device, pool.workers().clone(), memory)?,
             pool,
             runtime,
             layouts,
@@ -75,7 +76,7 @@ impl Engine {
         self.pool.workers()
     }
 
-    /// Ends its threads, whatever queries still refer to it.
+    /// Ends the engine's threads, whatever queries still refer to it.
     pub fn close(&self) {
         self.pool.close();
     }

@@ -20,6 +20,7 @@ impl From<DataFusionError> for Error {
         }
         let root = error.find_root();
         // A function's own complaint about its arguments is followed by a list that adds nothing to it.
+        // DataFusion joins the two into one text, so the message is cut; its kind does not depend on this.
         let message = root.message();
         let message = message
             .split(" No function matches")

@@ -9,7 +9,7 @@ pub const SEED: Choice = ("seed", "0", "Another gives other draws");
 pub const KEY: Choice =
     ("key", "by the values", "What a row's draws depend on, beside the seed. It may be a column");
 
-/// The texts are Markdown.
+/// A function's entry in the reference. The texts are Markdown.
 #[derive(Clone, Copy, Debug)]
 pub struct Page {
     pub syntax: &'static str,

@@ -11,6 +11,7 @@ pub mod parameters;
 mod settings;
 mod stores;
 mod tables;
+mod udf;
 
 use std::sync::Arc;
 
@@ -18,12 +19,13 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 pub use self::engine::{Engine, Resources, Usage};
-pub use self::functions::{AudioArg, bytes_of, pages as function_pages, probe};
+pub use self::functions::pages as function_pages;
 pub use self::inference::{Lifted, decodes_audio, models_in};
 pub use self::manual::{Page, SEED};
 pub use self::options::{Arguments, constant};
 pub use self::settings::{Event, Observer, Settings};
 pub use self::tables::{ALL as TABLE_FUNCTIONS, Recordings, TableFunction};
+pub use self::udf::{AudioArg, bytes_of, probe};
 use crate::error::Result;
 
 /// A DataFusion session with everything in this layer.

@@ -30,7 +30,7 @@ pub fn constant(expr: &Expr) -> Option<ScalarValue> {
     simplify(expr).filter(|_| !expr.any_column_refs())
 }
 
-/// `{name: value, …}`. A NULL value means the default.
+/// The options of a call, from its `{name: value, …}`. A NULL value means the default.
 pub struct Options {
     function: &'static str,
     values: Vec<(String, ScalarValue)>,
@@ -82,7 +82,7 @@ impl Options {
         self
     }
 
-    /// These, and `more`.
+    /// These options, with `more` added.
     pub fn with<'a>(mut self, more: impl Iterator<Item = (&'a str, &'a ScalarValue)>) -> Self {
         self.values.extend(more.map(|(name, value)| (name.into(), value.clone())));
         self
@@ -192,7 +192,7 @@ impl Options {
         }
     }
 
-    /// A sample rate.
+    /// The option `name` as a sample rate.
     pub fn rate(&self, name: &str) -> Result<Option<u32>> {
         let (lowest, highest) = (*RATES.start(), *RATES.end());
         let rate = self.number(
@@ -203,19 +203,21 @@ impl Options {
         Ok(rate.map(|rate| rate.round() as u32))
     }
 
-    /// The longest that a piece of audio may be.
+    /// The option `name` as the longest that a piece of audio may be, in seconds.
     pub fn limit(&self, name: &str) -> Result<Option<f64>> {
         self.number(name, 0.1.., "at least 0.1 seconds")
     }
 
-    fn get(&self, name: &str) -> Option<&ScalarValue> {
+    /// The value of the option `name`, unless it is NULL or was not given.
+    pub fn get(&self, name: &str) -> Option<&ScalarValue> {
         self.values
             .iter()
             .find(|(given, value)| given == name && !value.is_null())
             .map(|(_, value)| value)
     }
 
-    fn refuse(&self, name: &str, expected: &str, value: &ScalarValue) -> Error {
+    /// The error for an option whose `value` is not what is `expected`.
+    pub fn refuse(&self, name: &str, expected: &str, value: &ScalarValue) -> Error {
         Error::invalid(format!("{}: {name} must be {expected}, not {value}", self.function))
     }
 }
@@ -227,7 +229,7 @@ pub struct Arguments<'a> {
 }
 
 impl<'a> Arguments<'a> {
-    /// The function takes no more of them than the syntax on its `page` has.
+    /// Refuses `exprs` that are not constants, or are more than the syntax on the `page` has.
     pub fn new(page: Page, exprs: &'a [Expr]) -> Result<Self> {
         let values: Option<Vec<_>> = exprs.iter().map(Expr::as_literal).collect();
         let values = values.filter(|values| values.len() <= page.syntax.split(',').count());
@@ -253,7 +255,7 @@ impl<'a> Arguments<'a> {
         items.ok_or_else(|| self.misuse())
     }
 
-    /// The last argument that the function takes.
+    /// The struct of options, which is the last argument that the function takes.
     pub fn options(&self) -> Result<Options> {
         let given = self.values.get(self.page.syntax.matches(',').count());
         Options::new(self.page.name(), &self.page.option_names(), given.copied())

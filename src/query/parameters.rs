@@ -27,7 +27,7 @@ pub fn bind(
     unknown.break_value().map_or(Ok(()), Err)
 }
 
-/// The same, in any of DataFusion's statements.
+/// Like [`bind`], in any of DataFusion's statements.
 pub fn bind_statement(
     statement: &mut Statement,
     value: &dyn Fn(&str) -> Option<Value>,

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 
 use crate::error::{Error, Result};
-use crate::models::{ModelId, Precision};
+use crate::nn::{ModelId, Precision};
 use crate::sources::reference::AudioRef;
 
 /// What a function found out about some audio.
 pub enum Event<'a> {
     Failed(&'a Error),
     NoSpeech,
-    /// A model has been over it.
+    /// A recogniser has transcribed this much of it.
     Heard {
         seconds: f64,
     },
@@ -34,8 +34,9 @@ pub trait Observer: Debug + Send + Sync {
 pub struct Settings {
     pub model: String,
     pub language: String,
-    /// `None` is `auto`, here and below.
+    /// `None` leaves it to the device.
     pub precision: Option<Precision>,
+    /// `None` leaves it to the memory that there is.
     pub batch_size: Option<usize>,
     /// Whether unreadable audio stops a query, or gives NULL and a warning.
     pub fail_on_error: bool,
@@ -139,7 +140,7 @@ impl ExtensionOptions for Settings {
             (
                 "batch_size",
                 or_auto(self.batch_size.map(|size| size.to_string())),
-                "Clips that each thread or card decodes together",
+                "Clips that each thread or GPU decodes together",
             ),
             (
                 "on_error",

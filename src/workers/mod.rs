@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use tracing::dispatcher;
 use tracing::subscriber::NoSubscriber;
 
-use self::share::Places;
+use self::share::IdleCores;
 pub use self::share::share;
 use crate::error::{Error, Result, catch_panic};
 
@@ -40,7 +40,7 @@ struct Queues {
 struct Shared {
     queues: Mutex<Queues>,
     wake: Condvar,
-    places: Arc<Places>,
+    cores: Arc<IdleCores>,
 }
 
 /// A handle for giving work to the threads of a [`Pool`].
@@ -99,17 +99,17 @@ impl Workers {
 }
 
 /// Runs `tasks`, each with the bytes that it holds, and gives their results in order. At most
-/// `window` are under way or waiting to be taken, and those hold at most `room`, or are only two.
+/// `window` are under way or waiting to be taken, and those hold at most `max_bytes`, or are only two.
 pub fn in_order<T: Future>(
     tasks: impl Stream<Item = (usize, T)>,
     window: usize,
-    room: usize,
+    max_bytes: usize,
 ) -> impl Stream<Item = T::Output> {
     let kibibytes = |bytes: usize| u32::try_from(bytes >> 10).unwrap_or(u32::MAX);
-    let permits = Arc::new(Semaphore::new(kibibytes(room) as usize));
+    let permits = Arc::new(Semaphore::new(kibibytes(max_bytes) as usize));
     let admitted = tasks.then(move |(bytes, task)| {
         let permit =
-            Arc::clone(&permits).acquire_many_owned(kibibytes(bytes).min(kibibytes(room) / 2));
+            Arc::clone(&permits).acquire_many_owned(kibibytes(bytes).min(kibibytes(max_bytes) / 2));
         permit.map(|permit| task.map(|result| (result, permit)))
     });
     admitted.buffered(window).map(|(result, _permit)| result)
@@ -121,6 +121,13 @@ pub fn check_wanted() -> Result<()> {
         Some(0) => Err(Error::interrupted()),
         _ => Ok(()),
     }
+}
+
+/// Runs `work` on a thread of its own and waits for it. It may then block on a future or a runtime,
+/// which a thread that is running one may not.
+pub fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let work = || catch_panic(work).unwrap_or_else(|panic| Err(Error::internal(panic)));
+    std::thread::scope(|scope| scope.spawn(work).join()).expect("panics are caught")
 }
 
 /// The way back from a worker to the task that waits for it.
@@ -144,11 +151,11 @@ impl Pool {
             .map(|n| {
                 let shared = Arc::clone(&workers.shared);
                 // Their messages go where those of whoever started them do, if that is anywhere yet.
-                let listener = dispatcher::get_default(|own| {
+                let subscriber = dispatcher::get_default(|own| {
                     Some(own.clone()).filter(|own| !own.is::<NoSubscriber>())
                 });
                 std::thread::Builder::new().name(format!("earrow-{n}")).spawn(move || {
-                    let _listening = listener.as_ref().map(dispatcher::set_default);
+                    let _subscribed = subscriber.as_ref().map(dispatcher::set_default);
                     work(&shared)
                 })
             })
@@ -175,7 +182,7 @@ impl Pool {
 }
 
 fn work(shared: &Shared) {
-    shared.places.open_to_this_thread();
+    shared.cores.open_to_this_thread();
     let mut queues = shared.queues.lock();
     while !queues.closed {
         match queues.feeding.pop_front().or_else(|| queues.batches.pop_front()) {
@@ -183,7 +190,7 @@ fn work(shared: &Shared) {
             Some(task) => {
                 parking_lot::MutexGuard::unlocked(&mut queues, || drop(catch_panic(task)))
             }
-            None => shared.places.offer_one_during(|| shared.wake.wait(&mut queues)),
+            None => shared.cores.offer_one_during(|| shared.wake.wait(&mut queues)),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Dividing one large operation among the cores of workers that have nothing to do.
 //!
-//! The parts borrow from the operation, so they run on scoped threads, each in an idle worker's
-//! place. When all workers are busy, as in most of a large job, there is one part and no thread.
+//! The parts borrow from the operation, so they run on scoped threads, each on an idle worker's
+//! core. When all workers are busy, as in most of a large job, there is one part and no thread.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -12,19 +12,19 @@ use std::thread;
 use parking_lot::Mutex;
 
 thread_local! {
-    /// Those of the pool that this thread works in.
-    static PLACES: OnceCell<Arc<Places>> = const { OnceCell::new() };
+    /// The idle cores of the pool that this thread works in.
+    static IDLE_CORES: OnceCell<Arc<IdleCores>> = const { OnceCell::new() };
 }
 
-/// A pool's idle workers, less the threads in their places. A worker that wakes does not wait for
-/// its place, so this may be negative until an operation ends.
+/// A pool's idle workers, less the threads that have borrowed their cores. A worker that wakes
+/// does not wait for its core, so this may be negative until an operation ends.
 #[derive(Default)]
-pub(super) struct Places(AtomicIsize);
+pub(super) struct IdleCores(AtomicIsize);
 
-impl Places {
-    /// Lets this thread's operations take them.
+impl IdleCores {
+    /// Lets this thread's operations borrow these cores.
     pub fn open_to_this_thread(self: &Arc<Self>) {
-        PLACES.with(|places| drop(places.set(Arc::clone(self))));
+        IDLE_CORES.with(|cores| drop(cores.set(Arc::clone(self))));
     }
 
     pub fn offer_one_during(&self, wait: impl FnOnce()) {
@@ -33,15 +33,15 @@ impl Places {
         self.0.fetch_sub(1, Relaxed);
     }
 
-    fn take(self: &Arc<Self>) -> Option<Place> {
+    fn take(self: &Arc<Self>) -> Option<BorrowedCore> {
         let taken = self.0.fetch_update(Relaxed, Relaxed, |free| (free > 0).then(|| free - 1));
-        taken.ok().map(|_| Place(Arc::clone(self)))
+        taken.ok().map(|_| BorrowedCore(Arc::clone(self)))
     }
 }
 
-struct Place(Arc<Places>);
+struct BorrowedCore(Arc<IdleCores>);
 
-impl Drop for Place {
+impl Drop for BorrowedCore {
     fn drop(&mut self) {
         self.0.0.fetch_add(1, Relaxed);
     }
@@ -53,12 +53,12 @@ pub fn share<P>(most: usize, divide: impl FnOnce(usize) -> P, work: impl Fn(P::I
 where
     P: Iterator + Send,
 {
-    let take = || PLACES.with(|places| places.get()?.take());
-    let places: Vec<_> = (1..most).map_while(|_| take()).collect();
-    let parts = Mutex::new(divide(1 + places.len()));
+    let take = || IDLE_CORES.with(|cores| cores.get()?.take());
+    let cores: Vec<_> = (1..most).map_while(|_| take()).collect();
+    let parts = Mutex::new(divide(1 + cores.len()));
     let drain = || std::iter::from_fn(|| parts.lock().next()).for_each(&work);
     thread::scope(|scope| {
-        for _ in &places {
+        for _ in &cores {
             // If the system has no thread to give, the others do its part.
             let _ = thread::Builder::new().name("earrow-helper".into()).spawn_scoped(scope, drain);
         }
@@ -88,12 +88,12 @@ mod tests {
     }
 
     #[test]
-    fn only_offered_places_are_taken_and_even_a_panic_gives_them_back() {
+    fn only_offered_cores_are_taken_and_even_a_panic_gives_them_back() {
         assert_eq!(threads(9), 1);
-        let places = Arc::<Places>::default();
-        places.open_to_this_thread();
-        places.offer_one_during(|| {
-            places.offer_one_during(|| assert_eq!([0, 1, 2, 9].map(threads), [1, 1, 2, 3]));
+        let cores = Arc::<IdleCores>::default();
+        cores.open_to_this_thread();
+        cores.offer_one_during(|| {
+            cores.offer_one_during(|| assert_eq!([0, 1, 2, 9].map(threads), [1, 1, 2, 3]));
             assert!(catch_panic(|| share(2, |_| 0..2, |part| assert_eq!(part, 0))).is_err());
             assert_eq!(threads(9), 2);
         });
@@ -101,7 +101,7 @@ mod tests {
     }
 
     #[test]
-    fn a_worker_gets_the_places_of_the_others_once_they_are_idle() {
+    fn a_worker_gets_the_cores_of_the_others_once_they_are_idle() {
         let (pool, began) = (Pool::new(4).unwrap(), Instant::now());
         let work = move || {
             let in_time = |_: &_| began.elapsed() < Duration::from_secs(60);

@@ -152,7 +152,7 @@ def test_clips_that_are_empty_or_too_short_get_status_rows(tmp_path):
     said = earrow(
         "transcribe", tmp_path / "in", "-o", tmp_path / "no", *flags, "--beam-size", "2", status=1
     )
-    assert b"is a CTC model, which has no beams" in said.stderr
+    assert b"is a CTC model" in said.stderr and b"leave out beam_size" in said.stderr
     for option in (["--window", "fit"], ["--no-fallback"], ["--seed", "1"]):
         job = ["transcribe", tmp_path / "in", "-o", tmp_path / "no", *flags, *option]
         assert b"is a CTC model" in earrow(*job, status=1).stderr

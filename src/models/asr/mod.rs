@@ -1,5 +1,11 @@
-//! Speech recognition.
+//! Speech recognition: what all recognisers share, and a folder for each family of them.
 
 mod options;
+mod recognizer;
+mod transcript;
+pub mod wav2vec2;
+pub mod whisper;
 
-pub use self::options::{DecodeOption, DecodeOptions, Task, Timestamps, Values, Window};
+pub use self::options::{DecodeOption, DecodeOptions, EncoderWindow, Task, Timestamps, Values};
+pub use self::recognizer::{Recognizer, TranscribeRequest};
+pub use self::transcript::{TimedText, Transcript};

@@ -135,7 +135,7 @@ choice! {
 
 choice! {
     /// The length of audio that a recogniser's encoder is run on.
-    Window {
+    EncoderWindow {
         /// The length that it was trained on, with padding.
         Full = "full",
         /// Little more than the clip's length.
@@ -195,7 +195,7 @@ decode_options! {
     /// segments gives the times of segments, and words the times of both words and segments
     timestamps: Timestamps = "none",
     /// fit shortens the encoder's 30 s to a short clip: faster, and a little less accurate
-    window: Window = "full",
+    window: EncoderWindow = "full",
     /// Beams to search with, up to 16; 1 is greedy
     beam_size: BeamSize = "1",
     /// Up to 223 tokens of text whose style and spellings the transcript should follow
@@ -206,4 +206,11 @@ decode_options! {
     seed: u64 = "0",
     /// Give no text for a clip in which no speech is heard, such as a song
     speech_check: bool = "true",
+}
+
+impl DecodeOptions {
+    /// The language that was given, or `None` if it is to be detected.
+    pub fn given_language(&self) -> Option<&str> {
+        Some(self.language.trim()).filter(|tag| !matches!(*tag, "auto" | ""))
+    }
 }

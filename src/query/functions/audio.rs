@@ -2,9 +2,9 @@ use arrow::array::ArrayRef;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::{Argument, AudioCall, Body, Function};
 use crate::error::Result;
 use crate::query::options::Options;
+use crate::query::udf::{Argument, AudioCall, Body, Function};
 use crate::sources::reference::AudioRef;
 
 pub const AUDIO: Function = Function {

@@ -7,10 +7,10 @@ use futures::future::BoxFuture;
 use itertools::Itertools;
 use twox_hash::XxHash3_128;
 
-use super::{Argument, AudioCall, Body, Cost, Function};
 use crate::error::Result;
 use crate::query::engine::Engine;
 use crate::query::options::Options;
+use crate::query::udf::{Argument, AudioCall, Body, Cost, Function};
 use crate::sources::reference::AudioRef;
 
 pub const AUDIO_HASH: Function = Function {

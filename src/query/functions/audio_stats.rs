@@ -5,11 +5,11 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::values::structure;
-use super::{Argument, AudioCall, Body, Cost, Function};
 use crate::audio::{Meter, Stats};
 use crate::error::Result;
 use crate::query::engine::Engine;
 use crate::query::options::Options;
+use crate::query::udf::{Argument, AudioCall, Body, Cost, Function};
 use crate::sources::reference::AudioRef;
 
 pub const AUDIO_STATS: Function = Function {

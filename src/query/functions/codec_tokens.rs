@@ -5,12 +5,13 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::values::matrix;
-use super::{Argument, AudioCall, Body, Cost, Function};
 use crate::error::{About, Error, Result};
-use crate::models::{Chunking, Codec, Loadable, ModelId};
+use crate::models::encodec::{Chunking, Encodec};
+use crate::nn::{Loadable, ModelId};
 use crate::query::engine::Engine;
 use crate::query::options::Options;
 use crate::query::settings::Settings;
+use crate::query::udf::{Argument, AudioCall, Body, Cost, Function};
 use crate::sources::reference::AudioRef;
 
 pub const CODEC_TOKENS: Function = Function {
@@ -42,7 +43,7 @@ pub const CODEC_TOKENS: Function = Function {
 
 struct CodecTokens {
     engine: Arc<Engine>,
-    codec: Arc<Codec>,
+    codec: Arc<Encodec>,
     is_streamed: bool,
     chunking: Option<Chunking>,
 }
@@ -52,9 +53,9 @@ fn bind(
     engine: &Arc<Engine>,
     settings: &Settings,
 ) -> Result<Box<dyn AudioCall>> {
-    let codebooks = options.count("codebooks", 1..=32)?.unwrap_or(Codec::CODEBOOKS);
+    let codebooks = options.count("codebooks", 1..=32)?.unwrap_or(Encodec::CODEBOOKS);
     let model = options.text("model")?.unwrap_or("facebook/encodec_24khz");
-    let codec = engine.models.codec(model, codebooks, &settings.pinned)?;
+    let codec = Encodec::open(&engine.models.loader, model, codebooks, &settings.pinned)?;
     Ok(Box::new(CodecTokens {
         engine: Arc::clone(engine),
         is_streamed: options.flag("stream")?.unwrap_or(true),
@@ -116,7 +117,7 @@ impl AudioCall for CodecTokens {
     }
 }
 
-/// `tokens` go frame by frame.
+/// One row, with a list for each codebook, from `tokens` that go frame by frame.
 fn row(tokens: &[i32], codebooks: usize) -> ArrayRef {
     let by_codebook =
         (0..codebooks).flat_map(|n| tokens.iter().skip(n).step_by(codebooks).copied());

@@ -5,12 +5,12 @@ use arrow::datatypes::DataType;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 
-use super::audio_info::{probe, probe_all};
 use super::values::floats;
-use super::{Argument, AudioCall, Body, Function};
 use crate::error::Result;
 use crate::query::engine::Engine;
 use crate::query::options::Options;
+use crate::query::udf::{Argument, AudioCall, Body, Function};
+use crate::query::udf::{probe, probe_all};
 use crate::sources::reference::AudioRef;
 
 pub const DURATION: Function = Function {

@@ -5,12 +5,12 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::values::structure;
-use super::{Argument, AudioCall, Body, Cost, Function};
 use crate::audio::Container;
 use crate::error::Result;
 use crate::query::engine::Engine;
 use crate::query::options::Options;
 use crate::query::settings::Settings;
+use crate::query::udf::{Argument, AudioCall, Body, Cost, Function};
 use crate::sources::reference::AudioRef;
 use crate::sources::resolve::Encoding;
 

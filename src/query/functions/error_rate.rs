@@ -8,9 +8,9 @@ use datafusion::common::ScalarValue;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Volatility, create_udaf};
 
-use super::{Argument, Body, Function, Kernel};
 use crate::error::Result;
 use crate::query::manual::Page;
+use crate::query::udf::{Argument, Body, Function, Kernel};
 use crate::text::{Errors, Unit};
 
 pub const WER: Function = Function {
@@ -78,7 +78,7 @@ pub fn aggregates() -> [AggregateUDF; 2] {
 #[derive(Debug)]
 struct Pooled {
     unit: Unit,
-    /// Of rows, edits and units.
+    /// The counts of rows, of edits and of reference units.
     sums: [u64; 3],
 }
 

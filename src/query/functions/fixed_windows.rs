@@ -4,13 +4,13 @@ use arrow::array::ArrayRef;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 
-use super::audio_info::probe;
 use super::merge_segments::{MERGE_SEGMENTS, column};
-use super::{Argument, AudioCall, Body, Function};
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
 use crate::query::options::Options;
 use crate::query::settings::Settings;
+use crate::query::udf::probe;
+use crate::query::udf::{Argument, AudioCall, Body, Function};
 use crate::segments::{Chunk, fixed_windows};
 use crate::sources::reference::{AudioRef, Stretch};
 use crate::sources::resolve::Info;

@@ -5,12 +5,12 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::values::matrix;
-use super::{Argument, AudioCall, Body, Cost, Function};
 use crate::audio::{SpeechT5Mel, WhisperMel};
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
 use crate::query::options::Options;
 use crate::query::settings::Settings;
+use crate::query::udf::{Argument, AudioCall, Body, Cost, Function};
 use crate::sources::reference::AudioRef;
 
 pub const LOG_MEL: Function = Function {

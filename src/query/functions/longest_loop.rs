@@ -3,7 +3,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int64Array};
 use arrow::datatypes::DataType;
 
-use super::{Argument, Body, Function};
+use crate::query::udf::{Argument, Body, Function};
 use crate::text::longest_loop;
 
 pub const LONGEST_LOOP: Function = Function {

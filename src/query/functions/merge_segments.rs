@@ -6,11 +6,11 @@ use arrow::datatypes::{DataType, Float64Type};
 use itertools::Itertools;
 
 use super::values::{floats, keys, lists, structure};
-use super::{Argument, Body, Function, Kernel};
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
 use crate::query::manual::{KEY, SEED};
 use crate::query::options::Options;
+use crate::query::udf::{Argument, Body, Function, Kernel};
 use crate::segments::{Chunk, Draws, MergeRules, Segment, merge};
 
 pub const MERGE_SEGMENTS: Function = Function {
@@ -47,7 +47,7 @@ pub const MERGE_SEGMENTS: Function = Function {
 
 /// Whisper's window, which a supplied segment is split to fit.
 const WINDOW_SECONDS: f64 = 30.0;
-/// Over a hundred days. Splitting a longer segment would be a way to run out of memory.
+/// The latest time that a segment may have, which is over a hundred days. Splitting a longer segment would be a way to run out of memory.
 const MAX_TIME: f64 = 1e7;
 
 fn bind(options: &Options, _: &Arc<Engine>) -> Result<Kernel> {

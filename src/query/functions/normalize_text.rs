@@ -3,10 +3,10 @@ use std::sync::Arc;
 use arrow::array::{AsArray, StringArray};
 use arrow::datatypes::DataType;
 
-use super::{Argument, Body, Function, Kernel};
 use crate::error::Result;
 use crate::query::engine::Engine;
 use crate::query::options::Options;
+use crate::query::udf::{Argument, Body, Function, Kernel};
 use crate::text;
 
 pub const NORMALIZE_TEXT: Function = Function {

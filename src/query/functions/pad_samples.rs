@@ -5,10 +5,10 @@ use arrow::datatypes::{DataType, Float32Type, Int64Type};
 
 use super::padding::Padder;
 use super::values::{keys, lists};
-use super::{Argument, Body, Function, Kernel};
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
 use crate::query::options::Options;
+use crate::query::udf::{Argument, Body, Function, Kernel};
 
 pub const PAD_SAMPLES: Function = Function {
     name: "pad_samples",

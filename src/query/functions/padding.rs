@@ -4,11 +4,11 @@ use arrow::array::{ArrayRef, AsArray, Int64Array, StructArray};
 use arrow::datatypes::{DataType, Field, Fields, Int64Type};
 
 use super::values::keys;
-use super::{Argument, Body, Function, Kernel};
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
 use crate::query::manual::{Choice, KEY, SEED};
 use crate::query::options::Options;
+use crate::query::udf::{Argument, Body, Function, Kernel};
 use crate::segments::Draws;
 
 pub const PADDING: Function = Function {
@@ -24,12 +24,12 @@ pub const PADDING: Function = Function {
     body: Body::Pure(bind),
 };
 
-/// Over an hour and a half at 48 kHz, and a gigabyte of samples.
+/// The most samples that a clip is padded to: over an hour and a half at 48 kHz, and a gigabyte of samples.
 const MAX_LENGTH: i64 = 1 << 28;
 
 /// Decides how much padding goes on each side.
 pub struct Padder {
-    /// `None` puts it all on the right.
+    /// The seed of the random shift. `None` puts all padding on the right.
     seed: Option<u64>,
     truncate: bool,
 }

@@ -5,11 +5,11 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::values::lists;
-use super::{Argument, AudioCall, Body, Cost, Function};
 use crate::error::Result;
 use crate::query::engine::Engine;
 use crate::query::options::Options;
 use crate::query::settings::Settings;
+use crate::query::udf::{Argument, AudioCall, Body, Cost, Function};
 use crate::sources::reference::AudioRef;
 
 pub const SAMPLES: Function = Function {

@@ -4,10 +4,10 @@ use arrow::array::AsArray;
 use arrow::datatypes::Float64Type;
 
 use super::values::narrow;
-use super::{Argument, Body, Function, Kernel};
 use crate::error::Result;
 use crate::query::engine::Engine;
 use crate::query::options::Options;
+use crate::query::udf::{Argument, Body, Function, Kernel};
 use crate::sources::reference::AudioRef;
 
 pub const SLICE: Function = Function {

@@ -5,12 +5,13 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::values::lists;
-use super::{Argument, AudioCall, Body, Cost, Function};
 use crate::error::{About, Error, Result};
-use crate::models::{Loadable, ModelId, Speaker};
+use crate::models::speaker::SpeakerEncoder;
+use crate::nn::{Loadable, ModelId};
 use crate::query::engine::Engine;
 use crate::query::options::Options;
 use crate::query::settings::Settings;
+use crate::query::udf::{Argument, AudioCall, Body, Cost, Function};
 use crate::sources::reference::AudioRef;
 
 pub const SPEAKER_EMBEDDING: Function = Function {
@@ -34,7 +35,7 @@ pub const SPEAKER_EMBEDDING: Function = Function {
 
 struct SpeakerEmbedding {
     engine: Arc<Engine>,
-    speaker: Arc<Speaker>,
+    speaker: Arc<SpeakerEncoder>,
     rate: u32,
 }
 
@@ -44,9 +45,9 @@ fn bind(
     settings: &Settings,
 ) -> Result<Box<dyn AudioCall>> {
     let model = options.text("model")?.unwrap_or("speechbrain/spkrec-xvect-voxceleb");
-    let rate = options.rate("sample_rate")?.unwrap_or(Speaker::RATE);
-    let speaker = engine.models.speaker(model, &settings.pinned)?;
-    if rate != Speaker::RATE && !speaker.is_onnx() {
+    let rate = options.rate("sample_rate")?.unwrap_or(SpeakerEncoder::RATE);
+    let speaker = SpeakerEncoder::open(&engine.models.loader, model, &settings.pinned)?;
+    if rate != SpeakerEncoder::RATE && !speaker.is_onnx() {
         return Err(Error::invalid("speaker_embedding: sample_rate is for an .onnx model"));
     }
     Ok(Box::new(SpeakerEmbedding { engine: Arc::clone(engine), speaker, rate }))
@@ -57,10 +58,7 @@ impl AudioCall for SpeakerEmbedding {
         let (resolver, speaker, rate) =
             (Arc::clone(&self.engine.resolver), Arc::clone(&self.speaker), self.rate);
         let embed = move || {
-            speaker
-                .embed(&resolver.samples(&audio, rate)?, rate)
-                .map(row)
-                .about(&audio.source.place)
+            speaker.embed(resolver.samples(&audio, rate)?, rate).map(row).about(&audio.source.place)
         };
         self.engine.workers().run(embed).boxed()
     }

@@ -4,11 +4,11 @@ use arrow::array::StringArray;
 use arrow::datatypes::DataType;
 
 use super::values::keys;
-use super::{Argument, Body, Function, Kernel};
 use crate::error::Result;
 use crate::query::engine::Engine;
 use crate::query::manual::SEED;
 use crate::query::options::Options;
+use crate::query::udf::{Argument, Body, Function, Kernel};
 use crate::segments::Draws;
 
 pub const SPLIT_OF: Function = Function {

@@ -4,11 +4,11 @@ use arrow::array::{AsArray, Float32Array};
 use arrow::datatypes::{DataType, Float32Type};
 
 use super::values::lists;
-use super::{Argument, Body, Function, Kernel};
 use crate::audio::standardize;
 use crate::error::Result;
 use crate::query::engine::Engine;
 use crate::query::options::Options;
+use crate::query::udf::{Argument, Body, Function, Kernel};
 
 pub const STANDARDIZE: Function = Function {
     name: "standardize",

@@ -5,11 +5,11 @@ use arrow::datatypes::DataType;
 use itertools::Itertools;
 
 use super::values::lists;
-use super::{Argument, Body, Function, Kernel};
 use crate::error::Result;
 use crate::models::Tokenizer;
 use crate::query::engine::Engine;
 use crate::query::options::Options;
+use crate::query::udf::{Argument, Body, Function, Kernel};
 
 pub const TOKENIZE: Function = Function {
     name: "tokenize",

@@ -1,19 +1,23 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, Float64Array, StringArray};
+use arrow::datatypes::DataType;
+use futures::FutureExt;
 use futures::future::BoxFuture;
-use futures::{FutureExt, TryFutureExt};
 use itertools::Itertools;
 
 use super::values::{floats, lists, structure};
-use super::{Argument, AudioCall, Body, Cost, Function};
-use crate::audio::Samples;
 use crate::error::{About, Error, ErrorKind, Result};
-use crate::models::whisper::{self, Clip, Strategy, Style, Task, Timestamps, Whisper};
-use crate::models::{Ctc, Loadable, ModelId, Recognizer, Timed, Transcript};
+use crate::models::asr::{
+    DecodeOptions, Recognizer, TimedText, Timestamps, TranscribeRequest, Transcript, Values,
+};
+use crate::models::silero::Silero;
+use crate::nn::ModelId;
 use crate::query::engine::Engine;
+use crate::query::manual::Choice;
 use crate::query::options::Options;
 use crate::query::settings::{Event, Observer, Settings};
+use crate::query::udf::{Argument, AudioCall, Body, Cost, Function};
 use crate::sources::reference::AudioRef;
 
 pub const TRANSCRIBE: Function = Function {
@@ -21,77 +25,55 @@ pub const TRANSCRIBE: Function = Function {
     syntax: "transcribe(audio [, options])",
     description: "`{text, language, language_prob, avg_logprob, no_speech_prob, compression_ratio, \
         truncated, temperature, suspect, segments, words}`, by [Whisper](whisper.md#the-result) or \
-        a [CTC model](features.md#ctc-models).",
+        a [CTC model](features.md#ctc-models). See [Whisper's options](whisper.md#options) for more on each. \
+        `language` may be a column, in which NULL or empty is the default and an unknown code fails that recording.",
     example: "SELECT transcribe(audio('talk.mp3'), {model: 'tiny', language: 'en'})['text']",
     arguments: &[Argument::Audio],
     constants: &[],
-    options: &[
-        ("model", "`base`", "A Whisper size, or a repository or folder"),
-        (
-            "language",
-            "`auto`",
-            "A code or an English name, such as `de` or `German`; a region, as in `zh-CN`, is ignored. `auto` detects it, unless the checkpoint names one. It may be a column, in which NULL or empty is the default, and an unknown code fails that recording",
-        ),
-        ("precision", "`auto`", "`int8`, `f16` or `f32`"),
-        (
-            "task",
-            "`transcribe`",
-            "`translate` gives English text, and `language` stays the spoken one. `turbo` was not trained for it",
-        ),
-        ("timestamps", "`none`", "`segments`, or `words`, which gives both"),
-        (
-            "tstart",
-            "its place in the file",
-            "The time at which the audio starts. It may be a column",
-        ),
-        (
-            "window",
-            "`full`",
-            "`fit` is [faster on short clips](whisper.md#short-clips), and a little less accurate",
-        ),
-        ("beam_size", "1", "Up to 16. 1 is greedy"),
-        (
-            "prompt",
-            "none",
-            "Up to 223 tokens of text whose style and spellings every window follows",
-        ),
-        ("fallback", "true", "[Tries a bad result again](whisper.md#bad-results)"),
-        ("seed", "0", "For the fallback's samples"),
-        ("speech_check", "true", "Gives [no text for no speech](whisper.md#silence)"),
-    ],
+    options: &OPTIONS,
     returns: || column(&[], Timestamps::None).data_type().clone(),
     body: Body::Audio(bind),
 };
 
-const TASKS: [(&str, Task); 2] = [("transcribe", Task::Transcribe), ("translate", Task::Translate)];
-const WINDOWS: [(&str, bool); 2] = [("full", false), ("fit", true)];
-const TIMESTAMPS: [(&str, Timestamps); 3] =
-    [("none", Timestamps::None), ("segments", Timestamps::Segments), ("words", Timestamps::Words)];
+/// The options of the call itself, which come before the decoding options.
+const OWN_OPTIONS: [Choice; 3] = [
+    ("model", "`base`", "A Whisper size, or a repository or folder"),
+    ("precision", "`auto`", "`int8`, `f16` or `f32`"),
+    ("tstart", "its place in the file", "The time at which the audio starts. It may be a column"),
+];
 
-/// The language of a model that names none, unless one is given.
-const UNDETERMINED: &str = "und";
+const OPTIONS: [Choice; OWN_OPTIONS.len() + DecodeOptions::DECLARED.len()] = {
+    let mut all = [OWN_OPTIONS[0]; _];
+    let mut index = 0;
+    while index < all.len() {
+        all[index] = match index.checked_sub(OWN_OPTIONS.len()) {
+            None => OWN_OPTIONS[index],
+            Some(declared) => {
+                let option = &DecodeOptions::DECLARED[declared];
+                (
+                    option.name,
+                    if option.default.is_empty() { "none" } else { option.default },
+                    option.help,
+                )
+            }
+        };
+        index += 1;
+    }
+    all
+};
 
 struct Transcribe {
     engine: Arc<Engine>,
-    model: Arc<dyn Loadable>,
-    decoder: Decoder,
-    timestamps: Timestamps,
-    speech_check: bool,
+    recognizer: Arc<dyn Recognizer>,
+    /// The decoding options, of which a row may have its own `language`.
+    options: DecodeOptions,
+    batch_size: Option<usize>,
     /// The rows that are kept under way.
     window: usize,
-    /// For a row that has none of its own, as is the next.
-    language: String,
+    /// The start time of a row that has none of its own.
     tstart: Option<f64>,
     observer: Option<Arc<dyn Observer>>,
 }
-
-enum Decoder {
-    Whisper(Arc<Whisper>, whisper::Options),
-    Ctc(Arc<Ctc>),
-}
-
-/// Transcribes the samples that it is given.
-type Listener = Box<dyn FnOnce(Arc<dyn Samples>) -> BoxFuture<'static, Result<Transcript>> + Send>;
 
 fn bind(
     options: &Options,
@@ -100,117 +82,77 @@ fn bind(
 ) -> Result<Box<dyn AudioCall>> {
     let precision =
         options.text("precision")?.filter(|&name| name != "auto").map(str::parse).transpose()?;
-    let timestamps = options.choice("timestamps", &TIMESTAMPS)?.unwrap_or(Timestamps::None);
-    let beams = options.count("beam_size", 1..=Strategy::MAX_BEAMS)?.unwrap_or(1);
-    let task = options.choice("task", &TASKS)?.unwrap_or(Task::Transcribe);
-    let fits_window = options.choice("window", &WINDOWS)?.unwrap_or(false);
-    let prompt = options.text("prompt")?.unwrap_or_default();
-    let (seed, fallback) = (options.seed()?, options.flag("fallback")?.unwrap_or(true));
-    let language = options.text("language")?.unwrap_or(&settings.language);
-
+    let decoding = decode_options(options, settings)?;
     let name = options.text("model")?.unwrap_or(&settings.model);
     let recognizer =
         engine.models.recognizer(name, precision.or(settings.precision), &settings.pinned)?;
-    let decoder = match &*recognizer {
-        Recognizer::Whisper(whisper) => {
-            whisper.language(given(language))?;
-            let style = Style {
-                strategy: Strategy::Beams(beams),
-                timestamps,
-                task: whisper.task(task)?,
-                prompt: whisper.prompt(prompt)?,
-                seed,
-                shortened: None,
-                batch_size: settings.batch_size,
-            };
-            Decoder::Whisper(Arc::clone(whisper), whisper::Options { style, fallback, fits_window })
-        }
-        Recognizer::Ctc(ctc) => {
-            let asked = [
-                ("beam_size", beams != 1),
-                ("task", task != Task::Transcribe),
-                ("prompt", !prompt.is_empty()),
-                ("window", fits_window),
-                ("fallback", !fallback),
-                ("seed", seed != 0),
-            ];
-            // A job that has begun goes on, whatever it was begun with.
-            if let Some((option, _)) =
-                asked.iter().find(|(_, is_asked)| *is_asked && settings.pinned.is_empty())
-            {
-                return Err(Error::invalid(format!(
-                    "{name} is a CTC model, which has no beams, prompt or translation, and no windows, fallback or samples; leave out {option}"
-                )));
-            }
-            Decoder::Ctc(Arc::clone(ctc))
-        }
-    };
-    let window = match &decoder {
-        Decoder::Whisper(whisper, options) => whisper.clips_under_way(options),
-        Decoder::Ctc(_) => Cost::window_of_single_clips(engine),
-    };
+    // A job that has begun goes on, whatever it was begun with.
+    if let Some(option) = decoding.changed().find(|option| !recognizer.options().contains(option))
+        && settings.pinned.is_empty()
+    {
+        let (kind, known) = (recognizer.kind(), recognizer.options().join(", "));
+        return Err(Error::invalid(format!(
+            "{name} is {kind}, whose only decoding options are {known}; leave out {option}"
+        )));
+    }
+    recognizer.check(&decoding)?;
     Ok(Box::new(Transcribe {
-        window,
         engine: Arc::clone(engine),
-        model: recognizer,
-        decoder,
-        timestamps,
-        speech_check: options.flag("speech_check")?.unwrap_or(true),
-        language: language.into(),
+        window: recognizer.clips_under_way(&decoding, settings.batch_size)?,
+        recognizer,
+        options: decoding,
+        batch_size: settings.batch_size,
         tstart: options.seconds("tstart")?,
         observer: settings.observer.clone(),
     }))
 }
 
-fn given(language: &str) -> Option<&str> {
-    Some(language.trim()).filter(|tag| !matches!(*tag, "auto" | ""))
+fn decode_options(options: &Options, settings: &Settings) -> Result<DecodeOptions> {
+    let mut decoding = DecodeOptions { language: settings.language.clone(), ..Default::default() };
+    for option in DecodeOptions::DECLARED {
+        let Some(value) = options.get(option.name) else { continue };
+        let has_type = match option.values {
+            Values::Text => value.try_as_str().is_some(),
+            Values::Switch => value.data_type() == DataType::Boolean,
+            Values::Choice(_) | Values::Integer(_) => true,
+        };
+        if !(has_type && decoding.set(option.name, &value.to_string())) {
+            return Err(options.refuse(option.name, &option.values.expected(), value));
+        }
+    }
+    Ok(decoding)
 }
 
 impl Transcribe {
-    fn rate(&self) -> u32 {
-        match &self.decoder {
-            Decoder::Whisper(..) => Whisper::RATE,
-            Decoder::Ctc(ctc) => ctc.rate(),
+    /// The decoding options and the start time of one row.
+    fn row_options(&self, audio: &AudioRef, row: &Options) -> Result<(DecodeOptions, f64)> {
+        let mut options = self.options.clone();
+        if let Some(language) = row.text("language")? {
+            options.language = language.into();
+            // The query's own options have been checked, so it is the row that is wrong.
+            self.recognizer.check(&options).map_err(|error| error.with_kind(ErrorKind::Data))?;
         }
+        Ok((options, row.seconds("tstart")?.or(self.tstart).unwrap_or(audio.stretch.start)))
     }
 
-    fn listener(&self, audio: &AudioRef, row: &Options) -> Result<Listener> {
-        let language = given(row.text("language")?.unwrap_or(&self.language));
-        let start = row.seconds("tstart")?.or(self.tstart).unwrap_or(audio.stretch.start);
-        let silero = self.speech_check.then(|| self.engine.models.silero()).transpose()?;
-        Ok(match &self.decoder {
-            Decoder::Whisper(whisper, options) => {
-                // The query's own language has been checked, so it is the row that is wrong.
-                let language =
-                    whisper.language(language).map_err(|error| error.with_kind(ErrorKind::Data))?;
-                let (whisper, options) = (Arc::clone(whisper), options.clone());
-                Box::new(move |samples| {
-                    Clip { whisper, options, silero, language, samples }.transcribe(start).boxed()
-                })
-            }
-            Decoder::Ctc(ctc) => {
-                let (ctc, language) = (Arc::clone(ctc), language.unwrap_or(UNDETERMINED).into());
-                Box::new(move |samples| {
-                    ctc.transcribe(samples, start, silero)
-                        .map_ok(|heard| Transcript { language, ..heard })
-                        .boxed()
-                })
-            }
-        })
+    fn vad(&self) -> Result<Option<Arc<Silero>>> {
+        self.options.speech_check.then(|| self.engine.models.silero()).transpose()
     }
 }
 
 impl AudioCall for Transcribe {
     fn evaluate(&self, audio: AudioRef, row: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
-        let (listener, observer, timestamps) =
-            (self.listener(&audio, row), self.observer.clone(), self.timestamps);
-        let (resolver, source) = (Arc::clone(&self.engine.resolver), audio.clone());
-        let (workers, rate) = (self.engine.workers().clone(), self.rate());
+        let (row, vad, batch_size) = (self.row_options(&audio, row), self.vad(), self.batch_size);
+        let (recognizer, observer) = (Arc::clone(&self.recognizer), self.observer.clone());
+        let (resolver, workers) =
+            (Arc::clone(&self.engine.resolver), self.engine.workers().clone());
         async move {
-            let listen = listener.about(&audio.source.place)?;
+            let (options, start) = row.about(&audio.source.place)?;
+            let (source, rate, timestamps) = (audio.clone(), recognizer.rate(), options.timestamps);
             let samples = workers.run(move || resolver.long_samples(&source, rate)).await?;
             let seconds = samples.count() as f64 / f64::from(rate);
-            let transcript = listen(samples).await.about(&audio.source.place)?;
+            let request = TranscribeRequest { samples, start, options, batch_size, vad: vad? };
+            let transcript = recognizer.transcribe(request).await.about(&audio.source.place)?;
             if let Some(observer) = observer {
                 observer.observe(&audio, Event::Heard { seconds });
             }
@@ -220,7 +162,7 @@ impl AudioCall for Transcribe {
     }
 
     fn rate_held(&self, _: u32) -> Option<u32> {
-        Some(self.rate())
+        Some(self.recognizer.rate())
     }
 
     fn cost(&self) -> Cost {
@@ -228,16 +170,16 @@ impl AudioCall for Transcribe {
     }
 
     fn model(&self) -> Option<&ModelId> {
-        Some(self.model.id())
+        Some(self.recognizer.id())
     }
 
     fn load(&self) -> Result<()> {
-        self.speech_check.then(|| self.engine.models.silero()).transpose()?;
-        self.model.load()
+        self.vad()?;
+        self.recognizer.load()
     }
 }
 
-/// The lists that `timestamps` does not ask for are NULL.
+/// A row for each transcript. The lists that `timestamps` does not ask for are NULL.
 fn column(rows: &[Transcript], timestamps: Timestamps) -> ArrayRef {
     let number = |field: fn(&Transcript) -> Option<f64>| -> ArrayRef {
         Arc::new(rows.iter().map(field).collect::<Float64Array>())
@@ -277,8 +219,8 @@ fn column(rows: &[Transcript], timestamps: Timestamps) -> ArrayRef {
     ])
 }
 
-/// Starts, ends and texts.
-fn timed<'a>(items: impl Iterator<Item = &'a Timed> + Clone) -> [ArrayRef; 3] {
+/// The starts, the ends and the texts of `items`, as three columns.
+fn timed<'a>(items: impl Iterator<Item = &'a TimedText> + Clone) -> [ArrayRef; 3] {
     [
         floats(items.clone().map(|item| item.seconds.start)),
         floats(items.clone().map(|item| item.seconds.end)),

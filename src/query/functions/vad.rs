@@ -5,12 +5,12 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::values::{floats, lists, structure};
-use super::{Argument, AudioCall, Body, Cost, Function};
 use crate::error::Result;
-use crate::models::Silero;
+use crate::models::silero::Silero;
 use crate::query::engine::Engine;
 use crate::query::options::Options;
 use crate::query::settings::{Event, Observer, Settings};
+use crate::query::udf::{Argument, AudioCall, Body, Cost, Function};
 use crate::segments::{Segment, SpeechRules, find_speech};
 use crate::sources::reference::AudioRef;
 
@@ -43,7 +43,7 @@ struct Vad {
     observer: Option<Arc<dyn Observer>>,
 }
 
-/// The defaults are those of Silero's own package, but for the limit on length.
+/// Reads the options, whose defaults are those of Silero's own package, but for the limit on length.
 fn bind(
     options: &Options,
     engine: &Arc<Engine>,
@@ -63,15 +63,15 @@ impl AudioCall for Vad {
     fn evaluate(&self, audio: AudioRef, _: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
         let (silero, resolver) = (self.engine.models.silero(), Arc::clone(&self.engine.resolver));
         let (rules, observer) = (self.rules, self.observer.clone());
-        let listen = move || {
+        let detect = move || {
             let silero = silero?;
-            let mut listener = silero.listen();
-            resolver.stream(&audio, Silero::RATE, |samples| listener.push(samples))?;
-            let heard = listener.finish()?;
+            let mut stream = silero.stream();
+            resolver.stream(&audio, Silero::RATE, |samples| stream.push(samples))?;
+            let found = stream.finish()?;
             let mut speech = find_speech(
-                &heard.probabilities,
+                &found.probabilities,
                 Silero::FRAME,
-                heard.samples,
+                found.samples,
                 Silero::RATE,
                 &rules,
             );
@@ -84,7 +84,7 @@ impl AudioCall for Vad {
             }
             Ok(row(&speech))
         };
-        self.engine.workers().run(listen).boxed()
+        self.engine.workers().run(detect).boxed()
     }
 
     fn cost(&self) -> Cost {

@@ -8,87 +8,9 @@ use arrow::datatypes::{DataType, Field, Fields};
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
+use crate::query::udf::AudioArg;
 use crate::sources::Resolver;
 use crate::sources::reference::{AudioRef, Stretch};
-use crate::sources::resolve::Loan;
-use crate::storage::Location;
-
-/// An argument where audio is expected.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum AudioArg {
-    Reference(AudioRef),
-    Path(String),
-    Blob(Vec<u8>),
-}
-
-impl AudioArg {
-    pub fn accepts(data_type: &DataType) -> bool {
-        match data_type {
-            DataType::Struct(fields) => {
-                AudioRef::is_type(data_type)
-                    || fields.find("bytes").or(fields.find("path")).is_some()
-            }
-            DataType::Dictionary(_, values) => Self::accepts(values),
-            other => other.is_null() || other.is_string() || other.is_binary(),
-        }
-    }
-
-    pub fn from_array(array: &dyn Array) -> Result<Vec<Option<Self>>> {
-        match array.data_type() {
-            DataType::Dictionary(_, values) => Self::from_array(&cast(array, values)?),
-            data_type if AudioRef::is_type(data_type) => Ok(AudioRef::from_array(array)?
-                .into_iter()
-                .map(|audio| audio.map(Self::Reference))
-                .collect()),
-            // Hugging Face's `{bytes, path}`: the path is only used where there are no bytes.
-            DataType::Struct(_) => {
-                let part = |name| {
-                    array
-                        .as_struct()
-                        .column_by_name(name)
-                        .map_or(Ok(vec![None; array.len()]), |part| Self::from_array(part))
-                };
-                let rows = part("bytes")?.into_iter().zip(part("path")?).enumerate();
-                Ok(rows
-                    .map(|(row, (bytes, path))| bytes.or(path).filter(|_| array.is_valid(row)))
-                    .collect())
-            }
-            data_type if data_type.is_binary() => Ok(cast(array, &DataType::LargeBinary)?
-                .as_binary::<i64>()
-                .iter()
-                .map(|bytes| Some(Self::Blob(bytes?.into())))
-                .collect()),
-            _ => Ok(cast(array, &DataType::Utf8)?
-                .as_string::<i32>()
-                .iter()
-                .map(|path| Some(Self::Path(path?.into())))
-                .collect()),
-        }
-    }
-
-    /// Like [`Self::resolve`], but bytes are only kept for as long as the loan is held.
-    pub fn borrow(self, resolver: &Resolver) -> Result<(AudioRef, Option<Loan>)> {
-        match self {
-            Self::Blob(bytes) => {
-                resolver.lend_blob(&bytes).map(|(audio, loan)| (audio, Some(loan)))
-            }
-            other => Ok((other.resolve(resolver)?, None)),
-        }
-    }
-
-    /// A path takes a look at its file.
-    pub fn resolve(self, resolver: &Resolver) -> Result<AudioRef> {
-        match self {
-            Self::Reference(audio) => Ok(audio),
-            Self::Blob(bytes) => resolver.refer_to_blob(&bytes),
-            Self::Path(path) => {
-                resolver.check_path(&path)?;
-                let location = Location::parse(&path).map_err(Error::data)?;
-                resolver.refer_to_file(&location.canonical_if_there()?, None)
-            }
-        }
-    }
-}
 
 /// The references in `audio`, each with its stretch changed by `narrow` and a parameter of its row.
 pub fn narrow<T>(

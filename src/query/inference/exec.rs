@@ -24,10 +24,10 @@ use futures::future::{BoxFuture, OptionFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use super::call::Call;
-use super::row::Row;
 use crate::error::{Error, Result};
-use crate::query::functions::AudioArg;
+use crate::query::udf::AudioArg;
+use crate::query::udf::Call;
+use crate::query::udf::Row;
 use crate::sources::reference::Source;
 use crate::workers::in_order;
 
@@ -204,9 +204,9 @@ struct Evaluator {
     calls: Count,
     results: HashMap<Row, Shared<Pending>>,
     order: VecDeque<Row>,
-    /// Of the results that are done.
+    /// The bytes of the remembered results that are done.
     bytes: Arc<AtomicUsize>,
-    /// The source of a model's latest row, and what ends when that is decoded.
+    /// The source of a model's latest row, and a future that ends when that is decoded.
     latest: Option<(Arc<Source>, Shared<BoxFuture<'static, ()>>)>,
 }
 
@@ -237,6 +237,8 @@ impl Evaluator {
         self.results[key].clone().boxed()
     }
 
+    /// What a row waits for before it starts.
+    ///
     /// The first slice of a source decodes it, and those that follow wait for that here, through one
     /// worker. Each on its own, they would keep every thread from the model. The first does not
     /// wait: with a slice of each of many sources, the cache would drop them before their turn.

@@ -5,7 +5,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::conjunction;
 
-use crate::query::functions::Udf;
+use crate::query::udf::Udf;
 
 /// A call with no other call in its arguments.
 pub struct Occurrence {

@@ -17,13 +17,13 @@ use datafusion::logical_expr::{Distinct, Expr, Filter, Join, LogicalPlan, Projec
 use datafusion::optimizer::AnalyzerRule;
 use itertools::Itertools;
 
-use super::call::Call;
 use super::guards::{Occurrence, has_call, occurrences};
 use super::node::Inference;
-use super::row::Row;
-use crate::query::functions::Udf;
 use crate::query::options::constant;
 use crate::query::settings::Settings;
+use crate::query::udf::Call;
+use crate::query::udf::Row;
+use crate::query::udf::Udf;
 
 #[derive(Debug)]
 pub struct LiftCalls;

@@ -39,7 +39,7 @@ impl Lifted {
         }))
     }
 
-    /// Loads its model, if it has one.
+    /// The operator that makes the call over `input`. It loads the call's model, if that has one.
     pub fn operator(
         &self,
         input: Arc<dyn ExecutionPlan>,

@@ -1,18 +1,17 @@
 //! The inference operator, which makes a call that reads audio run once per row.
 //!
 //! DataFusion evaluates a scalar function again for each field read from its result and for each
-//! filter on it, a whole record batch at a time, with no way to stop. So [`LiftCalls`] moves each
+//! filter on it, a whole record batch at a time, with no way to stop. See
+//! <https://github.com/apache/datafusion/issues/4030>. So [`LiftCalls`] moves each
 //! call into a plan node of its own, which appends the result as a column. Its operator streams
 //! rows to the workers ahead of need, and that is what lets a model batch across recordings.
 
-mod call;
 mod exec;
 mod guards;
 mod lift;
 mod lifted;
 mod node;
 mod prune;
-mod row;
 
 use std::sync::Arc;
 
@@ -27,15 +26,13 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 use itertools::Itertools;
 
-pub use self::call::Call;
 use self::exec::InferenceExec;
 pub use self::lift::LiftCalls;
 pub use self::lifted::Lifted;
 use self::node::Inference;
 pub use self::prune::DropUnusedCalls;
-pub use self::row::Row;
-use crate::models::ModelId;
-use crate::query::functions::Udf;
+use crate::nn::ModelId;
+use crate::query::udf::{Call, Udf};
 
 /// The checkpoints that an analysed `plan` runs.
 pub fn models_in(plan: &LogicalPlan) -> Result<Vec<ModelId>> {
@@ -56,11 +53,13 @@ pub fn models_in(plan: &LogicalPlan) -> Result<Vec<ModelId>> {
 
 /// Whether an analysed `plan` reads more of some audio than its headers.
 pub fn decodes_audio(plan: &LogicalPlan) -> Result<bool> {
-    let search = plan.apply_with_subqueries(|plan| {
-        match Inference::of(plan).and_then(|node| node.call.window()) {
-            Some(_) => Ok(TreeNodeRecursion::Stop),
-            None => Ok(TreeNodeRecursion::Continue),
-        }
+    has_call(plan, |call| call.window().is_some())
+}
+
+fn has_call(plan: &LogicalPlan, is_wanted: impl Fn(&Call) -> bool) -> Result<bool> {
+    let search = plan.apply_with_subqueries(|plan| match Inference::of(plan) {
+        Some(node) if is_wanted(&node.call) => Ok(TreeNodeRecursion::Stop),
+        _ => Ok(TreeNodeRecursion::Continue),
     });
     Ok(search? == TreeNodeRecursion::Stop)
 }
@@ -68,7 +67,7 @@ pub fn decodes_audio(plan: &LogicalPlan) -> Result<bool> {
 /// DataFusion's planner, with [`InferenceExec`] added.
 #[derive(Debug)]
 pub struct Planner {
-    /// The session's own, which keeps the plans that read no audio.
+    /// The session's own planner, which keeps the plans that read no audio.
     pub other: Arc<dyn QueryPlanner + Send + Sync>,
 }
 
@@ -81,10 +80,7 @@ impl QueryPlanner for Planner {
         plan: &LogicalPlan,
         session: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let search = plan.apply_with_subqueries(|plan| {
-            Ok(Inference::of(plan).map_or(TreeNodeRecursion::Continue, |_| TreeNodeRecursion::Stop))
-        });
-        if search? != TreeNodeRecursion::Stop {
+        if !has_call(plan, |_| true)? {
             return self.other.create_physical_plan(plan, session).await;
         }
         DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(PlanInference)])

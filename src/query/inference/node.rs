@@ -11,7 +11,7 @@ use datafusion::common::{Column, DFSchema, DFSchemaRef, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 
-use super::call::Call;
+use crate::query::udf::Call;
 
 #[derive(Debug)]
 pub struct Inference {

@@ -1,0 +1,146 @@
+//! Each kernel against f64 arithmetic, and on each instruction set against the plain one, bit for bit.
+//!
+//! The tests of an instruction set that this processor lacks are reported as ignored.
+
+use earrow_kernels::*;
+use libtest_mimic::{Arguments, Trial};
+
+macro_rules! named {
+    ($($test:ident),*) => { [$((stringify!($test), $test as fn(Cpu))),*] };
+}
+
+fn main() {
+    let tests = named![
+        a_linear_layer_is_off_by_no_more_than_its_rounding,
+        the_largest_activations_and_weights_do_not_saturate_and_a_flat_row_is_kept,
+        attention_is_off_by_no_more_than_its_rounding
+    ];
+    let trials = Cpu::NAMES.into_iter().chain([Cpu::PLAIN.name()]).flat_map(|set| {
+        let cpu = Cpu::available().into_iter().chain([Cpu::PLAIN]).find(|cpu| cpu.name() == set);
+        tests.map(|(name, test)| {
+            let run =
+                move || cpu.map(test).ok_or_else(|| format!("this processor has no {set}").into());
+            Trial::test(format!("{set}::{name}"), run).with_ignored_flag(cpu.is_none())
+        })
+    });
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
+}
+
+/// Evenly spread from −1 to 1, around `centre`.
+fn numbers(count: usize, seed: u32, centre: f32) -> Vec<f32> {
+    let next = |state: &u32| Some(state.wrapping_mul(747_796_405).wrapping_add(2_891_336_453));
+    let states = std::iter::successors(Some(seed), next).skip(3).take(count);
+    states.map(|state| (state >> 8) as f32 / (1 << 23) as f32 - 1.0 + centre).collect()
+}
+
+fn dot(a: &[f32], b: &[f32]) -> f64 {
+    a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
+}
+
+/// The root of the mean square difference, as a share of the spread of what is `expected`.
+fn error(found: &[f32], expected: &[f64]) -> f64 {
+    assert_eq!(found.len(), expected.len());
+    let mean = expected.iter().sum::<f64>() / expected.len() as f64;
+    let off: f64 = found.iter().zip(expected).map(|(&a, b)| (f64::from(a) - b).powi(2)).sum();
+    (off / expected.iter().map(|x| (x - mean).powi(2)).sum::<f64>()).sqrt()
+}
+
+/// What `run` gives for `rows` on `cpu`, which must be what plain loops give, and what each row gives alone.
+fn checked(
+    cpu: Cpu,
+    rows: &[f32],
+    width: usize,
+    run: impl Fn(Cpu, &[f32]) -> Vec<f32>,
+) -> Vec<f32> {
+    let plain = run(Cpu::PLAIN, rows);
+    assert_eq!(run(cpu, rows), plain);
+    assert_eq!(rows.chunks(width).flat_map(|row| run(cpu, row)).collect::<Vec<_>>(), plain);
+    plain
+}
+
+fn linear(
+    cpu: Cpu,
+    x: &[f32],
+    weights: &[f32],
+    biases: &[f32],
+    quantization: Quantization,
+) -> Vec<f32> {
+    let (words, inputs) =
+        (Matrix::pack(weights, biases, quantization), weights.len() / biases.len());
+    checked(cpu, x, inputs, |cpu, x| {
+        let mut y = vec![f32::NAN; x.len() / inputs * biases.len()];
+        let matrix = Matrix::new(&words, biases.len());
+        Linear { x, inputs, matrix, quantization, has_gelu: false, y: &mut y }.run(cpu);
+        y
+    })
+}
+
+fn a_linear_layer_is_off_by_no_more_than_its_rounding(cpu: Cpu) {
+    // Rounding to a level of ±n is off by 1 ÷ 2n of an even spread.
+    for (quantization, bound) in
+        [(Quantization::A8W7, 1.3 / 126.0), (Quantization::A14W8, 1.2 / 254.0)]
+    {
+        for (rows, inputs, outputs) in [(1, 64, 64), (7, 30, 131), (101, 513, 65)] {
+            let (x, biases) = (numbers(rows * inputs, 1, 0.3), numbers(outputs, 2, 0.0));
+            let weights = numbers(outputs * inputs, 3, 0.0);
+            let of_row = |x| {
+                weights.chunks(inputs).zip(&biases).map(move |(w, &b)| dot(x, w) + f64::from(b))
+            };
+            let expected: Vec<_> = x.chunks(inputs).flat_map(of_row).collect();
+            let error = error(&linear(cpu, &x, &weights, &biases, quantization), &expected);
+            assert!(error < bound, "{quantization:?}, {inputs} inputs: {error}");
+        }
+    }
+}
+
+fn the_largest_activations_and_weights_do_not_saturate_and_a_flat_row_is_kept(cpu: Cpu) {
+    let (mut x, weights) = (vec![1.0; 2 * 5120], [[1.0; 5120], [-1.0; 5120], [0.0; 5120]].concat());
+    x[0] = 0.0;
+    for quantization in [Quantization::A8W7, Quantization::A14W8] {
+        let expected = [5119.0, -5119.0, 0.0, 5120.0, -5120.0, 0.0];
+        assert!(error(&linear(cpu, &x, &weights, &[0.0; 3], quantization), &expected) < 1e-6);
+    }
+}
+
+fn attention_is_off_by_no_more_than_its_rounding(cpu: Cpu) {
+    for quantization in [Quantization::A8W7, Quantization::A14W8] {
+        for (count, width, positions, rows) in [(2, 64, 1500, 13), (3, 6, 5, 2), (1, 80, 64, 1)] {
+            let (heads, row) = (Heads { count, width }, count * width);
+            let queries: Vec<_> = numbers(rows * row, 1, 0.0).iter().map(|x| 4.0 * x).collect();
+            let (keys, values) =
+                (numbers(positions * row, 2, 9.0), numbers(positions * row, 3, 5.0));
+            let pack = |cpu, role, x: &[f32]| {
+                let mut packed = vec![f32::NAN; heads.shape(role, positions).iter().product()];
+                Pack { heads, role, x, packed: &mut packed }.run(cpu);
+                packed
+            };
+            let found = checked(cpu, &queries, row, |cpu, queries| {
+                let (keys, values) = (
+                    &pack(cpu, Role::Keys(quantization), &keys),
+                    &pack(cpu, Role::Values, &values),
+                );
+                let mut y = vec![f32::NAN; queries.len()];
+                Attend { score: Score { heads, quantization, queries, keys }, values, y: &mut y }
+                    .run(cpu);
+                y
+            });
+
+            let mut expected = Vec::new();
+            for (query, start) in queries.chunks(width).zip((0..row).step_by(width).cycle()) {
+                let weight =
+                    |key: &[f32]| (dot(query, &key[start..]) / (width as f64).sqrt()).exp();
+                let weights: Vec<_> = keys.chunks(row).map(weight).collect();
+                expected.extend((start..start + width).map(|at| {
+                    let weighted =
+                        weights.iter().zip(values.chunks(row)).map(|(w, v)| w * f64::from(v[at]));
+                    weighted.sum::<f64>() / weights.iter().sum::<f64>()
+                }));
+            }
+            let error = error(&found, &expected);
+            assert!(
+                error < 0.016 / quantization.parts() as f64,
+                "{quantization:?}, {positions} positions: {error}"
+            );
+        }
+    }
+}

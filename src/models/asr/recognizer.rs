@@ -1,0 +1,65 @@
+//! The one interface of all speech recognisers.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::options::DecodeOptions;
+use super::transcript::Transcript;
+use crate::audio::Samples;
+use crate::error::Result;
+use crate::models::silero::Silero;
+use crate::nn::{Loadable, Probe, TrialOutput};
+
+/// A model that turns speech into text.
+pub trait Recognizer: Loadable {
+    /// What kind of model this is, to complete "it is …" in a message.
+    fn kind(&self) -> &'static str;
+
+    /// The sample rate that it takes.
+    fn rate(&self) -> u32;
+
+    /// The names of the [`DecodeOptions`] that it follows. The others must stay at their defaults.
+    fn options(&self) -> &'static [&'static str];
+
+    /// Refuses values that this checkpoint does not have, such as a language.
+    fn check(&self, _options: &DecodeOptions) -> Result<()> {
+        Ok(())
+    }
+
+    /// How many clips must be under way to keep its devices busy.
+    fn clips_under_way(&self, options: &DecodeOptions, batch_size: Option<usize>) -> Result<usize>;
+
+    /// Transcribes a clip of any length, in batches with whatever else is waiting.
+    fn transcribe(
+        self: Arc<Self>,
+        request: TranscribeRequest,
+    ) -> BoxFuture<'static, Result<Transcript>>;
+}
+
+/// One clip, and how it is to be transcribed.
+pub struct TranscribeRequest {
+    /// At [`Recognizer::rate`].
+    pub samples: Arc<dyn Samples>,
+    /// The time of the first sample in seconds, from which the transcript's times count.
+    pub start: f64,
+    pub options: DecodeOptions,
+    /// `None` leaves it to the memory that there is.
+    pub batch_size: Option<usize>,
+    /// If it is there, a window in which it finds no speech has no text. Recognisers have words for
+    /// any sound, and the larger ones are sure of them.
+    pub vad: Option<Arc<Silero>>,
+}
+
+impl Probe for dyn Recognizer {
+    fn probe(self: Arc<Self>, samples: Vec<f32>) -> Result<TrialOutput> {
+        let options =
+            DecodeOptions { language: "en".into(), fallback: false, ..Default::default() };
+        let samples = Arc::new(samples);
+        let request =
+            TranscribeRequest { samples, start: 0.0, options, batch_size: Some(1), vad: None };
+        let Transcript { text, avg_logprob, .. } =
+            futures::executor::block_on(self.transcribe(request))?;
+        Ok(TrialOutput::Speech { text, logprob: avg_logprob.unwrap_or_default() })
+    }
+}

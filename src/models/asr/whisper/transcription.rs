@@ -1,0 +1,156 @@
+//! From a clip of any length to its transcript: windows, fallback, and silence.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::decoded::{Decoded, Quality};
+use super::join::{DecodedSpan, join};
+use super::model::Whisper;
+use super::settings::{DecoderSettings, Strategy, Window};
+use super::vocabulary::{Language, SAMPLES_PER_TICK, TICKS_PER_SECOND};
+use crate::audio::WhisperMel;
+use crate::error::Result;
+use crate::models::asr::{EncoderWindow, TranscribeRequest, Transcript};
+use crate::nn::Priority;
+use crate::segments::split_at_quietest;
+
+const SECOND: usize = WhisperMel::RATE as usize;
+/// The frame over which loudness is measured.
+const TENTH: usize = SECOND / 10;
+/// No language fills the decoder in this time.
+const TOO_SHORT_TO_OVERFLOW: usize = 8 * SECOND;
+/// A window that is fitted to its clip is a multiple of this, and has at least this much padding.
+const FIT_TICKS: usize = 5 * TICKS_PER_SECOND;
+
+/// The work on one clip.
+pub struct Transcription {
+    whisper: Arc<Whisper>,
+    request: TranscribeRequest,
+    settings: DecoderSettings,
+    /// `None` has the language detected in each window.
+    language: Option<Language>,
+}
+
+impl Transcription {
+    pub fn new(whisper: Arc<Whisper>, request: TranscribeRequest) -> Result<Self> {
+        let (language, settings) =
+            (whisper.language(&request.options)?, whisper.settings(&request.options)?);
+        Ok(Self { whisper, request, settings, language })
+    }
+
+    /// Decodes the clip's windows, in batches with whatever else is waiting, and joins them.
+    pub async fn run(self) -> Result<Transcript> {
+        let (whole, clip) = (0..self.request.samples.count(), Arc::new(self));
+        let window = clip.whisper.config.dims.max_source_positions * SAMPLES_PER_TICK;
+        // Whisper tends to drop the last words of a full window, so a cut leaves it some room.
+        let pieces =
+            clip.cut(whole.clone(), if whole.len() > window { window * 28 / 30 } else { window })?;
+        let pieces = stream::iter(pieces).map(|piece| Arc::clone(&clip).decode_piece(piece));
+        let under_way = clip.whisper.windows_under_way(&clip.settings, clip.request.batch_size);
+        join(pieces.buffered(under_way).try_concat().await?, clip.settings.task, clip.request.start)
+    }
+
+    /// Decodes all of `piece`, which mostly takes one window.
+    async fn decode_piece(self: Arc<Self>, piece: Range<usize>) -> Result<Vec<DecodedSpan>> {
+        let (mut spans, mut left) = (Vec::new(), vec![piece]);
+        let (mut language, mut priority) = (self.language.clone(), Priority::Normal);
+        while let Some(span) = left.pop() {
+            let (decoded, is_speech) = self.decode(span.clone(), language, priority).await?;
+            (language, priority) = (Some(decoded.detection.language.clone()), Priority::FollowUp);
+            if is_speech && self.overflows(&decoded, &span) {
+                left.extend(self.cut(span.clone(), span.len() * 3 / 4)?.into_iter().rev());
+                continue;
+            }
+            let rest = decoded.stopped_at.filter(|_| is_speech);
+            left.extend(rest.map(|ticks| span.start + ticks * SAMPLES_PER_TICK..span.end));
+            spans.push(DecodedSpan {
+                decoded,
+                is_speech,
+                offset: span.start as f64 / SECOND as f64,
+            });
+        }
+        Ok(spans)
+    }
+
+    /// The best decoding of `span`, and whether it has speech.
+    async fn decode(
+        self: &Arc<Self>,
+        span: Range<usize>,
+        language: Option<Language>,
+        priority: Priority,
+    ) -> Result<(Decoded, bool)> {
+        let positions = self.whisper.config.dims.max_source_positions;
+        let ticks =
+            span.len().div_ceil(SAMPLES_PER_TICK).max(1).next_multiple_of(FIT_TICKS) + FIT_TICKS;
+        let fitting = Some(ticks).filter(|&ticks| {
+            self.request.options.window == EncoderWindow::Fit && ticks < positions
+        });
+        let (mut first, mut window, mut is_voiced) =
+            self.try_window(&span, &language, fitting, priority).await?;
+        if fitting.is_some() && is_voiced && !first.is_sure() {
+            (first, window, is_voiced) =
+                self.try_window(&span, &language, None, Priority::FollowUp).await?;
+        }
+        let is_speech = is_voiced && !(self.request.vad.is_some() && first.is_silence());
+        if !is_speech
+            || !self.request.options.fallback
+            || first.quality == Quality::Good
+            || self.overflows(&first, &span)
+        {
+            return Ok((first, is_speech));
+        }
+        window.settings.strategy = Strategy::Sampling;
+        let second = self
+            .whisper
+            .batcher()?
+            .submit(window, self.request.batch_size, Priority::FollowUp)
+            .await?;
+        Ok((if second.quality < first.quality { second } else { first }, true))
+    }
+
+    /// Decodes `span` once. Also gives its window, and whether the VAD finds a voice in it.
+    async fn try_window(
+        self: &Arc<Self>,
+        span: &Range<usize>,
+        language: &Option<Language>,
+        shortened: Option<usize>,
+        priority: Priority,
+    ) -> Result<(Decoded, Window, bool)> {
+        let (clip, batcher) = (Arc::clone(self), self.whisper.batcher()?);
+        let (span, language) = (span.clone(), language.clone());
+        // It is queued from the worker, where a batch that is filling up finds it at once.
+        let prepared = self.whisper.model.workers.run(move || {
+            let TranscribeRequest { samples, vad, batch_size, .. } = &clip.request;
+            let (samples, settings) = (&samples.read(span)?, clip.settings.clone());
+            let window =
+                clip.whisper.window(samples, language, DecoderSettings { shortened, ..settings });
+            let is_voiced = vad.as_ref().map_or(Ok(true), |vad| vad.has_speech(samples))?;
+            Ok((batcher.submit(window.clone(), *batch_size, priority), window, is_voiced))
+        });
+        let (decoded, window, is_voiced) = prepared.await?;
+        Ok((decoded.await?, window, is_voiced))
+    }
+
+    /// Whether the span has more to say than the decoder has room for, so that it is decoded in parts.
+    fn overflows(&self, decoded: &Decoded, span: &Range<usize>) -> bool {
+        self.request.options.fallback
+            && decoded.truncated
+            && !decoded.loops
+            && span.len() > TOO_SHORT_TO_OVERFLOW
+    }
+
+    /// Cuts `span` where it is quietest, into pieces of at most `longest`.
+    fn cut(&self, span: Range<usize>, longest: usize) -> Result<Vec<Range<usize>>> {
+        if span.len() <= longest {
+            return Ok(vec![span]);
+        }
+        let level = self.request.samples.energies(span.clone(), TENTH)?;
+        let pieces = split_at_quietest(0..span.len(), longest, &level, TENTH);
+        Ok(pieces
+            .into_iter()
+            .map(|piece| span.start + piece.start..span.start + piece.end)
+            .collect())
+    }
+}

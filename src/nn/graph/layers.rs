@@ -1,0 +1,242 @@
+//! Layers whose weights come from a PyTorch-style checkpoint.
+
+use earrow_kernels::{Quantization, Role};
+
+use super::builder::Attribute::{Float, Int, Ints};
+use super::builder::{Graph, Value};
+use super::element::Type;
+use super::matmul::{MatMul, transpose};
+use crate::error::{Error, Result};
+use crate::nn::weights::{Weight, Weights};
+
+/// PyTorch's default epsilon, in every kind of norm.
+const EPSILON: f32 = 1e-5;
+
+/// The geometry of a convolution over time.
+#[derive(Clone, Copy)]
+pub struct Conv {
+    pub stride: usize,
+    /// Zeros before and after.
+    pub padding: [usize; 2],
+    pub dilation: usize,
+    pub groups: usize,
+}
+
+impl Default for Conv {
+    fn default() -> Self {
+        Self { stride: 1, padding: [0, 0], dilation: 1, groups: 1 }
+    }
+}
+
+/// The layers under one prefix of a checkpoint's names.
+#[derive(Clone)]
+pub struct Layers<'g> {
+    graph: &'g Graph,
+    weights: &'g Weights,
+    matmul: MatMul,
+    has_gelu: bool,
+    prefix: String,
+}
+
+impl<'g> Layers<'g> {
+    pub fn new(graph: &'g Graph, weights: &'g Weights, matmul: MatMul) -> Self {
+        Self { graph, weights, matmul, has_gelu: false, prefix: String::new() }
+    }
+
+    /// The layers under `name`.
+    pub fn at(&self, name: impl std::fmt::Display) -> Self {
+        Self { prefix: format!("{}{name}.", self.prefix), ..self.clone() }
+    }
+
+    /// The `count` numbered layers under `name`, each of which has a `part`. Refuses weights that
+    /// have more, since those would be left out silently.
+    pub fn stack(&self, name: &str, count: usize, part: &str) -> Result<Vec<Self>> {
+        let layer = |n: usize| self.at(name).at(n);
+        match layer(count).at(part).has_weight() {
+            false => Ok((0..count).map(layer).collect()),
+            true => Err(Error::invalid(format!(
+                "the weights have more than the {count} layers that config.json gives"
+            ))),
+        }
+    }
+
+    /// These layers, multiplying by `matmul`.
+    pub fn using(&self, matmul: MatMul) -> Self {
+        Self { matmul, ..self.clone() }
+    }
+
+    /// This linear layer, followed by GELU.
+    pub fn with_gelu(self) -> Self {
+        Self { has_gelu: true, ..self }
+    }
+
+    /// These layers with 14-bit activations, if they run on earrow's kernels.
+    pub fn finely_quantized(&self) -> Self {
+        match self.matmul {
+            MatMul::Packed(_) => self.using(MatMul::Packed(Quantization::A14W8)),
+            _ => self.clone(),
+        }
+    }
+
+    /// These layers in floating point.
+    pub fn unquantized(&self) -> Self {
+        self.using(if self.float() == Type::F16 { MatMul::F16 } else { MatMul::F32 })
+    }
+
+    pub fn graph(&self) -> &'g Graph {
+        self.graph
+    }
+
+    /// The type of the values that the layers take and give.
+    pub fn float(&self) -> Type {
+        if self.matmul == MatMul::F16 { Type::F16 } else { Type::F32 }
+    }
+
+    pub fn has_weight(&self) -> bool {
+        self.has("weight")
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.weights.has(&format!("{}{name}", self.prefix))
+    }
+
+    /// The table of an embedding, which must have this `shape`.
+    pub fn table(&self, shape: [usize; 2]) -> Result<Value<'g>> {
+        self.expect(&shape)?.parameter("weight", 2)
+    }
+
+    /// This layer, if its weight has the `shape` that the checkpoint's configuration gives it.
+    pub fn expect(&self, shape: &[usize]) -> Result<&Self> {
+        self.weights.check(&format!("{}weight", self.prefix), shape).map(|()| self)
+    }
+
+    pub fn layer_norm(&self, x: Value<'g>) -> Result<Value<'g>> {
+        self.layer_norm_with(x, EPSILON)
+    }
+
+    pub fn layer_norm_with(&self, x: Value<'g>, epsilon: f32) -> Result<Value<'g>> {
+        let inputs = [x, self.parameter("weight", 1)?, self.parameter("bias", 1)?];
+        Ok(self.graph.op("LayerNormalization", &inputs, &[("epsilon", Float(epsilon))]))
+    }
+
+    /// Normalises each channel of `[batch, time, channels]` over time.
+    pub fn instance_norm(&self, x: Value<'g>) -> Result<Value<'g>> {
+        let inputs =
+            [x.transpose(&[0, 2, 1]), self.parameter("weight", 1)?, self.parameter("bias", 1)?];
+        let normalized =
+            self.graph.op("InstanceNormalization", &inputs, &[("epsilon", Float(EPSILON))]);
+        Ok(normalized.transpose(&[0, 2, 1]))
+    }
+
+    /// Batch norm over `[batch, channels, time]`, with the statistics of its training.
+    pub fn batch_norm(&self, x: Value<'g>) -> Result<Value<'g>> {
+        let [weight, bias, mean, variance] = ["weight", "bias", "running_mean", "running_var"]
+            .map(|name| self.parameter(name, 1).map(|values| values.reshape(&[-1, 1])));
+        let scale = weight? / (variance? + self.graph.scalar(EPSILON)).apply("Sqrt");
+        Ok(x * scale + (bias? - mean? * scale))
+    }
+
+    /// A convolution over `[batch, channels, time]`.
+    pub fn conv1d(&self, x: Value<'g>, conv: Conv) -> Result<Value<'g>> {
+        let kernel = self.kernel()?;
+        let kernel = self.graph.floats(self.float(), &kernel.shape, &kernel.values);
+        let attributes = [
+            ("strides", Ints(&[conv.stride as i64])),
+            ("pads", Ints(&conv.padding.map(|side| side as i64))),
+            ("dilations", Ints(&[conv.dilation as i64])),
+            ("group", Int(conv.groups)),
+        ];
+        Ok(self.graph.op("Conv", &[x, kernel, self.parameter("bias", 1)?], &attributes))
+    }
+
+    /// A convolution as a linear layer, over rows that are its windows, such as [`Value::windows`] makes.
+    pub fn conv_of_windows(&self, windows: Value<'g>) -> Result<Value<'g>> {
+        let Weight { shape, values } = self.kernel()?;
+        let width = shape[1] * shape[2];
+        let values = values.chunks(width).flat_map(|output| transpose(output, shape[2])).collect();
+        self.affine(windows, Weight { shape: vec![shape[0], width], values })
+    }
+
+    /// A convolution's weight. PyTorch's weight norm keeps it as lengths and directions, under two pairs of names.
+    fn kernel(&self) -> Result<Weight> {
+        let pairs = [
+            ["weight_g", "weight_v"],
+            ["parametrizations.weight.original0", "parametrizations.weight.original1"],
+        ];
+        match pairs.into_iter().find(|[lengths, _]| self.has(lengths)) {
+            Some([lengths, directions]) => {
+                Ok(with_lengths(self.tensor(directions, 3)?, &self.tensor(lengths, 3)?))
+            }
+            None => self.tensor("weight", 3),
+        }
+    }
+
+    /// `x · weightᵀ + bias`. Layers that take the same `x` share the work of quantizing it, because
+    /// ONNX Runtime merges equal subgraphs. [`MatMul::Int8Rows`] needs `x` as `[1, rows, width]`.
+    pub fn linear(&self, x: Value<'g>) -> Result<Value<'g>> {
+        self.affine(x, self.tensor("weight", 2)?)
+    }
+
+    /// Multi-head attention of every row of `[batch, rows, width]` to every row, before its output
+    /// projection. It runs on earrow's kernels if the linear layers do.
+    pub fn self_attention(&self, x: Value<'g>, heads: usize) -> Result<Value<'g>> {
+        let [q, k, v] = self.project(x)?;
+        Ok(match self.matmul {
+            MatMul::Packed(quantization) => {
+                let packed = [k.pack(Role::Keys(quantization), heads), v.pack(Role::Values, heads)];
+                q.attend_packed(packed, quantization, heads)
+            }
+            _ => self.graph.op(
+                "com.microsoft.MultiHeadAttention",
+                &[q, k, v],
+                &[("num_heads", Int(heads))],
+            ),
+        })
+    }
+
+    /// The query, key and value of an attention layer.
+    pub fn project(&self, x: Value<'g>) -> Result<[Value<'g>; 3]> {
+        let [q, k, v] = ["q_proj", "k_proj", "v_proj"].map(|name| self.at(name).linear(x));
+        Ok([q?, k?, v?])
+    }
+
+    fn affine(&self, x: Value<'g>, weight: Weight) -> Result<Value<'g>> {
+        let outputs = weight.shape[0];
+        self.weights.check(&format!("{}bias", self.prefix), &[outputs])?;
+        let bias =
+            self.has("bias").then(|| self.tensor("bias", 1)).transpose()?.map(|bias| bias.values);
+        if let MatMul::Packed(quantization) = self.matmul {
+            return Ok(x.packed_linear(&weight, bias, quantization, self.has_gelu));
+        }
+        let y = self.matmul.multiply(x, weight);
+        let y = bias.map_or(y, |bias| y + self.graph.floats(self.float(), &[outputs], &bias));
+        Ok(if self.has_gelu { y.gelu() } else { y })
+    }
+
+    /// The weight `name` of this layer, which has `rank` dimensions.
+    pub fn tensor(&self, name: &str, rank: usize) -> Result<Weight> {
+        self.weights.get(&format!("{}{name}", self.prefix), rank)
+    }
+
+    /// The weight `name` of this layer, as a constant of the graph.
+    pub fn parameter(&self, name: &str, rank: usize) -> Result<Value<'g>> {
+        let tensor = self.tensor(name, rank)?;
+        Ok(self.graph.floats(self.float(), &tensor.shape, &tensor.values))
+    }
+}
+
+/// Scales each slice of `directions` to its length. The slices are along the one axis that `lengths` has.
+fn with_lengths(mut directions: Weight, lengths: &Weight) -> Weight {
+    let axis = lengths.shape.iter().position(|&len| len > 1).unwrap_or(0);
+    let run: usize = directions.shape[axis + 1..].iter().product();
+    let slices = || (0..lengths.values.len()).cycle();
+    let mut squares = vec![0.0; lengths.values.len()];
+    for (values, slice) in directions.values.chunks(run).zip(slices()) {
+        squares[slice] += values.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>();
+    }
+    for (values, slice) in directions.values.chunks_mut(run).zip(slices()) {
+        let scale = lengths.values[slice] / squares[slice].sqrt() as f32;
+        values.iter_mut().for_each(|x| *x *= scale);
+    }
+    directions
+}

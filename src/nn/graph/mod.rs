@@ -1,0 +1,14 @@
+//! A small builder of ONNX graphs, on which a model reads like its paper.
+
+mod builder;
+mod element;
+mod layers;
+mod matmul;
+mod operators;
+mod packed;
+mod proto;
+
+pub use self::builder::{Attribute, Dim, Graph, OWN_DOMAIN, VERSION, Value, weights_in};
+pub use self::element::{Element, Type};
+pub use self::layers::{Conv, Layers};
+pub use self::matmul::{Arithmetic, MatMul, Workload};

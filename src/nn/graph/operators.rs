@@ -1,0 +1,89 @@
+//! ONNX's operators, as methods of the tensors of a graph under construction.
+
+use std::ops::{Add, Div, Mul, Sub};
+
+use super::builder::{Attribute, Graph, Value};
+use super::element::Type;
+
+impl<'g> Value<'g> {
+    pub fn graph(self) -> &'g Graph {
+        self.graph
+    }
+
+    /// Reshapes the tensor. In `shape`, 0 keeps an axis's length and -1 takes what is left.
+    pub fn reshape(self, shape: &[i64]) -> Self {
+        self.with("Reshape", self.graph.ints(shape))
+    }
+
+    pub fn transpose(self, order: &[i64]) -> Self {
+        self.graph.op("Transpose", &[self], &[("perm", Attribute::Ints(order))])
+    }
+
+    pub fn matmul(self, other: Value<'g>) -> Self {
+        self.with("MatMul", other)
+    }
+
+    /// The slices along `axis` that `indices` name.
+    pub fn gather(self, axis: usize, indices: Value<'g>) -> Self {
+        self.graph.op("Gather", &[self, indices], &[("axis", Attribute::Int(axis))])
+    }
+
+    /// The part along `axis` from `start` up to `end`, which both count from the end if they are negative.
+    pub fn slice(self, axis: i64, start: i64, end: i64) -> Self {
+        let g = self.graph;
+        g.op("Slice", &[self, g.ints(&[start]), g.ints(&[end]), g.ints(&[axis])], &[])
+    }
+
+    /// From `[batch, time, width]` to the windows of a convolution, each with its `kernel` rows side by side.
+    pub fn windows(self, kernel: usize, stride: usize) -> Self {
+        let g = self.graph;
+        let tap = |tap: i64| {
+            let end = Some(tap + 1 - kernel as i64).filter(|&end| end < 0).unwrap_or(i64::MAX);
+            let bounds = [tap, end, 1, stride as i64].map(|bound| g.ints(&[bound]));
+            g.op("Slice", &[&[self], &bounds[..]].concat(), &[])
+        };
+        g.concat(&(0..kernel as i64).map(tap).collect::<Vec<_>>(), 2)
+    }
+
+    pub fn cast(self, element: Type) -> Self {
+        self.graph.op("Cast", &[self], &[("to", Attribute::Int(element as usize))])
+    }
+
+    /// Applies an operator that has one input.
+    pub fn apply(self, operator: &str) -> Self {
+        self.graph.op(operator, &[self], &[])
+    }
+
+    /// Applies an operator that has two inputs, of which `other` is the second.
+    pub fn with(self, operator: &str, other: Value<'g>) -> Self {
+        self.graph.op(operator, &[self, other], &[])
+    }
+
+    /// Applies one of the `Reduce…` operators, which leaves `axis` with length 1.
+    pub fn reduce(self, operator: &str, axis: i64) -> Self {
+        self.with(operator, self.graph.ints(&[axis]))
+    }
+
+    /// The softmax over the last axis.
+    pub fn softmax(self) -> Self {
+        self.apply("Softmax")
+    }
+
+    pub fn gelu(self) -> Self {
+        self.apply("com.microsoft.Gelu")
+    }
+}
+
+macro_rules! elementwise {
+    ($($operator:ident::$method:ident),*) => {$(
+        impl<'g> $operator for Value<'g> {
+            type Output = Self;
+
+            fn $method(self, other: Self) -> Self {
+                self.with(stringify!($operator), other)
+            }
+        }
+    )*};
+}
+
+elementwise!(Add::add, Sub::sub, Mul::mul, Div::div);

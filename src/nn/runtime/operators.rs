@@ -1,0 +1,214 @@
+//! The kernels of `earrow_kernels`, as operators of ONNX Runtime.
+//!
+//! Threads share a session, so an operator has no state: its first input holds its settings.
+
+use std::sync::LazyLock;
+
+use earrow_kernels::{Attend, Cpu, Heads, Linear, Matrix, Pack, Quantization, Role, Score};
+use itertools::{Itertools, chain, izip};
+use ort::operator::{
+    self, BoxedKernel, ComputeContext, KernelContext, OperatorDomain, OperatorInput, OperatorOutput,
+};
+use ort::value::TensorElementType::{Float32, Int64};
+
+use crate::error::{Error, Result, catch_panic};
+use crate::nn::graph::OWN_DOMAIN;
+use crate::workers::share;
+
+/// The fewest rows that are worth a thread of their own.
+const MIN_ROWS_PER_THREAD: usize = 96;
+
+/// The instruction set for earrow's own kernels, or `None` to leave int8 to ONNX Runtime.
+pub fn kernels() -> Result<Option<Cpu>> {
+    static CHOSEN: LazyLock<Result<Option<Cpu>>> = LazyLock::new(|| {
+        let available = Cpu::available();
+        match std::env::var("EARROW_KERNELS").unwrap_or_default().as_str() {
+            "" => Ok(available.first().copied()),
+            "none" => Ok(None),
+            name => available
+                .iter()
+                .find(|cpu| cpu.name() == name)
+                .map(|&cpu| Some(cpu))
+                .ok_or_else(|| {
+                    let names = chain!(available.iter().map(|cpu| cpu.name()), ["none"]).join(", ");
+                    Error::invalid(format!(
+                        "EARROW_KERNELS is '{name}', and this processor has {names}"
+                    ))
+                }),
+        }
+    });
+    CHOSEN.clone()
+}
+
+pub fn domain(cpu: Cpu) -> ort::Result<OperatorDomain> {
+    let operators: [(_, _, Compute); 4] =
+        [("Linear", 2, linear), ("Pack", 1, pack), ("Score", 2, score), ("Attend", 3, attend)];
+    operators
+        .into_iter()
+        .try_fold(OperatorDomain::new(OWN_DOMAIN)?, |domain, (name, tensors, compute)| {
+            domain.add(Operator { name, tensors, compute, cpu })
+        })
+}
+
+type Compute = fn(Call<'_>) -> ort::Result<()>;
+
+#[derive(Clone, Copy)]
+struct Operator {
+    name: &'static str,
+    /// The inputs after the settings.
+    tensors: usize,
+    compute: Compute,
+    cpu: Cpu,
+}
+
+/// One run of an operator.
+struct Call<'a> {
+    context: &'a ComputeContext,
+    cpu: Cpu,
+    settings: &'a [i64],
+    inputs: &'a [Input<'a>],
+}
+
+struct Input<'a> {
+    shape: Vec<usize>,
+    values: &'a [f32],
+}
+
+impl Input<'_> {
+    /// The values at each index of the first axis.
+    fn sequences(&self) -> impl Iterator<Item = &[f32]> {
+        self.values.chunks_exact(self.shape[1..].iter().product())
+    }
+}
+
+impl operator::Operator for Operator {
+    type Kernel<'a> = BoxedKernel<'a>;
+
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn inputs(&self) -> impl IntoIterator<Item = OperatorInput> {
+        chain!([Int64], std::iter::repeat_n(Float32, self.tensors)).map(OperatorInput::required)
+    }
+
+    fn outputs(&self) -> impl IntoIterator<Item = OperatorOutput> {
+        [OperatorOutput::required(Float32)]
+    }
+
+    fn create_kernel<'a>(&self, _: &KernelContext<'a>) -> ort::Result<BoxedKernel<'a>> {
+        let operator = *self;
+        // Tensors that do not go together make a kernel panic, which must not unwind into C++.
+        Ok(Box::new(move |context: &ComputeContext| {
+            catch_panic(|| operator.run(context)).map_err(ort::Error::new)?
+        }))
+    }
+}
+
+impl Operator {
+    fn run(self, context: &ComputeContext) -> ort::Result<()> {
+        let values: Vec<_> =
+            (0..=self.tensors).map(|n| context.input(n)).flatten_ok().try_collect()?;
+        let tensors = values[1..].iter().map(|value| value.try_extract_tensor());
+        let inputs: Vec<_> = tensors
+            .map_ok(|(shape, values)| Input {
+                shape: shape.iter().map(|&len| len as usize).collect(),
+                values,
+            })
+            .try_collect()?;
+        let settings = values[0].try_extract_tensor()?.1;
+        (self.compute)(Call { context, cpu: self.cpu, settings, inputs: &inputs })
+    }
+}
+
+impl Call<'_> {
+    fn output(&self, shape: &[usize], write: impl FnOnce(&mut [f32])) -> ort::Result<()> {
+        let mut output =
+            self.context.output(0, shape.to_vec())?.ok_or_else(|| ort::Error::new("no output"))?;
+        output.try_extract_tensor_mut().map(|(_, values)| write(values))
+    }
+
+    /// The quantization, whose number of parts is the first setting.
+    fn quantization(&self) -> Quantization {
+        if self.settings[0] == 1 { Quantization::A8W7 } else { Quantization::A14W8 }
+    }
+
+    /// The attention heads. The second setting is their number, and the first input is `[sequences, rows, width]`.
+    fn heads(&self) -> Heads {
+        let count = self.settings[1] as usize;
+        Heads { count, width: self.inputs[0].shape[2] / count }
+    }
+
+    fn scores(&self) -> impl Iterator<Item = Score<'_>> {
+        let (heads, quantization) = (self.heads(), self.quantization());
+        let sequences = self.inputs[0].sequences().zip_eq(self.inputs[1].sequences());
+        sequences.map(move |(queries, keys)| Score { heads, quantization, queries, keys })
+    }
+}
+
+/// Does `work` on runs of the `rows` of `x` and `y`. A row's result does not depend on its run.
+fn share_rows(rows: usize, x: &[f32], y: &mut [f32], work: impl Fn(&[f32], &mut [f32]) + Sync) {
+    let Some((from, to)) = x.len().checked_div(rows).zip(y.len().checked_div(rows)) else { return };
+    share(
+        rows / MIN_ROWS_PER_THREAD,
+        |threads| {
+            let run = rows.div_ceil(threads);
+            x.chunks(run * from).zip(y.chunks_mut(run * to))
+        },
+        |(x, y)| work(x, y),
+    );
+}
+
+/// A linear layer. Its inputs are `[quantization, outputs, has_gelu]`, rows, and a packed matrix.
+fn linear(call: Call<'_>) -> ort::Result<()> {
+    let (x, outputs) = (&call.inputs[0], call.settings[1] as usize);
+    let (rows, inputs) = x.shape.split_at(x.shape.len() - 1);
+    let (cpu, quantization, has_gelu) = (call.cpu, call.quantization(), call.settings[2] != 0);
+    if call.inputs[1].shape != Matrix::shape(inputs[0], outputs) {
+        return Err(ort::Error::new("a layer's weights do not fit its input"));
+    }
+    let matrix = Matrix::new(call.inputs[1].values, outputs);
+    call.output(&[rows, &[outputs]].concat(), |y| {
+        share_rows(rows.iter().product(), x.values, y, |x, y| {
+            Linear { x, inputs: inputs[0], matrix, quantization, has_gelu, y }.run(cpu);
+        });
+    })
+}
+
+/// Packs for attention. Its inputs are `[quantization, heads]` and keys, or `[0, heads]` and values.
+fn pack(call: Call<'_>) -> ort::Result<()> {
+    let role = if call.settings[0] == 0 { Role::Values } else { Role::Keys(call.quantization()) };
+    let (x, heads) = (&call.inputs[0], call.heads());
+    let shape = heads.shape(role, x.shape[1]);
+    call.output(&[&x.shape[..1], &shape].concat(), |packed| {
+        for (x, packed) in x.sequences().zip(packed.chunks_exact_mut(shape.iter().product())) {
+            Pack { heads, role, x, packed }.run(call.cpu);
+        }
+    })
+}
+
+/// Attention scores. Its inputs are `[quantization, heads]`, queries and packed keys.
+fn score(call: Call<'_>) -> ort::Result<()> {
+    let (queries, keys) = (&call.inputs[0].shape, &call.inputs[1].shape);
+    let shape = [keys[0], keys[1], queries[1], keys[3]];
+    call.output(&shape, |scores| {
+        for (score, scores) in
+            call.scores().zip(scores.chunks_exact_mut(shape[1..].iter().product()))
+        {
+            score.run(call.cpu, scores);
+        }
+    })
+}
+
+/// Attention. Its inputs are `[quantization, heads]`, queries, packed keys and packed values.
+fn attend(call: Call<'_>) -> ort::Result<()> {
+    let (cpu, shape) = (call.cpu, &call.inputs[0].shape);
+    call.output(shape, |y| {
+        let y = y.chunks_exact_mut(shape[1] * shape[2]);
+        for (score, values, y) in izip!(call.scores(), call.inputs[2].sequences(), y) {
+            share_rows(shape[1], score.queries, y, |queries, y| {
+                Attend { score: Score { queries, ..score }, values, y }.run(cpu);
+            });
+        }
+    })
+}
