@@ -79,16 +79,26 @@ def definer(modules: dict[RustPath, Module], at: RustPath, path: RustPath) -> Ru
 
 def dependencies(modules: dict[RustPath, Module], at: RustPath) -> set[RustPath]:
     module = modules[at]
-    paths = {tuple(path.split("::")) for path in re.findall(r"(?<![\w:.])\w+(?:::\w+)+", module.body)}
+    paths = {
+        tuple(path.split("::")) for path in re.findall(r"(?<![\w:.])\w+(?:::\w+)+", module.body)
+    }
     words = set(re.findall(r"\w+", module.body))
-    paths |= {path for name, path in module.imports.items() if name in words or name not in module.reexports}
+    paths |= {
+        path
+        for name, path in module.imports.items()
+        if name in words or name not in module.reexports
+    }
     return {definer(modules, at, path) for path in paths} - {at, ()}
 
 
 def faults(source: Path) -> Iterator[str]:
     files = (file for file in source.rglob("*.rs") if file.stem not in ("main", "tests"))
     modules = {
-        tuple(part for part in file.relative_to(source).with_suffix("").parts if part not in ("mod", "lib")): parse(file)
+        tuple(
+            part
+            for part in file.relative_to(source).with_suffix("").parts
+            if part not in ("mod", "lib")
+        ): parse(file)
         for file in files
     }
     graph = {at: dependencies(modules, at) for at in modules}
@@ -110,5 +120,9 @@ def faults(source: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    found = [fault for source in ("src", "signal/src", "kernels/src", "python/src") for fault in faults(Path(source))]
+    found = [
+        fault
+        for source in ("src", "signal/src", "kernels/src", "python/src")
+        for fault in faults(Path(source))
+    ]
     sys.exit("\n".join(found) or None)

@@ -10,9 +10,13 @@ use crate::error::{Error, Result};
 /// The precision that a model runs in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Precision {
+    /// Quantized to 8 bits. It is the CPU's default, and GPUs do not have it.
     Int8,
+    /// Half precision, which is a GPU's default.
     F16,
+    /// Single precision.
     F32,
 }
 

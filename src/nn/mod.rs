@@ -26,7 +26,7 @@ pub mod wheel;
 
 pub use self::batcher::{Batch, BatchModel, Batcher, Priority};
 pub use self::checkpoint::Checkpoint;
-pub use self::device::{ComputeDevice, Device};
+pub use self::device::Device;
 pub use self::id::{ModelId, Precision};
 pub use self::lazy::Lazy;
 pub use self::loader::{Loader, ModelRequest};

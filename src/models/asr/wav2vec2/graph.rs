@@ -78,7 +78,9 @@ impl Config {
             ));
         }
         let samples = g.input(Type::F32, &[Fixed(1), Named("samples"), Fixed(1)]);
-        let mut x = self.features(&model.at("feature_extractor.conv_layers"), samples)?;
+        // On accented speech, 8-bit activations here double the letters that differ from f32's.
+        let convolutions = model.at("feature_extractor.conv_layers").finely_quantized();
+        let mut x = self.features(&convolutions, samples)?;
         x = model.at("feature_projection.layer_norm").layer_norm_with(x, self.layer_norm_eps)?;
         x = model.at("feature_projection.projection").linear(x)?;
         x = self.encoder(&model.at("encoder"), x)?;
