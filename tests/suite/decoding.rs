@@ -41,19 +41,6 @@ fn words_lie_in_order_within_their_chunk_and_make_up_its_text() {
 }
 
 #[test]
-fn times_count_from_the_start_of_the_file_or_from_tstart() {
-    let start = |option: &str| {
-        let query = format!(
-            "SELECT transcribe(slice(audio, 25.9, 33), {{model: 'tiny', timestamps: 'segments'{option}}})['segments'][1]['tstart']
-             FROM read_audio('{SAMPLE}') WHERE key = 'lighthouse'"
-        );
-        Scratch::new().rows(&query)
-    };
-    assert_eq!(start(""), ["25.9"]);
-    assert_eq!(start(", tstart: length(key)"), ["10.0"]);
-}
-
-#[test]
 fn silence_noise_and_tones_give_no_words() {
     let scratch = Scratch::new();
     let mut state = 1_u32;
@@ -145,24 +132,4 @@ fn a_job_with_one_model_in_two_precisions_resumes() {
     );
     scratch.earrow(&format!("run two.sql {SAMPLE} -o out --limit 1")).exits(0);
     scratch.earrow(&format!("run two.sql {SAMPLE} -o out --limit 2")).exits(0).says("2 ok");
-}
-
-#[test]
-fn wrong_options_are_named() {
-    let scratch = Scratch::new();
-    let long = "word ".repeat(300);
-    for (options, message) in [
-        ("timestamps: 'all'", "timestamps must be none or segments or words, not all"),
-        ("beam_size: 2.5", "beam_size must be a whole number from 1 to 16, not 2.5"),
-        ("prompt: key", "options must be constants, except language and tstart"),
-        ("language: length(key)", "language must be text"),
-        (&format!("prompt: '{long}'"), "the prompt has 300 tokens, and the model takes 223"),
-        // As special tokens, these would be 100.
-        (&format!("prompt: '{}'", "<|endoftext|>".repeat(100)), "and the model takes 223"),
-    ] {
-        let query = format!(
-            "SELECT transcribe(audio, {{model: 'tiny', {options}}}) FROM read_audio('{SAMPLE}')"
-        );
-        assert_contains(&scratch.error(&query), message);
-    }
 }

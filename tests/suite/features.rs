@@ -1,71 +1,10 @@
-//! Text measures, windows, and batches of samples. Those that need a model are checked in `tests/reference`.
+//! Jobs that make token ids and batches of samples. Features that need a model are checked in `tests/reference`.
 
 use std::fs;
 
 use itertools::Itertools;
 
-use crate::support::{Scratch, assert_contains, tone, wav};
-
-#[test]
-fn error_rates_count_edits_and_pool_them() {
-    let scratch = Scratch::new();
-    let pairs = "(VALUES (1, 'a b c d', 'a x c'), (1, 'é', 'é  f g'), (2, '', 'a b'), (3, 'a', NULL)) AS t(n, said, heard)";
-    assert_eq!(
-        scratch.rows(&format!("SELECT wer(said, heard), round(cer(said, heard) * 7) FROM {pairs}")),
-        ["0.5|3.0", "2.0|35.0", "2.0|21.0", "|"]
-    );
-    assert_eq!(
-        scratch.rows(&format!("SELECT corpus_wer(said, heard), corpus_cer(said, heard) FROM {pairs} GROUP BY n ORDER BY n")),
-        ["0.8|1.0", "2.0|3.0", "|"]
-    );
-    assert_contains(&scratch.error("SELECT wer(1, 'a')"), "argument 1 cannot be Int64");
-}
-
-#[test]
-fn text_is_normalised() {
-    let text = "'Mr. Grey (laughs) didn''t pay twenty-one pounds for the Café''s colours!'";
-    assert_eq!(
-        Scratch::new().rows(&format!(
-            "SELECT normalize_text({text}), normalize_text({text}, 'english'), normalize_text(NULL)"
-        )),
-        [
-            "mr grey didn t pay twenty one pounds for the café s colours|mister gray did not pay £21 for the cafe is colors|"
-        ]
-    );
-}
-
-#[test]
-fn samples_are_standardised_by_their_population_variance() {
-    assert_eq!(
-        Scratch::new().rows(
-            "SELECT standardize([1, 7], {epsilon: 7}), standardize([2, 2]), standardize(NULL)"
-        ),
-        ["[-0.75, 0.75]|[0.0, 0.0]|"]
-    );
-}
-
-#[test]
-fn fixed_windows_keep_the_tail_unless_it_is_too_short() {
-    let scratch = Scratch::new();
-    scratch.write("x.wav", tone(2.25));
-    let windows = |arguments: &str| {
-        scratch.rows(&format!("SELECT w.i, w.imax, w.tstart, w.tend FROM (SELECT unnest(fixed_windows({arguments})) AS w)"))
-    };
-    assert_eq!(windows("'~/x.wav', 1"), ["0|2|0.0|1.0", "1|2|1.0|2.0", "2|2|2.0|2.25"]);
-    assert_eq!(windows("'~/x.wav', 1, {min_seconds: 1}"), ["0|1|0.0|1.0", "1|1|1.0|2.0"]);
-    assert_eq!(
-        windows("slice('~/x.wav', 1, 9), 1, {stride: 0.5}"),
-        ["0|1|0.0|1.0", "1|1|0.5|1.25"]
-    );
-    assert_contains(
-        &scratch.error("SELECT fixed_windows('~/x.wav', 0)"),
-        "seconds must be at least 0.01",
-    );
-    assert_contains(
-        &scratch.error("SELECT log_mel('~/x.wav', 'htk')"),
-        "preset must be whisper or speecht5",
-    );
-}
+use crate::support::{Scratch, wav};
 
 #[test]
 fn a_job_does_not_go_on_with_another_tokenizer() {
@@ -91,21 +30,6 @@ fn a_job_does_not_go_on_with_another_tokenizer() {
         .write("words/tokenizer.json", tokenizer(8))
         .earrow("run ids.sql in -o out")
         .refuses("holds a different job (its model is");
-}
-
-#[test]
-fn windows_hold_every_sample_once() {
-    // 1,001 ÷ 16,000 × 16,000 is under 1,001.
-    let scratch = Scratch::new();
-    scratch.write("x.wav", wav(16_000, 1, &[1; 1001])).write("y.wav", tone(3.0));
-    let count = |file: &str, seconds: f64| {
-        scratch.rows(&format!(
-            "SELECT sum(array_length(samples(slice('~/{file}', w.tstart, w.tend))))
-             FROM (SELECT unnest(fixed_windows('~/{file}', {seconds})) AS w)"
-        ))
-    };
-    assert_eq!(count("x.wav", 1.0), ["1001"]);
-    assert_eq!(count("y.wav", 0.03), ["48000"]);
 }
 
 /// Square waves, whose standardised samples are ±1.

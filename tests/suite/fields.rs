@@ -110,22 +110,3 @@ fn parquet_rows_keep_apart_when_their_paths_repeat_and_a_broken_file_is_reported
         "~/in/1.parquet: ",
     );
 }
-
-#[test]
-fn key_lists_and_speaker_turns_are_tables() {
-    let scratch = Scratch::new();
-    scratch.write("keys.txt", "\u{FEFF}007\r\n\r\n b \r\n");
-    assert_eq!(scratch.rows("SELECT line, number FROM read_lines('~/keys.txt')"), ["007|1", "b|3"]);
-    scratch.write("in/a.rttm", ";; a comment\nSPKR-INFO a 1 <NA> <NA> <NA> unknown s1\nSPEAKER 007 1 1.5 2 <NA> <NA> s1 <NA> <NA>\n");
-    assert_eq!(
-        scratch
-            .write("in/a.wav", tone(1.0))
-            .rows("SELECT key, channel, tstart, tend, speaker FROM read_rttm('~/in')"),
-        ["007|1|1.5|3.5|s1"]
-    );
-    scratch.write("bad.rttm", "\nSPEAKER a 1 1,5 2 <NA> <NA> s1");
-    assert_eq!(
-        scratch.error("SELECT * FROM read_rttm('~/bad.rttm')"),
-        "~/bad.rttm: line 2: '1,5' is not a number of seconds"
-    );
-}

@@ -1,6 +1,7 @@
 //! earrow as its users meet it: the binary in a scratch folder, and SQL through a session.
 //!
 //! These tests make their own audio. They fetch whisper-tiny, Silero and ONNX Runtime on first use.
+//! Tests that are a query and its rows are in `tests/slt`, which `slt.rs` runs.
 //! Comparisons with other programs on real corpora are in `tests/reference`.
 
 mod cli;
@@ -15,7 +16,6 @@ mod features;
 mod fields;
 mod folders;
 mod functions;
-mod inference;
 mod jobs;
 mod limits;
 mod manifests;
@@ -26,6 +26,7 @@ mod randomness;
 mod recipes;
 mod reruns;
 mod shards;
+mod slt;
 mod stops;
 mod support;
 mod transcribe;

@@ -52,42 +52,6 @@ fn a_table_gives_the_same_rows_however_it_was_saved() {
 }
 
 #[test]
-fn a_column_without_values_keeps_its_place() {
-    let scratch = scratch();
-    scratch.write(
-        "in/metadata.csv",
-        "file_name,accent,age,text\nwavs/007.wav,,,a\nwavs/b.wav,,30,b\n",
-    );
-    assert_eq!(
-        scratch.rows("SELECT * EXCEPT (shard, key, audio) FROM read_audio('~/in')"),
-        ["wavs/007.wav|||a|{}", "wavs/b.wav||30|b|{}"]
-    );
-}
-
-#[test]
-fn a_manifest_and_its_audio_given_apart_are_one_corpus() {
-    let scratch = scratch();
-    scratch.write("in/metadata.csv", "\"007\"|\"quoted\"\nb|\"as typed\"\n");
-    assert_eq!(
-        scratch.rows("SELECT key, text FROM read_audio(['~/in/metadata.csv', '~/in/wavs'])"),
-        ["007|quoted", "b|\"as typed\""]
-    );
-}
-
-#[test]
-fn unbalanced_quotes_in_a_tsv_sentence_are_text() {
-    let scratch = scratch();
-    scratch.write(
-        "in/validated.tsv",
-        "path\tsentence\nwavs/007.wav\t\"Open\nwavs/b.wav\t\"Shut,\" she said.\n",
-    );
-    assert_eq!(
-        scratch.rows("SELECT sentence, text FROM read_audio('~/in')"),
-        ["\"Open|\"Open", "\"Shut,\" she said.|\"Shut,\" she said."]
-    );
-}
-
-#[test]
 fn a_row_that_is_ambiguous_fails_by_its_line_and_swallows_no_other() {
     let scratch = scratch();
     scratch.write("in/metadata.csv", "file_name,text\nwavs/007.wav,\"open\nwavs/007.wav,one, two\nwavs/b.wav,\"two\nlines\"\n,nameless\n");
@@ -102,17 +66,6 @@ fn a_row_that_is_ambiguous_fails_by_its_line_and_swallows_no_other() {
     assert_eq!(
         scratch.rows("SELECT text FROM read_audio('~/in') WHERE key = 'wavs/b'"),
         ["two\nlines"]
-    );
-}
-
-#[test]
-fn text_in_a_legacy_encoding_is_refused_and_not_guessed_at() {
-    let error = scratch()
-        .write("in/metadata.csv", b"file_name,text\nwavs/b.wav,caf\xE9\n")
-        .error("SELECT * FROM read_audio('~/in')");
-    assert_eq!(
-        error,
-        "~/in/metadata.csv: not UTF-8 text, nor UTF-16 with a byte order mark; save it as UTF-8"
     );
 }
 

@@ -1,4 +1,4 @@
-//! Tars and folders as people really make them.
+//! Tars as people really make them.
 
 use crate::support::{Scratch, assert_contains, gzip, tar, tone};
 
@@ -72,68 +72,4 @@ fn what_is_not_a_tar_and_a_repeated_member_are_reported() {
         let strict = "SET earrow.on_error = 'fail';\nSELECT key FROM read_audio('~/x.tar')";
         assert_eq!(Scratch::new().write("x.tar", bytes).error(strict), message);
     }
-}
-
-#[test]
-fn the_same_key_in_two_shards_or_folders_is_kept_twice() {
-    let scratch = Scratch::new();
-    scratch
-        .write("1/show/Ep. 12.wav", tone(1.0))
-        .write("2/show/Ep. 12.wav", tone(2.0))
-        .write("2/show/Ep. 12.flac", tone(3.0));
-    scratch
-        .write("x-0.tar", tar(&[("a.wav", &tone(4.0))]))
-        .write("x-1.tar", tar(&[("a.wav", &tone(5.0))]));
-    assert_eq!(
-        scratch.rows("SELECT shard, key, duration(audio) FROM read_audio(['~/1::~/2', '~/x-{0..1}.tar', '~/1/show/*']) ORDER BY 3"),
-        ["file://~/1|show/Ep. 12|1.0", "file://~/2|show/Ep. 12.wav|2.0", "file://~/2|show/Ep. 12|3.0", "file://~/x-0.tar|a|4.0", "file://~/x-1.tar|a|5.0"]
-    );
-}
-
-#[test]
-fn a_glob_takes_the_folders_that_it_matches_too() {
-    let scratch = Scratch::new();
-    scratch.write("m/top.wav", tone(1.0)).write("m/s1/u.wav", tone(1.0)).write("m/README", "");
-    assert_eq!(scratch.rows("SELECT key FROM read_audio('~/m/*')"), ["s1/u", "top"]);
-    assert_eq!(scratch.rows("SELECT key FROM read_audio('~/m/*.wav')"), ["top"]);
-}
-
-#[cfg(unix)]
-#[test]
-fn a_link_to_audio_keeps_its_own_name_and_a_link_to_a_shard_is_that_shard() {
-    let scratch = Scratch::new();
-    scratch
-        .write("c/a.wav", tone(1.0))
-        .write("c/a.txt", "theirs")
-        .write("l/mine.txt", "mine")
-        .write("c/x.tar", tar(&[("b.wav", &tone(1.0))]));
-    std::os::unix::fs::symlink("../c/a.wav", scratch.path("l/mine.wav")).unwrap();
-    std::os::unix::fs::symlink("c/x.tar", scratch.path("y.tar")).unwrap();
-    for input in ["l", "l/mine.wav"] {
-        assert_eq!(
-            scratch.rows(&format!("SELECT shard, key, text FROM read_audio('~/{input}')")),
-            ["file://~/l|mine|mine"]
-        );
-    }
-    assert_eq!(
-        scratch.rows("SELECT shard FROM read_audio('~/y.tar::~/c/x.tar')"),
-        ["file://~/c/x.tar"]
-    );
-}
-
-#[test]
-fn names_that_look_like_patterns_or_urls_are_read_as_they_are() {
-    let scratch = Scratch::new();
-    scratch
-        .write("Talks [2019] {a,b}/50% #1?.wav", tone(1.0))
-        .write("Talks [2019]/x.wav", tone(2.0));
-    assert_eq!(
-        scratch.rows("SELECT key, duration(audio) FROM read_audio('~/Talks [2019] {a,b}')"),
-        ["50% #1?|1.0"]
-    );
-    assert_eq!(scratch.rows("SELECT key FROM read_audio('~/Talks [2019]/*.wav')"), ["x"]);
-    assert_contains(
-        &scratch.error("SELECT * FROM read_audio('pipe:cat x.tar')"),
-        "pipe: URLs run a command",
-    );
 }
