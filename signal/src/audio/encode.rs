@@ -1,17 +1,23 @@
 //! From samples to FLAC and WAV files.
+//!
+//! FLAC comes from `flacenc`. WAV is 44 bytes of header before the samples, and Symphonia cannot write it.
 
 use flacenc::component::BitRepr;
 use flacenc::error::Verify;
 
 use super::{AudioError, Result};
 
+/// A format that audio can be written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Container {
+    /// FLAC.
     Flac,
+    /// Uncompressed WAV.
     Wav,
 }
 
 impl Container {
+    /// The suffix of a file in this format, without the dot.
     pub fn suffix(self) -> &'static str {
         match self {
             Self::Flac => "flac",
@@ -20,7 +26,7 @@ impl Container {
     }
 }
 
-/// A file of `channels`, which are equally long, as integers of 16 or 24 `bits`.
+/// Encodes `channels`, which are equally long, as integers of 16 or 24 `bits`.
 pub fn encode(
     channels: &[Vec<f32>],
     rate: u32,
@@ -58,8 +64,8 @@ fn to_integers(channels: &[Vec<f32>], bits: u32) -> Vec<i32> {
 }
 
 fn flac(samples: &[i32], channels: usize, rate: u32, bits: u32) -> Result<Vec<u8>> {
-    // The encoder stops at 96 kHz. Frames cannot state this rate, and defer to the stream's
-    // header, where the real one is put afterwards.
+    // `flacenc` refuses rates over 96 kHz, so it is given this rate instead. A frame's header cannot
+    // state it and defers to the stream's header, where the real rate is put afterwards.
     const STAND_IN_RATE: u32 = 65_537;
     let refuse = |why: &dyn std::fmt::Debug| {
         AudioError::OverLimit(format!("it cannot be FLAC ({why:?}); use WAV"))
@@ -79,7 +85,8 @@ fn flac(samples: &[i32], channels: usize, rate: u32, bits: u32) -> Result<Vec<u8
     );
     let mut stream = flacenc::encode_with_fixed_block_size(&config, source, config.block_size)
         .map_err(|error| refuse(&error))?;
-    // A short last block does not count; with it, readers take the stream for one of varying blocks.
+    // `flacenc` counts the short last block in the minimum block size, so readers take the stream for
+    // one of varying blocks: https://github.com/yotarok/flacenc-rs/issues/242
     stream
         .stream_info_mut()
         .set_block_sizes(config.block_size, config.block_size)

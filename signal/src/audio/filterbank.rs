@@ -6,7 +6,7 @@ use std::sync::Arc;
 use realfft::num_traits::Float;
 use realfft::{FftNum, RealFftPlanner, RealToComplex};
 
-/// A band, in hertz.
+/// A triangular band. Its edges and centre are in hertz, and `peak` is its weight at the centre.
 pub struct Triangle {
     pub low: f64,
     pub centre: f64,
@@ -31,7 +31,7 @@ pub fn slaney(bands: usize, lowest: f64, highest: f64) -> impl Iterator<Item = T
     })
 }
 
-/// A periodic window, as the constant from which a cosine is taken.
+/// A periodic window `a - (1 - a) * cos(2πn / len)`, given by `a`.
 #[derive(Clone, Copy)]
 pub struct Window(f64);
 
@@ -40,7 +40,9 @@ impl Window {
     pub const HAMMING: Self = Self(0.54);
 }
 
-/// `T` is the arithmetic of the transform. In f32, a band 80 dB under the loudest has three digits left.
+/// A windowed FFT whose bins are summed into bands.
+///
+/// `T` is the precision of the transform. In f32, a band 80 dB under the loudest has three digits left.
 pub struct Filterbank<T> {
     fft: Arc<dyn RealToComplex<T>>,
     window: Vec<T>,
@@ -78,7 +80,7 @@ impl<T: FftNum + Float + From<f32>> Filterbank<T> {
         self.filters.len()
     }
 
-    /// `[frames, bands]`: for each of `frames`, the weighted sums of what `of_power` makes of each bin's power.
+    /// The `[frames, bands]` weighted sums over each frame's bins, with `of_power` applied to each bin's power.
     pub fn apply<'a>(
         &self,
         frames: impl Iterator<Item = &'a [f32]>,

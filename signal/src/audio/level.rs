@@ -5,7 +5,7 @@ pub fn energies(samples: &[f32], frame: usize) -> Vec<f32> {
     samples.chunks(frame).map(|frame| frame.iter().map(|x| x * x).sum()).collect()
 }
 
-/// Whether the sound keeps its level within 0.3 dB from one tenth of a second to the others, apart from at its ends.
+/// Whether the level varies by at most 0.3 dB between tenths of a second, apart from the first and the last.
 pub fn is_steady(samples: &[f32], rate: u32) -> bool {
     let [_, inner @ .., _] = &energies(samples, rate as usize / 10)[..] else { return false };
     let (low, high) =

@@ -4,7 +4,7 @@ use super::filterbank::{Filterbank, Triangle, Window, slaney};
 
 const FLOOR: f64 = 1e-10;
 
-/// `samples`, with `half` more at each end that mirror them, again and again if they are few.
+/// `samples` with reflection padding of `half` at each end. A short clip is reflected repeatedly.
 fn reflected(samples: &[f32], half: usize) -> Vec<f32> {
     let period = (2 * samples.len()).saturating_sub(2).max(1);
     let mirror = |n: usize| samples[(n % period).min(period - n % period)];
@@ -13,13 +13,17 @@ fn reflected(samples: &[f32], half: usize) -> Vec<f32> {
     before.chain(samples.iter().copied()).chain(after).collect()
 }
 
+/// Whisper's input features.
 pub struct WhisperMel(Filterbank<f32>);
 
 impl WhisperMel {
+    /// The sample rate of the input, in Hz.
     pub const RATE: u32 = 16_000;
+    /// The samples from one frame to the next.
     pub const HOP: usize = 160;
     const LEN: usize = 400;
 
+    /// Features with `bands` mel bands: 80, or 128 from large-v3 on.
     pub fn new(bands: usize) -> Self {
         Self(Filterbank::new(Self::LEN, Window::HANN, Self::RATE, slaney(bands, 0.0, 8000.0)))
     }
@@ -31,9 +35,10 @@ impl WhisperMel {
         padded.resize(frames * Self::HOP, 0.0);
         let padded = reflected(&padded, Self::LEN / 2);
         // Frames that see only padding keep the floor.
-        let heard = frames.min((samples.len() + Self::LEN / 2).div_ceil(Self::HOP));
-        let powers =
-            self.0.apply(padded.windows(Self::LEN).step_by(Self::HOP).take(heard), |power| power);
+        let with_sound = frames.min((samples.len() + Self::LEN / 2).div_ceil(Self::HOP));
+        let powers = self
+            .0
+            .apply(padded.windows(Self::LEN).step_by(Self::HOP).take(with_sound), |power| power);
 
         let mut features = vec![lowest; bands * frames];
         for (frame, powers) in powers.chunks(bands).enumerate() {
@@ -47,15 +52,18 @@ impl WhisperMel {
     }
 }
 
-/// What SpeechT5 learns to give.
+/// The log-mel spectrogram that SpeechT5 is trained to predict.
 pub struct SpeechT5Mel(Filterbank<f64>);
 
 impl SpeechT5Mel {
+    /// The sample rate of the input, in Hz.
     pub const RATE: u32 = 16_000;
+    /// The number of mel bands.
     pub const BANDS: usize = 80;
     const HOP: usize = 256;
     const LEN: usize = 1024;
 
+    /// The bands are on Slaney's scale, from 80 to 7,600 Hz.
     pub fn new() -> Self {
         Self(Filterbank::new(
             Self::LEN,
@@ -65,7 +73,7 @@ impl SpeechT5Mel {
         ))
     }
 
-    /// The `[frames, bands]` features of at least one sample.
+    /// The `[frames, bands]` features of `samples`, which must not be empty.
     pub fn features(&self, samples: &[f32]) -> Vec<f32> {
         let padded = reflected(samples, Self::LEN / 2);
         let magnitudes = self.0.apply(padded.windows(Self::LEN).step_by(Self::HOP), f64::sqrt);
@@ -73,12 +81,15 @@ impl SpeechT5Mel {
     }
 }
 
-/// SpeechBrain's filter bank, as its x-vector has it.
+/// The input features of SpeechBrain's x-vector model.
 pub struct XVectorMel(Filterbank<f64>);
 
 impl XVectorMel {
+    /// The sample rate of the input, in Hz.
     pub const RATE: u32 = 16_000;
+    /// The number of mel bands.
     pub const BANDS: usize = 24;
+    /// The samples from one frame to the next.
     pub const HOP: usize = 160;
     const LEN: usize = 400;
 
@@ -94,7 +105,7 @@ impl XVectorMel {
         Self(Filterbank::new(Self::LEN, Window::HAMMING, Self::RATE, (0..Self::BANDS).map(band)))
     }
 
-    /// `[frames, bands]` decibels, each less the mean of its band.
+    /// The `[frames, bands]` features of `samples`: decibels, less the mean of each band.
     pub fn features(&self, samples: &[f32]) -> Vec<f32> {
         let silence = [0.0; Self::LEN / 2];
         let padded = [&silence, samples, &silence].concat();

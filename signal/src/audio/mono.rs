@@ -7,7 +7,7 @@ use super::{AudioError, Decoder, Resampler, Result};
 
 /// What [`decode_mono`] produced.
 pub struct Mixed {
-    /// The frame at which it stopped: the end of what was wanted, or of the file.
+    /// The frame at which decoding stopped: the end of the wanted frames, or of the file.
     pub end: u64,
     /// The loudest channel, if averaging cancelled nearly all of the sound.
     pub cancelled: Option<usize>,
@@ -73,13 +73,14 @@ pub fn decode_mono(
     Ok(Mixed { end: position.min(wanted.end), cancelled: energy.cancelled() })
 }
 
+/// The energy of the mix and of each channel, which shows whether the channels cancel each other.
 struct Energy {
     mix: f64,
     channels: Vec<f64>,
 }
 
 impl Energy {
-    /// Every seventh frame is plenty for a ratio of energies, and falls in step with no common tone.
+    /// Every seventh frame is measured. That is plenty for a ratio of energies, and in step with no common tone.
     const STRIDE: usize = 7;
 
     fn add(&mut self, mix: &[f32], interleaved: &[f32], channels: usize) {

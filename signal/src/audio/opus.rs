@@ -8,11 +8,12 @@ use unsafe_libopus::{
     OpusEncoder, opus_encode_float, opus_encoder_create, opus_encoder_ctl, opus_encoder_destroy,
 };
 
+/// The sample rate that [`encode_opus`] takes, in Hz.
 pub const OPUS_RATE: u32 = 48_000;
 const FRAME: usize = 960;
-/// No packet is larger, so no file has over 6 kB a second.
+/// The size of the largest packet, which keeps a file under 6 kB a second.
 const PACKET_BYTES: usize = 120;
-/// The encoder's delay in the mode that it is used in, which players skip.
+/// The encoder's delay in low-delay mode, in samples. Players skip it.
 const DELAY: u16 = 120;
 
 struct Encoder(*mut OpusEncoder);
@@ -24,7 +25,7 @@ impl Drop for Encoder {
     }
 }
 
-/// One channel of `samples` at [`OPUS_RATE`], laid out as RFC 7845 says.
+/// Encodes mono `samples` at [`OPUS_RATE`] as an Ogg Opus file (RFC 7845).
 pub fn encode_opus(samples: &[f32]) -> io::Result<Vec<u8>> {
     let failed = || io::Error::other("the Opus encoder failed");
     // This mode has no model of speech, so it keeps the noise that a listener is there to judge.

@@ -11,10 +11,11 @@ use std::sync::Arc;
 use rustfft::num_complex::Complex32;
 use rustfft::{Fft, FftPlanner};
 
-/// The filter is a sinc in a Kaiser window, and reaches so many samples of the lower rate each way.
-/// It is flat to 95% of that rate's Nyquist frequency, and 115 dB down from 100% on.
+/// How far the filter reaches each way, in samples of the lower rate.
 const REACH: usize = 160;
+/// The filter's cutoff, as a share of the lower Nyquist frequency.
 const CUTOFF: f64 = 0.975;
+/// The shape parameter of the Kaiser window.
 const BETA: f64 = 12.3;
 
 /// A streaming mono resampler. Output sample `n` stands at the same time as input `n * from / to`,
@@ -27,6 +28,7 @@ pub struct Resampler {
 }
 
 impl Resampler {
+    /// A resampler from the rate `from` to the rate `to`, in Hz.
     pub fn new(from: u32, to: u32) -> Self {
         let filter = (from != to).then(|| Filter::new(from as usize, to as usize));
         Self { waiting: vec![0.0; filter.as_ref().map_or(0, |filter| filter.from.margin)], filter }
@@ -56,22 +58,23 @@ impl Resampler {
     }
 }
 
+/// The low-pass filter, with the transforms from the input rate and to the output rate.
 struct Filter {
-    from: Block,
-    to: Block,
-    /// From 0 Hz up to the lower Nyquist frequency.
+    from: Transform,
+    to: Transform,
+    /// The filter's gain in each bin from 0 Hz up to the lower Nyquist frequency.
     gains: Vec<f32>,
     scratch: Vec<Complex32>,
 }
 
-/// A block at one of the two rates.
-struct Block {
+/// An FFT and its block of values, at one of the two rates.
+struct Transform {
     fft: Arc<dyn Fft<f32>>,
     values: Vec<Complex32>,
     margin: usize,
 }
 
-impl Block {
+impl Transform {
     fn new(fft: Arc<dyn Fft<f32>>, margin: usize) -> Self {
         Self { values: vec![Complex32::ZERO; fft.len()], fft, margin }
     }
@@ -96,8 +99,8 @@ impl Filter {
         let margins = if from.max(to) > 4096 { 4 } else { 8 };
 
         let mut planner = FftPlanner::new();
-        let mut from = Block::new(planner.plan_fft_forward(margins * from), from);
-        let mut to = Block::new(planner.plan_fft_inverse(margins * to), to);
+        let mut from = Transform::new(planner.plan_fft_forward(margins * from), from);
+        let mut to = Transform::new(planner.plan_fft_inverse(margins * to), to);
         // The taps are even, so either direction gives their spectrum.
         let lower = if from.margin < to.margin { &mut from } else { &mut to };
         let (len, mut scratch) = (lower.values.len(), Vec::new());
@@ -142,7 +145,7 @@ fn tap(n: f64) -> f64 {
     sinc * bessel(BETA * (1.0 - (n / REACH as f64).powi(2)).sqrt()) / bessel(BETA)
 }
 
-/// I₀, by as much of its series as [`BETA`] needs.
+/// The modified Bessel function I₀, by as much of its series as [`BETA`] needs.
 fn bessel(x: f64) -> f64 {
     (1..=24).rev().fold(1.0, |rest, k| 1.0 + rest * (x / f64::from(2 * k)).powi(2))
 }

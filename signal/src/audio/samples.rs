@@ -6,9 +6,12 @@ use std::ops::Range;
 
 use super::energies;
 
+/// Mono samples that are read span by span, from memory or from a disk.
 pub trait Samples: Send + Sync {
+    /// The number of samples.
     fn count(&self) -> usize;
 
+    /// The samples in `span`, which must lie within the clip.
     fn read(&self, span: Range<usize>) -> io::Result<Cow<'_, [f32]>>;
 
     /// The sum of squares of each `frame` samples of `span`.

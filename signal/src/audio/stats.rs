@@ -7,21 +7,21 @@ use itertools::Itertools;
 use realfft::num_complex::Complex;
 use realfft::{RealFftPlanner, RealToComplex};
 
-/// A sample this close to 1 is at full scale.
+/// The magnitude from which a sample counts as at full scale.
 const FULL_SCALE: f32 = 0.999;
-/// So many equal samples at the extreme are a flat top, and not the crest of a wave.
+/// How many equal samples in a row at the peak count as clipping, and not as the crest of a wave.
 const FLAT_TOP: u64 = 3;
 /// The share of frames, quietest first, that is taken for the noise.
 const NOISE_SHARE: f64 = 0.1;
 /// A band counts as used if its power is within 60 dB of the strongest.
 const USED_BAND: f64 = 1e-6;
-/// Hum and rumble lie below this, and say nothing of the speech.
+/// Hum and rumble lie below this frequency, and are ignored in finding the strongest band.
 const LOWEST_HERTZ: f64 = 100.0;
 
-/// What cannot be measured, as in silence or in too short a clip, is `None`.
+/// Measures of a recording's quality. One that cannot be taken, as of silence or too short a clip, is `None`.
 #[derive(Debug, Default)]
 pub struct Stats {
-    /// Integrated, by EBU R128, in LUFS.
+    /// The integrated loudness by EBU R128, in LUFS.
     pub loudness: Option<f64>,
     /// The largest sample, in dBFS.
     pub peak: Option<f64>,
@@ -29,22 +29,24 @@ pub struct Stats {
     pub clipping: Option<f64>,
     /// The mean sample, in the worst channel.
     pub dc_offset: Option<f64>,
-    /// In dB.
+    /// The signal-to-noise ratio, in dB.
     pub snr: Option<f64>,
-    /// In Hz.
+    /// The highest frequency that is in use, in Hz.
     pub bandwidth: Option<f64>,
 }
 
+/// Takes the [`Stats`] of audio that is given to it block by block.
 pub struct Meter {
     loudness: Loudness,
     channels: Vec<Channel>,
     spectrum: Spectrum,
-    /// Of each frame, over all channels.
+    /// The energy of each frame, summed over the channels.
     energies: Vec<f32>,
     samples: u64,
 }
 
 impl Meter {
+    /// A meter for audio of `channels` channels at `rate` Hz.
     pub fn new(channels: usize, rate: u32) -> Self {
         Self {
             loudness: Loudness::new(channels, rate),
@@ -55,7 +57,7 @@ impl Meter {
         }
     }
 
-    /// Takes the next samples of each channel, equally many.
+    /// Takes the next block of each channel. The blocks must be equally long.
     pub fn push(&mut self, blocks: &[Vec<f32>]) {
         self.loudness.push(blocks);
         self.samples += blocks[0].len() as u64;
@@ -71,12 +73,13 @@ impl Meter {
         }
     }
 
+    /// The measures of all the audio that was pushed.
     pub fn finish(self) -> Stats {
         if self.samples == 0 {
             return Stats::default();
         }
         let channels = || self.channels.iter();
-        let peak = channels().flat_map(|channel| &channel.tops).map(|top| top.level);
+        let peak = channels().flat_map(|channel| &channel.peaks).map(|peak| peak.level);
         let clipped = channels().map(Channel::clipped).max();
         let sum = channels().map(|channel| channel.sum).max_by(|a, b| a.abs().total_cmp(&b.abs()));
         Stats {
@@ -107,7 +110,7 @@ fn decibels(power: f64) -> Option<f64> {
     Some(10.0 * power.log10()).filter(|decibels| decibels.is_finite())
 }
 
-/// The power above the noise, over the noise, which is what the pauses hold.
+/// The signal-to-noise ratio in dB, with the quietest frames taken for the noise.
 fn snr(mut energies: Vec<f32>) -> Option<f64> {
     // Padding is no part of the recording.
     energies.retain(|&energy| energy > 0.0);
@@ -117,7 +120,7 @@ fn snr(mut energies: Vec<f32>) -> Option<f64> {
     decibels(mean(&energies) / noise - 1.0)
 }
 
-/// `None` inside for a rate that the standard's filter is not defined at.
+/// An EBU R128 meter, or `None` at a sample rate for which the standard's filter is not defined.
 struct Loudness(Option<EbuR128>);
 
 impl Loudness {
@@ -139,9 +142,9 @@ impl Loudness {
 struct Channel {
     sum: f64,
     at_full_scale: u64,
-    /// Upwards and downwards.
-    tops: [Top; 2],
-    /// The start of the next frame.
+    /// The positive peak and the negative one.
+    peaks: [Peak; 2],
+    /// Samples that do not yet fill a frame.
     waiting: Vec<f32>,
 }
 
@@ -150,27 +153,27 @@ impl Channel {
         for &sample in block {
             self.sum += f64::from(sample);
             self.at_full_scale += u64::from(sample.abs() >= FULL_SCALE);
-            self.tops[0].push(sample);
-            self.tops[1].push(-sample);
+            self.peaks[0].push(sample);
+            self.peaks[1].push(-sample);
         }
         self.waiting.extend_from_slice(block);
     }
 
-    /// Flat tops show clipping that was turned down afterwards.
+    /// The number of clipped samples. Flat tops count, since they show clipping that was turned down afterwards.
     fn clipped(&self) -> u64 {
-        self.at_full_scale.max(self.tops.iter().map(|top| top.flat).sum())
+        self.at_full_scale.max(self.peaks.iter().map(|peak| peak.flat).sum())
     }
 }
 
-/// The highest level so far, and the samples that have stayed at it.
+/// The highest level so far, and how many samples are in flat tops at that level.
 #[derive(Default)]
-struct Top {
+struct Peak {
     level: f32,
     run: u64,
     flat: u64,
 }
 
-impl Top {
+impl Peak {
     fn push(&mut self, sample: f32) {
         if sample > self.level {
             *self = Self { level: sample, run: 1, flat: 0 };
@@ -216,7 +219,7 @@ impl Spectrum {
         }
     }
 
-    /// Gives the frame's energy about its own mean.
+    /// Adds the spectrum of `frame`, and returns its energy about its own mean.
     fn add(&mut self, frame: &[f32]) -> f32 {
         let mean = frame.iter().sum::<f32>() / frame.len() as f32;
         let mut energy = 0.0;

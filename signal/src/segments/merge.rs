@@ -5,11 +5,11 @@ use super::{Draws, Segment};
 /// How segments become chunks. Times are seconds.
 #[derive(Clone, Copy, Debug)]
 pub struct MergeRules {
-    /// A segment that would stretch the open chunk strictly past this starts a new one.
+    /// The longest chunk. A segment that would make a chunk longer starts a new one.
     pub max_seconds: f64,
-    /// Shorter chunks are dropped.
+    /// The shortest chunk that is kept.
     pub min_seconds: f64,
-    /// A longer pause starts a new chunk.
+    /// The longest pause within a chunk.
     pub max_gap: f64,
     /// A single segment longer than this is split evenly.
     pub split_over: f64,
@@ -18,14 +18,15 @@ pub struct MergeRules {
 /// Segments joined, with the pauses between them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chunk {
+    /// From the start of the chunk's first segment to the latest end.
     pub span: Segment,
-    /// The segments it is made of, as indices into the caller's list.
+    /// The segments that the chunk is made of, as indices into the caller's list.
     pub segments: Vec<usize>,
 }
 
-/// Merges `segments`, which may be unsorted and may overlap. Those whose `speaker` differs never merge.
+/// Merges `segments`, which may be unsorted and may overlap. Segments of different `speaker`s never merge.
 ///
-/// With `draws`, each segment has an even chance of meeting a limit from 5% to 100% of the usual one.
+/// With `draws`, each segment has an even chance of being held to a random 5% to 100% of `max_seconds`.
 pub fn merge<S: PartialEq>(
     segments: &[Segment],
     speaker: impl Fn(usize) -> S,

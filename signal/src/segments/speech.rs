@@ -9,13 +9,13 @@ use super::{Segment, split_at_quietest};
 pub struct SpeechRules {
     /// Speech starts at this probability, and goes on until it falls 0.15 lower.
     pub threshold: f64,
-    /// Shorter bursts are dropped.
+    /// The length up to which a burst of speech is dropped.
     pub min_speech: f64,
-    /// Shorter pauses do not end a segment.
+    /// The shortest pause that ends a segment.
     pub min_silence: f64,
-    /// Added to both ends of a segment, up to halfway to its neighbour.
+    /// The padding at both ends of a segment, which reaches at most halfway to its neighbour.
     pub pad: f64,
-    /// Longer segments are split at their least speech-like point.
+    /// The longest segment. A longer one is split where speech is least likely.
     pub max_seconds: f64,
 }
 

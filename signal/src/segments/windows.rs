@@ -2,10 +2,10 @@
 
 use super::Segment;
 
-/// Less than any sample, and more than the error in a sum of times.
+/// The tolerance in comparing times: less than any sample, and more than the rounding in a sum of times.
 const SLACK: f64 = 1e-7;
 
-/// Windows of `seconds` at every `stride`, until one reaches `total`. That one is cut short there.
+/// Windows of `seconds` at every `stride`, until one reaches `total`, where it is cut short.
 pub fn fixed_windows(total: f64, seconds: f64, stride: f64) -> impl Iterator<Item = Segment> {
     let start = move |n: u32| f64::from(n) * stride;
     // Written so, one window ends exactly where the next starts if they do not overlap.

@@ -4,22 +4,26 @@ use std::collections::HashMap;
 
 use rapidfuzz::distance::levenshtein;
 
+/// What an error rate counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Unit {
-    /// What stands between white space.
+    /// A run of characters between white space.
     Word,
     /// A code point, spaces included, once the text is trimmed.
     Character,
 }
 
-/// The fewest units to change, add or drop, and the units in the reference.
+/// The edit distance between a reference and a hypothesis, with the length of the reference.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Errors {
+    /// The fewest units to substitute, insert or delete.
     pub edits: u64,
+    /// The number of units in the reference.
     pub units: u64,
 }
 
 impl Errors {
+    /// Compares `hypothesis` with `reference`, `unit` by `unit`.
     pub fn count(unit: Unit, reference: &str, hypothesis: &str) -> Self {
         let mut words = HashMap::new();
         let [reference, hypothesis]: [Vec<u32>; 2] =
@@ -43,7 +47,7 @@ impl Errors {
         Self { edits: edits as u64, units: reference.len() as u64 }
     }
 
-    /// Against an empty reference, it is the number of edits.
+    /// The edits per unit of the reference, or the number of edits if the reference is empty.
     pub fn rate(self) -> f64 {
         self.edits as f64 / self.units.max(1) as f64
     }

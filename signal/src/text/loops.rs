@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-/// Twice is emphasis.
+/// How often a phrase must be repeated to be a loop. Twice is emphasis.
 const TIMES: usize = 3;
-/// In letters. A window of Whisper's has no room for three of a longer phrase.
+/// The longest phrase that is looked for, in letters. Three of a longer one would not fit in Whisper's window.
 const LONGEST_PHRASE: usize = 400;
 
 /// The letters and digits in the longest stretch that is one phrase, three times or more in a row.

@@ -1,46 +1,26 @@
 //! Making texts that say the same read the same, so that an error rate counts only what was misheard.
 //!
-//! Both ways follow the normalisers in Whisper's paper, which published scores use.
+//! [`basic`] and [`English`] follow the normalisers in Whisper's paper, which published scores use.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::Regex;
 use unicode_normalization::UnicodeNormalization;
 
 use super::numbers::in_digits;
+use super::replacements::Replacements;
 
-pub(super) fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the patterns are constants")
-}
+/// Removes text in brackets, which describes and was not said.
+static ASIDES: LazyLock<Replacements> =
+    LazyLock::new(|| Replacements::new([(r"[<\[][^>\]]*[>\]]", ""), (r"\([^)]+\)", "")]));
 
-/// Patterns, each with what replaces it, that are applied in order.
-pub(super) struct Rules(Vec<(Regex, &'static str)>);
-
-impl Rules {
-    pub fn new<P: AsRef<str>>(rules: impl IntoIterator<Item = (P, &'static str)>) -> Self {
-        let compile = |(text, by): (P, _)| (pattern(text.as_ref()), by);
-        Self(rules.into_iter().map(compile).collect())
-    }
-
-    pub fn apply(&self, text: String) -> String {
-        self.0.iter().fold(text, |text, (pattern, by)| match pattern.replace_all(&text, *by) {
-            std::borrow::Cow::Owned(changed) => changed,
-            std::borrow::Cow::Borrowed(_) => text,
-        })
-    }
-}
-
-/// What is in brackets was not said.
-static ASIDES: LazyLock<Rules> =
-    LazyLock::new(|| Rules::new([(r"[<\[][^>\]]*[>\]]", ""), (r"\([^)]+\)", "")]));
-
-/// Lower case, without asides, symbols and punctuation.
+/// Normalises text in any language: lower case, without asides, symbols and punctuation.
 ///
-/// Unlike Whisper's, it keeps combining marks, which are the vowels of Devanagari and Thai.
+/// Unlike Whisper's basic normaliser, it keeps combining marks, which are the vowels of Devanagari and Thai.
 pub fn basic(text: &str) -> String {
-    static SYMBOLS: LazyLock<Rules> = LazyLock::new(|| Rules::new([(r"[\p{S}\p{P}]", " ")]));
+    static SYMBOLS: LazyLock<Replacements> =
+        LazyLock::new(|| Replacements::new([(r"[\p{S}\p{P}]", " ")]));
     let plain = SYMBOLS.apply(ASIDES.apply(text.to_lowercase()).nfkc().collect());
     plain.to_lowercase().split_whitespace().join(" ")
 }
@@ -52,23 +32,23 @@ const SHORT_FORMS: &str = "won't=will not,can't=can not,let's=let us,ain't=aint,
     prof=professor ,capt=captain ,gov=governor ,ald=alderman ,gen=general ,sen=senator ,\
     rep=representative ,pres=president ,rev=reverend ,hon=honorable ,asst=assistant ,assoc=associate ,\
     lt=lieutenant ,col=colonel ,jr=junior ,sr=senior ,esq=esquire ";
-/// The same for the ends of words. Those that the next word makes plain come first.
+/// Endings of words and what they stand for. Those that the next word disambiguates come first.
 const CONTRACTIONS: &str = "'d been= had been,'s been= has been,'d gone= had gone,'s gone= has gone,\
     'd done= had done,'s got= has got,n't= not,'re= are,'s= is,'d= would,'ll= will,'t= not,'ve= have,'m= am";
 /// Letters that Unicode does not take apart.
 const LIGATURES: &str = "œ=oe,ø=o,æ=ae,ß=ss,đ=d,ð=d,þ=th,ł=l";
 
-/// [`basic`], and also without hesitations and accents, with contractions and titles written out,
-/// numbers in digits, and American spellings.
+/// A normaliser for English. Beyond what [`basic`] does, it drops hesitations and accents, writes out
+/// contractions and titles, puts numbers in digits, and uses American spellings.
 pub struct English {
-    words: Rules,
-    letters: Rules,
-    leftovers: Rules,
+    words: Replacements,
+    letters: Replacements,
+    leftovers: Replacements,
     spellings: HashMap<String, String>,
 }
 
 impl English {
-    /// `spellings` goes from British words to American ones.
+    /// A normaliser with `spellings`, which maps British words to American ones.
     pub fn new(spellings: HashMap<String, String>) -> Self {
         let table = |pairs: &'static str, before: &'static str, after: &'static str| {
             let pairs = pairs.split(',').filter_map(|pair| pair.split_once('='));
@@ -77,22 +57,23 @@ impl English {
         let rules =
             |rules: [(&str, &'static str); 2]| rules.map(|(pattern, by)| (pattern.to_owned(), by));
         Self {
-            words: Rules::new(itertools::chain!(
+            words: Replacements::new(itertools::chain!(
                 rules([(r"\b(hmm|mhm|mmm?|u[hm])\b", ""), (r"\s+'", "'")]),
                 table(SHORT_FORMS, r"\b", r"\b"),
                 table(CONTRACTIONS, "", r"\b"),
                 // Within a number, a comma goes and a point stays.
                 rules([(r"(\d),(\d)", "$1$2"), (r"\.([^0-9]|$)", " $1")]),
             )),
-            letters: Rules::new(
+            letters: Replacements::new(
                 table(LIGATURES, "", "")
                     .chain(rules([(r"\p{Mn}", ""), (r"[\p{M}\p{S}\p{P}--[.%$¢€£]]", " ")])),
             ),
-            leftovers: Rules::new([(r"[.$¢€£]([^0-9])", " $1"), (r"([^0-9])%", "$1 ")]),
+            leftovers: Replacements::new([(r"[.$¢€£]([^0-9])", " $1"), (r"([^0-9])%", "$1 ")]),
             spellings,
         }
     }
 
+    /// The normal form of `text`.
     pub fn normalize(&self, text: &str) -> String {
         let text = self.words.apply(ASIDES.apply(text.to_lowercase()));
         let text = in_digits(&self.letters.apply(text.nfkd().collect()));

@@ -1,10 +1,13 @@
 //! English numbers in words, as digits: `twenty one dollars` is `$21`, and `one oh one` is `101`.
+//!
+//! Error rates must compare with published ones, so this follows Whisper's normaliser, quirks included.
+//! A general crate for numbers in words would give other results.
 
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::normalize::{Rules, pattern};
+use super::replacements::{Replacements, pattern};
 
 const UNITS: [&str; 19] = [
     "one",
@@ -46,7 +49,7 @@ const SCALES: [&str; 12] = [
 
 #[derive(Clone, Copy, PartialEq)]
 enum Word {
-    /// Already in digits, perhaps after a sign.
+    /// A number that is already in digits, perhaps after a currency sign.
     Figure,
     Zero,
     /// A part of a number. With an ending, as in `third` and `sixties`, it is the last.
@@ -63,7 +66,7 @@ enum Word {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Part {
-    /// Under twenty.
+    /// A number under twenty.
     Unit(u128),
     Tens(u128),
     Scale(u128),
@@ -125,7 +128,7 @@ impl Word {
         }
     }
 
-    /// Whether it can follow a decimal point.
+    /// Whether the word can follow a decimal point.
     fn is_digits(self) -> bool {
         matches!(self, Self::Zero | Self::Part(Part::Unit(_) | Part::Tens(_), ""))
     }
@@ -153,97 +156,98 @@ fn scaled(digits: &str, scale: u128) -> Option<u128> {
 
 /// The number that is being read.
 #[derive(Default)]
-enum Open {
+enum Pending {
     #[default]
     Nothing,
-    /// Further parts can be added to it.
+    /// A value that further parts are added to.
     Sum(u128),
-    /// Further parts are written after it.
+    /// Digits that further parts are written after.
     Digits(String),
 }
 
 #[derive(Default)]
-struct Reader {
-    said: Vec<String>,
+struct NumberParser {
+    output: Vec<String>,
     sign: Option<char>,
-    open: Open,
+    pending: Pending,
 }
 
-impl Reader {
+impl NumberParser {
     fn digits(&mut self) -> String {
-        match std::mem::take(&mut self.open) {
-            Open::Nothing => String::new(),
-            Open::Sum(sum) => sum.to_string(),
-            Open::Digits(digits) => digits,
+        match std::mem::take(&mut self.pending) {
+            Pending::Nothing => String::new(),
+            Pending::Sum(sum) => sum.to_string(),
+            Pending::Digits(digits) => digits,
         }
     }
 
-    fn is_open(&self) -> bool {
-        !matches!(self.open, Open::Nothing)
+    fn is_pending(&self) -> bool {
+        !matches!(self.pending, Pending::Nothing)
     }
 
     fn append(&mut self, more: &str) {
-        self.open = Open::Digits(self.digits() + more);
+        self.pending = Pending::Digits(self.digits() + more);
     }
 
     fn close(&mut self, ending: &str) {
-        if self.is_open() {
+        if self.is_pending() {
             let number = self.digits() + ending;
-            self.say(&number);
+            self.emit(&number);
         }
     }
 
-    fn say(&mut self, word: &str) {
+    fn emit(&mut self, word: &str) {
         self.close("");
-        self.said.push(self.sign.take().into_iter().chain(word.chars()).collect());
+        self.output.push(self.sign.take().into_iter().chain(word.chars()).collect());
     }
 
     fn figure(&mut self, word: &str) {
-        if matches!(&self.open, Open::Digits(digits) if digits.ends_with('.')) {
+        if matches!(&self.pending, Pending::Digits(digits) if digits.ends_with('.')) {
             return self.append(word);
         }
         self.close("");
         let (sign, digits) = split_sign(word);
         self.sign = sign.or(self.sign);
-        self.open = scaled(digits, 1).map_or_else(|| Open::Digits(digits.into()), Open::Sum);
+        self.pending =
+            scaled(digits, 1).map_or_else(|| Pending::Digits(digits.into()), Pending::Sum);
     }
 
     /// A part goes into the empty places of a sum, and otherwise after it: `nineteen eighty` is 1980.
     fn part(&mut self, part: Part, before: Word) {
         let follows_unit = matches!(before, Word::Part(Part::Unit(_), ""));
-        match (part, &mut self.open) {
-            (Part::Unit(value) | Part::Tens(value) | Part::Scale(value), Open::Nothing) => {
-                self.open = Open::Sum(value)
+        match (part, &mut self.pending) {
+            (Part::Unit(value) | Part::Tens(value) | Part::Scale(value), Pending::Nothing) => {
+                self.pending = Pending::Sum(value)
             }
-            (Part::Unit(value @ ..10), Open::Digits(digits))
+            (Part::Unit(value @ ..10), Pending::Digits(digits))
                 if matches!(before, Word::Part(Part::Tens(_), "")) =>
             {
                 digits.pop();
                 self.append(&value.to_string());
             }
-            (Part::Unit(value), Open::Sum(sum))
+            (Part::Unit(value), Pending::Sum(sum))
                 if !follows_unit && sum.is_multiple_of(if value < 10 { 10 } else { 100 }) =>
             {
                 *sum = sum.saturating_add(value);
             }
-            (Part::Tens(value), Open::Sum(sum)) if sum.is_multiple_of(100) => {
+            (Part::Tens(value), Pending::Sum(sum)) if sum.is_multiple_of(100) => {
                 *sum = sum.saturating_add(value)
             }
             (Part::Unit(value) | Part::Tens(value), _) => self.append(&value.to_string()),
-            (Part::Scale(scale), Open::Sum(sum)) => {
+            (Part::Scale(scale), Pending::Sum(sum)) => {
                 *sum = (*sum / 1000 * 1000).saturating_add(*sum % 1000 * scale)
             }
-            (Part::Scale(scale), Open::Digits(digits)) => {
+            (Part::Scale(scale), Pending::Digits(digits)) => {
                 let product = scaled(digits, scale);
                 if product.is_none() {
                     self.close("");
                 }
-                self.open = Open::Sum(product.unwrap_or(scale));
+                self.pending = Pending::Sum(product.unwrap_or(scale));
             }
         }
     }
 
-    /// Gives whether it has taken the `next` word too.
+    /// Reads the word `text`, and returns whether it has consumed the `next` word too.
     fn read(&mut self, before: Word, text: &str, next: &str) -> bool {
         let after = Word::of(next);
         let leads_on = after != Word::Other && split_sign(next).0.is_none();
@@ -260,12 +264,12 @@ impl Reader {
                 self.close("");
                 self.sign = Some(sign);
             }
-            (Word::Currency(sign), _) if self.is_open() => {
+            (Word::Currency(sign), _) if self.is_pending() => {
                 self.sign = Some(sign);
                 self.close("");
             }
-            (Word::Percent, _) if self.is_open() => self.close("%"),
-            (Word::Per, _) if self.is_open() && next == "cent" => {
+            (Word::Percent, _) if self.is_pending() => self.close("%"),
+            (Word::Per, _) if self.is_pending() && next == "cent" => {
                 self.close("%");
                 return true;
             }
@@ -280,25 +284,26 @@ impl Reader {
             }
             // Whisper's normaliser loses the word here, and scores are to compare with its own.
             (Word::Point, _) if leads_on => {}
-            _ => self.say(text),
+            _ => self.emit(text),
         }
         false
     }
 }
 
+/// `text`, which is in lower case, with its numbers in digits.
 pub fn in_digits(text: &str) -> String {
     static HALF: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\S+)\s+and\s+a\s+half\b"));
     static CENTS: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"([€£$][0-9]+) (?:and )?¢([0-9]{1,2})\b"));
-    static SPACES: LazyLock<Rules> = LazyLock::new(|| {
-        Rules::new([
+    static SPACES: LazyLock<Replacements> = LazyLock::new(|| {
+        Replacements::new([
             ("([a-z])([0-9])", "$1 $2"),
             ("([0-9])([a-z])", "$1 $2"),
             (r"([0-9])\s+(s|st|nd|rd|th)\b", "$1$2"),
         ])
     });
-    static LAST: LazyLock<Rules> = LazyLock::new(|| {
-        Rules::new([(r"[€£$]0\.0?([0-9]{1,2})\b", "¢$1"), (r"\b1(s?)\b", "one$1")])
+    static LAST: LazyLock<Replacements> = LazyLock::new(|| {
+        Replacements::new([(r"[€£$]0\.0?([0-9]{1,2})\b", "¢$1"), (r"\b1(s?)\b", "one$1")])
     });
 
     let text = HALF.replace_all(text, |found: &Captures<'_>| match Word::of(&found[1]) {
@@ -308,14 +313,14 @@ pub fn in_digits(text: &str) -> String {
         _ => found[0].into(),
     });
     let text = SPACES.apply(text.into());
-    let (mut reader, mut before) = (Reader::default(), Word::Other);
+    let (mut parser, mut before) = (NumberParser::default(), Word::Other);
     let mut words = text.split_whitespace().peekable();
     while let Some(word) = words.next() {
-        let took_next = reader.read(before, word, words.peek().unwrap_or(&""));
+        let took_next = parser.read(before, word, words.peek().unwrap_or(&""));
         before = Word::of(words.next_if(|_| took_next).unwrap_or(word));
     }
-    reader.close("");
-    let text = reader.said.join(" ");
+    parser.close("");
+    let text = parser.output.join(" ");
     LAST.apply(
         CENTS
             .replace_all(&text, |found: &Captures<'_>| format!("{}.{:0>2}", &found[1], &found[2]))

@@ -1,12 +1,15 @@
-//! What Symphonia does not notice about an AAC stream.
+//! Detecting HE-AAC and FAAC's encoder delay in an AAC stream.
+//!
+//! Symphonia cannot decode HE-AAC (<https://github.com/pdeljanov/Symphonia/pull/473>). It has to be
+//! recognised when the file is opened, so that ffmpeg can decode the file instead.
 
 use itertools::Itertools;
 use symphonia::core::packet::Packet;
 
-/// How many packets to look at.
+/// How many packets from the start of a stream are inspected.
 pub const FIRST_PACKETS: usize = 8;
 
-/// Whether this is HE-AAC in a form that passes for plain AAC. Symphonia would decode only its
+/// Whether a stream is HE-AAC in a form that passes for plain AAC. Symphonia would decode only its
 /// core: the lower half of its band, in mono where the stereo is parametric.
 pub fn is_high_efficiency(config: Option<&[u8]>, packets: &[Packet]) -> bool {
     match config {
@@ -26,8 +29,8 @@ pub fn faac_delay(packets: &[Packet]) -> Option<u64> {
     packets.first()?.data.windows(signature.len()).any(|bytes| bytes == signature).then_some(1024)
 }
 
-/// SBR data is a fill element at the end of a packet. Reaching it from the front would take
-/// decoding the packet, so this looks back from the three set bits that end one.
+/// Whether `packet` has spectral band replication (SBR) data, which is a fill element at its end.
+/// Reaching that from the front would take decoding, so this looks back from the three set bits that end a packet.
 fn has_sbr(packet: &[u8]) -> bool {
     let padding = packet.last().map_or(0, |byte| byte.trailing_zeros() as usize);
     (packet.len() * 8).checked_sub(padding + 3).is_some_and(|end| sbr_ends_at(packet, end, 2))

@@ -5,27 +5,15 @@ use symphonia::core::codecs::audio::{AudioCodecParameters, AudioDecoder, AudioDe
 use symphonia::core::errors::Error as SymphoniaError;
 use symphonia::core::packet::Packet;
 
+use super::format::{Block, Decoded, Format};
 use super::mp3::Mp3;
 use super::opus::Opus;
-use super::{Block, Format};
 use crate::audio::{AudioError, Result};
 
 pub enum Codec {
     Symphonia(Box<dyn AudioDecoder>),
     Mp3(Mp3),
     Opus(Opus),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Decoded {
-    Samples,
-    Damaged,
-}
-
-impl Decoded {
-    pub fn is_damaged(self) -> bool {
-        self == Self::Damaged
-    }
 }
 
 impl Codec {
@@ -42,7 +30,7 @@ impl Codec {
         match symphonia::default::get_codecs().make_audio_decoder(parameters, &options) {
             Ok(decoder) => Ok(Self::Symphonia(decoder)),
             Err(SymphoniaError::Unsupported(_)) => {
-                Err(AudioError::Unsupported(foreign_name(parameters).into()))
+                Err(AudioError::Unsupported(unsupported_name(parameters).into()))
             }
             Err(error) => Err(error.into()),
         }
@@ -72,17 +60,6 @@ impl Codec {
     }
 }
 
-impl Format {
-    pub(super) fn of(codec: &str, parameters: &AudioCodecParameters) -> Self {
-        Self {
-            codec: codec.into(),
-            rate: parameters.sample_rate.unwrap_or(0),
-            channels: parameters.channels.as_ref().map_or(0, |channels| channels.count()),
-            bits: parameters.bits_per_sample,
-        }
-    }
-}
-
 fn decode(decoder: &mut dyn AudioDecoder, packet: &Packet, block: &mut Block) -> Result<Decoded> {
     match decoder.decode(packet) {
         Ok(buffer) => {
@@ -97,7 +74,7 @@ fn decode(decoder: &mut dyn AudioDecoder, packet: &Packet, block: &mut Block) ->
     }
 }
 
-fn foreign_name(parameters: &AudioCodecParameters) -> &'static str {
+fn unsupported_name(parameters: &AudioCodecParameters) -> &'static str {
     match (parameters.codec, parameters.profile) {
         (
             id::CODEC_ID_AAC,

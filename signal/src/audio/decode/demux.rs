@@ -14,13 +14,15 @@ use symphonia::core::io::{MediaSource, MediaSourceStream};
 use symphonia::core::packet::Packet;
 use symphonia::core::units::{Duration, Timestamp};
 
+use super::bytes::{Encoded, read_at};
+use super::mp3::MP3_FRAMES;
 use super::pcm::{FRAMES_PER_PACKET, RawPcm};
-use super::{Encoded, MP3_FRAMES, aac, mp4, opus, read_at};
+use super::{aac, mp4, opus};
 use crate::audio::{AudioError, Result};
 
 /// Formats that are known by their first bytes and not built in. They must not reach Symphonia,
 /// whose search for an MP3 frame finds one in almost anything.
-const FOREIGN: [(&[u8], &str); 8] = [
+const UNSUPPORTED: [(&[u8], &str); 8] = [
     (b"\x30\x26\xB2\x75\x8E\x66\xCF\x11", "WMA"),
     (b"#!AMR", "AMR"),
     (b"ajkg", "shorten"),
@@ -48,18 +50,18 @@ pub struct Demuxer {
     packets: Packets,
     parameters: AudioCodecParameters,
     length: Length,
-    /// The length that a reader gets from the headers, right or wrong.
-    announced: Option<u64>,
+    /// The length that the headers state, right or wrong.
+    header_frames: Option<u64>,
     /// Whether a packet's duration is its number of frames. Matroska's are rounded to milliseconds.
     exact_durations: bool,
     delay_left: u64,
     padding: Option<Padding>,
-    /// Packets that were read to tell what the stream is.
+    /// Packets that were read ahead to inspect the stream.
     ahead: VecDeque<Packet>,
     restart: bool,
 }
 
-/// An MP3's padding can span two packets, so it is placed by the frames that come before it.
+/// The encoder padding at the end of an MP3. It can span two packets, so it is placed by the frames before it.
 #[derive(Clone, Copy)]
 struct Padding {
     after: u64,
@@ -77,13 +79,17 @@ impl Demuxer {
             let (frame_bytes, frames_left) = (raw.frame_bytes, raw.frames());
             let packets = Packets::Raw { bytes: Box::new(bytes), frame_bytes, frames_left };
             let demuxer = Self::new(packets, raw.parameters, Length::Declared(frames_left));
-            return Ok(Self { announced: raw.has_right_size.then_some(frames_left), ..demuxer });
+            return Ok(Self {
+                header_frames: raw.has_right_size.then_some(frames_left),
+                ..demuxer
+            });
         }
 
         let is_mp4 = head.get(4..8) == Some(b"ftyp");
         let mp4_delay = if is_mp4 { mp4::delay_seconds(&mut bytes, len)? } else { None };
         bytes.rewind()?;
-        let stream = MediaSourceStream::new(Box::new(Source { bytes, len }), Default::default());
+        let stream =
+            MediaSourceStream::new(Box::new(SizedReader { bytes, len }), Default::default());
         let reader = symphonia::default::get_probe()
             .probe(&Hint::new(), stream, Default::default(), Default::default())
             .map_err(|error| match error {
@@ -105,7 +111,7 @@ impl Demuxer {
         let packets = Packets::Symphonia { reader, track: track.id };
         let mut demuxer = Self::new(packets, parameters, length);
         demuxer.exact_durations = format != container::FORMAT_ID_MKV;
-        demuxer.announced = track.num_frames;
+        demuxer.header_frames = track.num_frames;
         demuxer.start(&track);
         if let Some(seconds) = mp4_delay {
             let rate = demuxer.parameters.sample_rate.unwrap_or(0);
@@ -134,7 +140,7 @@ impl Demuxer {
             packets,
             parameters,
             length,
-            announced: None,
+            header_frames: None,
             exact_durations: true,
             delay_left: 0,
             padding: None,
@@ -208,7 +214,8 @@ impl Demuxer {
         }
     }
 
-    /// Goes from the start to the packet that has `frame`, in PCM and FLAC. Gives its first frame.
+    /// Moves from the start of a PCM or FLAC file to the packet that has `frame`, and returns the first frame
+    /// of that packet. Other formats stay at frame 0.
     pub fn seek(&mut self, frame: u64) -> Result<u64> {
         let Length::Declared(frames) = self.length else { return Ok(0) };
         let frame = frame.min(frames.saturating_sub(1));
@@ -228,14 +235,14 @@ impl Demuxer {
 
     /// Whether the packets add up to the length that the headers announce.
     pub fn is_regular(&mut self) -> Result<bool> {
-        let Some(announced) = self.announced else { return Ok(false) };
+        let Some(header_frames) = self.header_frames else { return Ok(false) };
         if matches!(self.packets, Packets::Raw { .. }) {
             return Ok(true);
         }
         Ok(self.sum_packets()?.is_some_and(|sum| match self.parameters.codec {
-            id::CODEC_ID_FLAC => sum == announced,
+            id::CODEC_ID_FLAC => sum == header_frames,
             // Without a Xing header, the length is an estimate from the bit rate.
-            id::CODEC_ID_MP3 => sum.abs_diff(announced) <= 2 * MP3_FRAMES,
+            id::CODEC_ID_MP3 => sum.abs_diff(header_frames) <= 2 * MP3_FRAMES,
             _ => true,
         }))
     }
@@ -244,7 +251,7 @@ impl Demuxer {
     pub fn frames_in(&self, packet: &Packet) -> u64 {
         const MAX_PACKET_FRAMES: u64 = 1 << 16;
         match self.parameters.codec {
-            // Past the declared length, Symphonia's durations are wrong. The header's version says it.
+            // Past the declared length, Symphonia's durations are wrong. The MPEG version gives the count.
             id::CODEC_ID_MP3 if packet.data.get(1).is_some_and(|bits| bits & 0x18 == 0x18) => {
                 MP3_FRAMES
             }
@@ -303,7 +310,7 @@ fn refuse_by_content(head: &[u8]) -> Result<()> {
         Err(AudioError::Corrupt("a Git LFS pointer, not audio; run `git lfs pull`".into()))
     } else if is_text && matches!(text.first(), Some(b'<' | b'{')) {
         Err(AudioError::Corrupt("a web page or other text, not audio".into()))
-    } else if let Some((_, name)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
+    } else if let Some((_, name)) = UNSUPPORTED.iter().find(|(magic, _)| head.starts_with(magic)) {
         Err(AudioError::Unsupported((*name).into()))
     } else {
         Ok(())
@@ -321,24 +328,25 @@ fn sound_track(reader: &dyn FormatReader) -> Result<(Track, AudioCodecParameters
     }
 }
 
-struct Source<R> {
+/// A file's bytes and their length, as Symphonia takes them.
+struct SizedReader<R> {
     bytes: R,
     len: u64,
 }
 
-impl<R: Encoded> Read for Source<R> {
+impl<R: Encoded> Read for SizedReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.bytes.read(buffer)
     }
 }
 
-impl<R: Encoded> Seek for Source<R> {
+impl<R: Encoded> Seek for SizedReader<R> {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
         self.bytes.seek(position)
     }
 }
 
-impl<R: Encoded> MediaSource for Source<R> {
+impl<R: Encoded> MediaSource for SizedReader<R> {
     fn is_seekable(&self) -> bool {
         true
     }

@@ -1,10 +1,12 @@
-//! MP3 frames, by a port of minimp3, which takes half of Symphonia's time.
+//! Decoding MP3 packets with a port of minimp3, which takes half the time of Symphonia's decoder.
 
 use nanomp3_core::{Decoder, MAX_SAMPLES_PER_FRAME};
 use symphonia::core::codecs::audio::AudioCodecParameters;
 
-use super::codec::Decoded;
-use super::{Block, Format};
+use super::format::{Block, Decoded, Format};
+
+/// The most frames that one MP3 packet decodes to.
+pub const MP3_FRAMES: u64 = 1152;
 
 pub struct Mp3 {
     decoder: Box<Decoder>,

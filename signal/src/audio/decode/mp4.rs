@@ -1,9 +1,12 @@
-//! The encoder delay of an MP4's sound track, which Symphonia does not read.
+//! Reading the encoder delay of an MP4's sound track.
+//!
+//! Symphonia parses the edit list that holds it, but neither applies nor exposes it:
+//! <https://github.com/pdeljanov/Symphonia/issues/544>.
 
-use super::{Encoded, read_at};
+use super::bytes::{Encoded, read_at};
 use crate::audio::Result;
 
-/// No real header is this large; ten hours of AAC need about 7 MB.
+/// The most that is read of the `moov` box. Ten hours of AAC need about 7 MB.
 const MAX_HEADER_BYTES: u64 = 256 << 20;
 
 /// The seconds to drop from the start of the first sound track, by its edit list or iTunes' tag.
@@ -51,18 +54,18 @@ fn itunes_delay(movie: &[u8]) -> Option<u64> {
     u64::from_str_radix(text.split_whitespace().nth(1)?, 16).ok()
 }
 
-/// A box's name, the size of its header and its whole size, if it fits in `room`.
-fn box_header(bytes: &[u8], room: u64) -> Option<([u8; 4], u64, u64)> {
+/// A box's name, the size of its header and its whole size, if it fits in `bytes_left`.
+fn box_header(bytes: &[u8], bytes_left: u64) -> Option<([u8; 4], u64, u64)> {
     let name = bytes.get(4..8)?.try_into().ok()?;
     let (header, size) = match integer(bytes, 0, 4)? {
-        0 => (8, room),
+        0 => (8, bytes_left),
         1 => (16, integer(bytes, 8, 8)?),
         size => (8, size),
     };
-    (header..=room).contains(&size).then_some((name, header, size))
+    (header..=bytes_left).contains(&size).then_some((name, header, size))
 }
 
-/// The bodies of the boxes called `wanted` among those in `bytes`.
+/// The bodies of the boxes in `bytes` that are called `wanted`.
 fn boxes<'a>(mut bytes: &'a [u8], wanted: &'a [u8; 4]) -> impl Iterator<Item = &'a [u8]> {
     std::iter::from_fn(move || {
         let (name, header, size) = box_header(bytes, bytes.len() as u64)?;

@@ -1,4 +1,5 @@
-//! Opus, which Symphonia demuxes but cannot decode, through a Rust translation of libopus.
+//! Decoding Opus packets with a Rust translation of libopus. Symphonia demuxes Opus but has no decoder
+//! for it (<https://github.com/pdeljanov/Symphonia/issues/8>), and its libopus adapter needs CMake to build.
 
 use std::ptr::NonNull;
 
@@ -7,11 +8,10 @@ use unsafe_libopus::{
     opus_multistream_decoder_destroy,
 };
 
-use super::Block;
-use super::codec::Decoded;
+use super::format::{Block, Decoded};
 use crate::audio::{AudioError, Result};
 
-/// A packet holds at most 120 ms.
+/// The most frames that one Opus packet decodes to: 120 ms.
 const MAX_FRAMES: usize = 5760;
 
 pub struct Opus {
@@ -28,7 +28,7 @@ pub fn pre_skip(head: &[u8]) -> u64 {
 impl Opus {
     pub const RATE: u32 = 48_000;
 
-    /// `head` is the identification header of RFC 7845, section 5.1.
+    /// A decoder for the identification header `head`, which section 5.1 of RFC 7845 defines.
     pub fn new(head: &[u8]) -> Result<Self> {
         let bad_header = || AudioError::Corrupt("its Opus header is damaged".into());
         let (fixed, table) = head.split_at_checked(19).ok_or_else(bad_header)?;

@@ -1,6 +1,7 @@
 //! The headers of uncompressed WAV, RF64 and NIST SPHERE files.
 //!
-//! Symphonia reads neither of the last two, and believes a WAV's size fields, which programs that
+//! Symphonia reads neither RF64 (<https://github.com/pdeljanov/Symphonia/pull/447>) nor SPHERE. It also
+//! believes a WAV's size fields (<https://github.com/pdeljanov/Symphonia/issues/380>), which programs that
 //! write to a pipe or get killed leave wrong. Here the length comes from the bytes that are there.
 
 use std::collections::HashMap;
@@ -9,7 +10,8 @@ use std::ops::Range;
 use symphonia::core::audio::Channels;
 use symphonia::core::codecs::audio::{AudioCodecId, AudioCodecParameters, well_known as id};
 
-use super::{Encoded, check_shape, read_at};
+use super::bytes::{Encoded, read_at};
+use super::format::check_rate_and_channels;
 use crate::audio::{AudioError, Result};
 
 pub const FRAMES_PER_PACKET: u64 = 4096;
@@ -24,7 +26,7 @@ pub struct RawPcm {
 }
 
 impl RawPcm {
-    /// `None` for a file that is not uncompressed WAV, RF64 or SPHERE.
+    /// Parses the header of a file of `len` bytes that starts with `head`, if it is uncompressed WAV, RF64 or SPHERE.
     pub fn find(bytes: &mut impl Encoded, head: &[u8], len: u64) -> Result<Option<Self>> {
         match (head.get(..4), head.get(8..12)) {
             (Some(b"RIFF" | b"RF64" | b"BW64"), Some(b"WAVE")) => wave(bytes, len),
@@ -41,7 +43,7 @@ impl RawPcm {
         data: Range<u64>,
     ) -> Result<Self> {
         let rate = u32::try_from(rate).unwrap_or(u32::MAX);
-        check_shape(rate, channels as usize)?;
+        check_rate_and_channels(rate, channels as usize)?;
         let mut parameters = AudioCodecParameters::new();
         parameters
             .for_codec(codec)
