@@ -86,7 +86,7 @@ class Bench:
         return measure.run(self.earrow, "sql", "--device", "cpu", "--format", "jsonl", query)
 
     def transcribe(self, source: Path, model: str, *flags: str) -> measure.Run:
-        """Its output is the texts, as the peer prints them."""
+        """The run's output is the texts, as the peer prints them."""
         job = self.scratch / "job"
         shutil.rmtree(job, ignore_errors=True)
         flags += ("--model", model, "--language", "en", "--beam-size", self.beams)

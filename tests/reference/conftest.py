@@ -2,11 +2,16 @@
 
 These need the debug binary (or EARROW), the corpora (EARROW_TEST_DATA), ffmpeg, SeaweedFS's `weed` and the
 Python packages in docs/development.md. They fail, and are not skipped, where one is missing. `.ci/run` installs them.
+
+A long sweep runs a seeded sample of its cases, unless EARROW_SWEEP is set.
 """
 
 import os
+import random
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow.fs
 import pyarrow.ipc
@@ -20,6 +25,21 @@ BINARY = os.environ.get(
     "EARROW", Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"), "debug/earrow")
 )
 SAMPLE = ROOT / "examples" / "sample-flac-000.tar"
+SWEEP = bool(os.environ.get("EARROW_SWEEP"))
+
+Case = TypeVar("Case")
+
+# `datasets` reports each load to a server of its own otherwise.
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+
+
+def sweep(cases: Iterable[Case], count: int) -> list[Case]:
+    """All `cases` if EARROW_SWEEP is set, and otherwise a seeded one from each of `count` equal runs of them."""
+    cases = list(cases)
+    if SWEEP or len(cases) <= count:
+        return cases
+    draw, edges = random.Random(0), [len(cases) * n // count for n in range(count + 1)]
+    return [draw.choice(cases[edges[n] : edges[n + 1]]) for n in range(count)]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -67,8 +87,9 @@ def graphs_of(model, precision, env=None):
 def env(tmp_path_factory):
     """A cache for the graphs of made-up models, which has the usual one's runtime."""
     home = tmp_path_factory.mktemp("home")
+    usual = graphs_of("tiny", "f32").parents[1]
     for shared in ("runtime", "models"):
-        (home / shared).symlink_to(graphs_of("tiny", "f32").parents[1] / shared)
+        (home / shared).symlink_to(usual / shared)
     return {"EARROW_HOME": str(home)}
 
 

@@ -1,9 +1,9 @@
-/* CUDA without a card: enough of the driver, the runtime and cuDNN for ONNX Runtime's real CUDA
+/* CUDA without a GPU: enough of the driver, the runtime and cuDNN for ONNX Runtime's real CUDA
  * provider to load, place and run a graph. Every check that its kernels make on the host is made.
  * Nothing is computed, and every function that is not here succeeds and does nothing.
  *
  * Device memory is address space that cannot be read, so the host crashes if it touches any.
- * FAKE_CUDA_CARDS, _VERSION, _CAPABILITY and _MEGABYTES describe the machine; _CLAIMED_MEGABYTES
+ * FAKE_CUDA_GPUS, _VERSION, _CAPABILITY and _MEGABYTES describe the machine; _CLAIMED_MEGABYTES
  * makes the driver overstate its memory, and with _ENDLESS no text ends.
  * Counts are written to FAKE_CUDA_REPORT at exit.
  */
@@ -14,12 +14,12 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { CARDS = 4, BLOCKS = 1 << 16, OUT_OF_MEMORY = 2, NO_DEVICE = 100, TO_HOST = 2, TO_DEVICE = 1 };
+enum { GPUS = 4, BLOCKS = 1 << 16, OUT_OF_MEMORY = 2, NO_DEVICE = 100, TO_HOST = 2, TO_DEVICE = 1 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static __thread int current, context;
-static struct { char *start; size_t len; int card; } blocks[BLOCKS];
-static size_t count, used[CARDS], peak[CARDS], launches[CARDS], largest_download;
+static struct { char *start; size_t len; int gpu; } blocks[BLOCKS];
+static size_t count, used[GPUS], peak[GPUS], launches[GPUS], largest_download;
 
 static long setting(const char *name, long otherwise) {
     return getenv(name) ? atol(getenv(name)) : otherwise;
@@ -37,9 +37,9 @@ __attribute__((destructor)) static void report(void) {
 
 /* The machine. */
 
-int cudaGetDeviceCount(int *n) { return *n = setting("FAKE_CUDA_CARDS", 1), 0; }
+int cudaGetDeviceCount(int *n) { return *n = setting("FAKE_CUDA_GPUS", 1), 0; }
 int cuDeviceGetCount(int *n) { return cudaGetDeviceCount(n); }
-int cuInit(unsigned flags) { return setting("FAKE_CUDA_CARDS", 1) ? 0 : NO_DEVICE; }
+int cuInit(unsigned flags) { return setting("FAKE_CUDA_GPUS", 1) ? 0 : NO_DEVICE; }
 int cuDriverGetVersion(int *version) { return *version = setting("FAKE_CUDA_VERSION", 13000), 0; }
 int cudaDriverGetVersion(int *version) { return cuDriverGetVersion(version); }
 int cudaRuntimeGetVersion(int *version) { return *version = 13000, 0; }
@@ -98,7 +98,7 @@ int cudaMalloc(char **start, size_t len) {
     int fits = used[current] + len <= capacity();
     if (fits) {
         *start = mmap(NULL, len + 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        blocks[count].start = *start, blocks[count].len = len, blocks[count++].card = current;
+        blocks[count].start = *start, blocks[count].len = len, blocks[count++].gpu = current;
         if ((used[current] += len) > peak[current]) peak[current] = used[current];
     }
     pthread_mutex_unlock(&lock);
@@ -108,7 +108,7 @@ int cudaMalloc(char **start, size_t len) {
 int cudaFree(char *start) {
     pthread_mutex_lock(&lock);
     for (size_t n = 0; n < count; n++)
-        if (blocks[n].start == start) used[blocks[n].card] -= blocks[n].len, blocks[n] = blocks[--count];
+        if (blocks[n].start == start) used[blocks[n].gpu] -= blocks[n].len, blocks[n] = blocks[--count];
     return pthread_mutex_unlock(&lock);
 }
 
@@ -116,15 +116,15 @@ int cudaMallocHost(void **start, size_t len) { return posix_memalign(start, 4096
 int cudaHostAlloc(void **start, size_t len, unsigned flags) { return cudaMallocHost(start, len); }
 int cudaFreeHost(void *start) { return free(start), 0; }
 
-/* Aborts unless these bytes are on the card that this thread is using. */
+/* Aborts unless these bytes are on the GPU that this thread is using. */
 static void on_device(const char *start, size_t len) {
     int found = len == 0;
     pthread_mutex_lock(&lock);
     for (size_t n = 0; n < count; n++)
-        found |= blocks[n].card == current && blocks[n].start <= start &&
+        found |= blocks[n].gpu == current && blocks[n].start <= start &&
                  start + len <= blocks[n].start + blocks[n].len;
     pthread_mutex_unlock(&lock);
-    if (!found) fprintf(stderr, "%zu bytes at %p are not on card %d\n", len, start, current), abort();
+    if (!found) fprintf(stderr, "%zu bytes at %p are not on GPU %d\n", len, start, current), abort();
 }
 
 /* What comes back reads as floats of about 0, and as tokens, of which one may end the text. */
@@ -155,7 +155,7 @@ int __cudaPopCallConfiguration(struct dim *grid, struct dim *block, size_t *shar
     return *grid = pushed_grid, *block = pushed_block, 0;
 }
 
-/* Aborts on a launch that a card would refuse. */
+/* Aborts on a launch that a GPU would refuse. */
 int __cudaLaunchKernel(void *kernel, struct dim grid, struct dim block) {
     unsigned threads = block.x * block.y * block.z;
     if (!grid.x || !grid.y || !grid.z || grid.y > 65535 || grid.z > 65535 || !threads || threads > 1024)

@@ -36,6 +36,6 @@ def build(folder):
         "LD_LIBRARY_PATH": str(folder),
         "ORT_DYLIB_PATH": str(next(provider.parent.glob("libonnxruntime.so.*"))),
         "PYTHONPATH": str(package),
-        # It would not pass the comparison with the CPU.
+        # A driver that computes nothing would not pass the comparison with the CPU.
         "EARROW_TRUST_GPU": "1",
     }

@@ -9,6 +9,9 @@ import ssl
 import tarfile
 import threading
 import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -66,17 +69,31 @@ class Cluster:
         return executor
 
 
-@pytest.fixture
-def cluster(store, tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("cluster"), store.env)
+@contextlib.contextmanager
+def running(folder: Path, env: dict[str, str]) -> Iterator[Cluster]:
+    """A scheduler and two executors."""
+    cluster = Cluster(folder, env)
     try:
         cluster.add_scheduler()
         cluster.executors = [cluster.add_executor(), cluster.add_executor()]
         yield cluster
     finally:
-        store.fault = servers.no_fault
         for server in cluster.servers:
             server.kill()
+
+
+@pytest.fixture
+def cluster(store, tmp_path_factory):
+    """A new cluster, for a test that reads its logs or stops its servers."""
+    with running(tmp_path_factory.mktemp("cluster"), store.env) as cluster:
+        yield cluster
+        store.fault = servers.no_fault
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(store: Any, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
+    with running(tmp_path_factory.mktemp("cluster"), store.env) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="module")
@@ -207,10 +224,10 @@ def test_three_ranks_at_once_do_each_recording_once(job):
         "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3) SELECT * FROM r",
     ],
 )
-def test_a_distributed_query_equals_the_local_one(cluster, job, query):
+def test_a_distributed_query_equals_the_local_one(shared_cluster, job, query):
     query = query.format(job.url)
     local = sql(query, job.env)
-    assert local and in_order(sql(query, job.env, cluster.flags)) == in_order(local)
+    assert local and in_order(sql(query, job.env, shared_cluster.flags)) == in_order(local)
 
 
 def test_relative_paths_and_errors_are_the_clients(cluster, tmp_path):
@@ -276,11 +293,8 @@ def test_beyond_loopback_a_server_needs_a_secret(server):
 
 def test_with_a_secret_every_port_serves_only_those_who_have_it(job, tmp_path):
     secret = {"EARROW_CLUSTER_SECRET": "ours" * 8}
-    cluster = Cluster(tmp_path, job.env | secret)
     query = f"SELECT length(key) AS n, sum(duration(audio)) AS s FROM read_audio('{job.url}/in') GROUP BY 1"
-    try:
-        cluster.add_scheduler()
-        executors = [cluster.add_executor(), cluster.add_executor()]
+    with running(tmp_path, job.env | secret) as cluster:
         assert in_order(sql(query, cluster.env, cluster.flags)) == in_order(sql(query, job.env))
         for stranger in [{}, {"EARROW_CLUSTER_SECRET": "mine" * 8}]:
             said = earrow("sql", query, *cluster.flags, env=job.env | stranger, status=1).stderr
@@ -289,15 +303,12 @@ def test_with_a_secret_every_port_serves_only_those_who_have_it(job, tmp_path):
         anonymous = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         anonymous.check_hostname, anonymous.verify_mode = False, ssl.CERT_NONE
         anonymous.set_alpn_protocols(["h2"])
-        for port in [cluster.port, executors[0].says(r"listening on 127.0.0.1:(\d+)")[1]]:
+        for port in [cluster.port, cluster.executors[0].says(r"listening on 127.0.0.1:(\d+)")[1]]:
             with (
                 anonymous.wrap_socket(socket.create_connection(("127.0.0.1", port))) as line,
                 pytest.raises(ssl.SSLError, match="CERTIFICATE_REQUIRED"),
             ):
                 line.recv(1)
-    finally:
-        for server in cluster.servers:
-            server.kill()
 
 
 def test_executors_can_read_a_url_that_was_signed_for_the_client(cluster, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import random_models
-from conftest import earrow, sql
+from conftest import earrow, sql, sweep
 from random_models import CHAPTER
 
 CLIP = CHAPTER / "121-121726-0000.flac"
@@ -105,7 +105,7 @@ def test_the_table_of_accuracy_pools_every_clips_frames(reference, env, tmp_path
 
     sounds = [np.float32(sql(f"SELECT samples('{clip}', 24000) AS s")[0]["s"]) for clip in clips]
     whole = np.hstack([reference.whole(sound) for sound in sounds])
-    for chunk, stride in SETTINGS:
+    for chunk, stride in sweep(SETTINGS, 2):
         same = 100 * (
             np.hstack([reference.chunked(sound, chunk, stride) for sound in sounds]) == whole
         )

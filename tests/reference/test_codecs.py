@@ -49,14 +49,19 @@ def lag_and_correlation(found, expected):
 
 def assert_in_step(path):
     expected, rate, codec = by_ffmpeg(path)
-    info = info_of(path)
+    channels = range(expected.shape[1])
+    each = ", ".join(f'samples(channel(audio, {n})) AS "{n}"' for n in channels)
+    (row,) = sql(
+        f"SELECT audio_info(audio) AS info, samples(audio) AS mix, {each} FROM (SELECT audio('{path}') AS audio)"
+    )
+    info = row["info"]
     assert (info["codec"], info["sample_rate"], info["channels"]) == (
         codec,
         rate,
         expected.shape[1],
     )
-    for channel in range(expected.shape[1]):
-        found = samples_of(f"channel('{path}', {channel})")
+    for channel in channels:
+        found = np.float32(row[str(channel)])
         assert len(found) == round(info["seconds"] * rate)
         if codec in LOSSY:
             lag, correlation = lag_and_correlation(found, expected[:, channel])
@@ -66,7 +71,7 @@ def assert_in_step(path):
         else:
             np.testing.assert_array_equal(found, expected[:, channel])
     if codec not in LOSSY:
-        np.testing.assert_allclose(samples_of(f"'{path}'"), expected.mean(axis=1), atol=1e-6)
+        np.testing.assert_allclose(np.float32(row["mix"]), expected.mean(axis=1), atol=1e-6)
 
 
 @pytest.mark.parametrize("path", sorted((DATA / "formats").glob("*")), ids=lambda path: path.name)

@@ -78,7 +78,7 @@ def test_every_operator_has_a_cuda_kernel_whose_rules_were_read(fake, precision)
     assert used <= {(name, kind) for kind, names in CHECKED.items() for name in names.split()}
 
     command = [sys.executable, "-c", LEFT_TO_THE_CPU, *graphs]
-    # Those that are left make a shape and a bound, which Reshape and Slice read on the host.
+    # The operators that stay on the CPU make a shape and a bound, which Reshape and Slice read on the host.
     left = subprocess.check_output(command, env=os.environ | fake, text=True).split()
     assert left == ["Concat", "Gather"]
 
@@ -106,7 +106,7 @@ def test_the_provider_accepts_the_other_models(fake, env, tmp_path, model):
         "--device",
         "cuda:0,1",
         query,
-        env=fake | env | {"FAKE_CUDA_CARDS": "2"},
+        env=fake | env | {"FAKE_CUDA_GPUS": "2"},
     )
     assert (
         done.stdout.split() == [b"lost"] + [b"false"] * 3
@@ -118,15 +118,15 @@ def test_the_provider_accepts_the_other_models(fake, env, tmp_path, model):
     assert subprocess.check_output(command, env=os.environ | fake, text=True).split() == []
 
 
-def test_auto_takes_the_card_and_a_step_brings_back_a_few_numbers_per_row(transcribe):
+def test_auto_takes_the_gpu_and_a_step_brings_back_a_few_numbers_per_row(transcribe):
     said, counts = transcribe(CLIPS, "--language", "en")
     assert "(f16) on cuda:0 (Fake)" in said and "20 ok" in said
     # The most is a batch's chances of silence and of 99 languages. One row of logits is 207,460 bytes.
     assert 0 < counts["largest_download"] <= 20 * 100 * 4
 
 
-def test_several_cards_share_the_work(transcribe):
-    said, counts = transcribe(CLIPS, "--device", "cuda:0,1", "--batch-size", "2", cards=2)
+def test_several_gpus_share_the_work(transcribe):
+    said, counts = transcribe(CLIPS, "--device", "cuda:0,1", "--batch-size", "2", gpus=2)
     assert "on cuda:0 (Fake), cuda:1 (Fake)" in said and "20 ok" in said
     assert min(counts["launches"]) > 0
 
@@ -150,7 +150,7 @@ def test_running_out_of_memory_shrinks_the_batch_and_loses_no_row(transcribe, tm
 @pytest.mark.parametrize(
     ("flags", "machine", "message"),
     [
-        (["--device", "cuda"], {"cards": 0}, "no GPU was found"),
+        (["--device", "cuda"], {"gpus": 0}, "no GPU was found"),
         (["--device", "cuda"], {"version": 12040}, "is for CUDA 12.4, and CUDA 13 is needed"),
         (["--device", "cuda"], {"capability": 70}, "has compute capability 7.0"),
         (["--device", "cuda:0,1"], {}, "there is no GPU 1: the driver shows 1"),
@@ -163,13 +163,13 @@ def test_what_is_missing_is_named_before_any_work(transcribe, tmp_path, flags, m
     assert message in said and not (tmp_path / "out").exists()
 
 
-def test_auto_says_why_it_passes_over_a_card(transcribe):
+def test_auto_says_why_it_passes_over_a_gpu(transcribe):
     said, counts = transcribe(SAMPLE, "--limit", "1", version=12040)
     assert "taking the CPU: NVIDIA's driver is for CUDA 12.4" in said and "(int8) on" in said
     assert counts["launches"] == [0, 0]
 
 
-def test_a_job_that_began_on_the_cpu_moves_to_a_card_only_when_told(transcribe):
+def test_a_job_that_began_on_the_cpu_moves_to_a_gpu_only_when_told(transcribe):
     transcribe(SAMPLE, "--device", "cpu", "--limit", "1")
     said, counts = transcribe(SAMPLE, "--limit", "2")
     assert "CPU thread" in said and counts["launches"] == [0, 0]
@@ -177,7 +177,7 @@ def test_a_job_that_began_on_the_cpu_moves_to_a_card_only_when_told(transcribe):
     assert "it goes on in f16" in said and "3 ok" in said and counts["launches"][0] > 0
 
 
-def test_a_card_that_disagrees_with_the_cpu_is_not_used(transcribe, env):
+def test_a_gpu_that_disagrees_with_the_cpu_is_not_used(transcribe, env):
     untrusted = env | {"EARROW_TRUST_GPU": ""}
     said, _ = transcribe(SAMPLE, "--device", "cuda", status=1, env=untrusted)
     assert "comparing cuda:0 (Fake) with the CPU" in said
@@ -188,6 +188,6 @@ def test_a_card_that_disagrees_with_the_cpu_is_not_used(transcribe, env):
     assert "comparing" not in said and counts["launches"] == [0, 0]
 
 
-def test_a_card_that_the_wheel_has_no_kernels_for_is_passed_over(transcribe):
+def test_a_gpu_that_the_wheel_has_no_kernels_for_is_passed_over(transcribe):
     said, _ = transcribe(SAMPLE, "--limit", "1", capability=100, env={"ORT_DYLIB_PATH": ""})
     assert "compute capability 10.0, for which" in said and "(int8) on" in said

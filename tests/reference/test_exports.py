@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tarfile
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import lhotse
@@ -72,37 +73,41 @@ def assert_same(found, clips):
         np.testing.assert_array_equal(samples, clips[key][1])
 
 
-def by_datasets(version, folder):
-    python = os.environ["EARROW_DATASETS3_PYTHON"] if version == "3" else sys.executable
-    script, output = (
-        Path(__file__).with_name("load_with_datasets.py"),
-        folder.with_suffix(".pickle"),
-    )
-    subprocess.run(
-        [python, script, folder, output], check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"}
-    )
-    found = pickle.loads(output.read_bytes())
-    assert found["version"].startswith(f"{version}.") and found[False] == found[True]
-    return found[False]
-
-
-@pytest.mark.parametrize("version", ["3", "5"])
-def test_datasets_loads_the_source_samples(job, clips, version, tmp_path):
+@pytest.fixture(scope="module")
+def hubs(job: Path, tmp_path_factory: pytest.TempPathFactory) -> dict[str, Path]:
+    """Two exports of the job for `datasets`: with the source's samples, and resampled."""
+    folder = tmp_path_factory.mktemp("hubs")
     query = f"""SELECT *, [[i], [imax]] AS lists, [{{a: tstart, b: [text]}}] AS structs, {{c: truncated}} AS "a: #b"
         FROM read_dataset('{job}')"""
-    earrow(
-        "export",
-        query,
-        "-o",
-        tmp_path / "hub",
-        "--format",
-        "hf",
-        "--split",
-        "train=2,test=1",
-        "--max-shard-size",
-        "600K",
+    exports = {
+        "source": [query, "--split", "train=2,test=1", "--max-shard-size", "600K"],
+        "resampled": [job, "--sample-rate", "24000", "--columns", "key,audio"],
+    }
+    for name, arguments in exports.items():
+        earrow("export", *arguments, "-o", folder / name, "--format", "hf")
+    return {name: folder / name for name in exports}
+
+
+@pytest.fixture(scope="module", params=["3", "5"])
+def loaded(request: pytest.FixtureRequest, hubs: dict[str, Path]) -> dict[str, Any]:
+    """The splits of each export in a major version of `datasets`, which is slow to import."""
+    python = os.environ["EARROW_DATASETS3_PYTHON"] if request.param == "3" else sys.executable
+    script, output = (
+        Path(__file__).with_name("load_with_datasets.py"),
+        hubs["source"].with_name("pickle"),
     )
-    splits = by_datasets(version, tmp_path / "hub")
+    subprocess.run(
+        [python, script, output, *hubs.values()],
+        check=True,
+        env=os.environ | {"HF_HUB_OFFLINE": "1"},
+    )
+    version, whole, streamed = pickle.loads(output.read_bytes())
+    assert version.startswith(f"{request.param}.") and whole == streamed
+    return dict(zip(hubs, whole, strict=True))
+
+
+def test_datasets_loads_the_source_samples(loaded, clips):
+    splits = loaded["source"]
     assert set(splits) == {"train", "test"}
     rows = splits["train"] + splits["test"]
     assert_same({row["key"]: (row["text"], *row["audio"]) for row in rows}, clips)
@@ -113,21 +118,8 @@ def test_datasets_loads_the_source_samples(job, clips, version, tmp_path):
     )
 
 
-@pytest.mark.parametrize("version", ["3", "5"])
-def test_resampled_clips_match_soxr(job, clips, version, tmp_path):
-    earrow(
-        "export",
-        job,
-        "-o",
-        tmp_path / "hub",
-        "--format",
-        "hf",
-        "--sample-rate",
-        "24000",
-        "--columns",
-        "key,audio",
-    )
-    for row in by_datasets(version, tmp_path / "hub")["train"]:
+def test_resampled_clips_match_soxr(loaded, clips):
+    for row in loaded["resampled"]["train"]:
         (found, rate), (_, source, source_rate) = row["audio"], clips[row["key"]]
         expected = soxr.resample(source, source_rate, 24000)
         assert rate == 24000 and abs(len(found) - len(expected)) <= 1

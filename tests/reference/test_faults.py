@@ -1,5 +1,6 @@
 """Kills, failing disks and failing stores. After each, a rerun must give the rows of an undisturbed run."""
 
+import collections
 import concurrent.futures
 import io
 import itertools
@@ -13,7 +14,7 @@ import pyarrow.parquet
 import pytest
 
 import servers
-from conftest import SAMPLE, finish, sql, start
+from conftest import SAMPLE, finish, sql, start, sweep
 from places import PEAKS, Place, noise, tar
 
 # With a window, rows wait for the end of their part, and a short interval makes many small parts.
@@ -81,7 +82,7 @@ def faulty(store):
     store.fault = servers.no_fault
 
 
-def test_a_job_killed_at_fifty_random_moments_is_finished_by_a_rerun(place, tmp_path):
+def test_a_job_killed_at_random_moments_is_finished_by_a_rerun(place, tmp_path):
     (tmp_path / "parts.sql").write_text(IN_PARTS)
     flags = ["--commit-every", "0.3", "--threads", "1", "--partition-by", "is_odd"]
     job = Job(place, tmp_path / "parts.sql", *flags)
@@ -104,8 +105,12 @@ def test_a_job_killed_at_fifty_random_moments_is_finished_by_a_rerun(place, tmp_
         job.assert_rerun_completes(out, moment)
         return len(committed)
 
-    moments = random.Random(8)
-    counts = {kill_and_rerun(moments.random()) for _ in range(50)}
+    draw = random.Random(8)
+    moments = [draw.random() for _ in range(50)]
+    counts = set(map(kill_and_rerun, sweep(sorted(moments), 8)))
+    # On a busy machine, a sample's few kills can all come too early or too late.
+    while len(counts) < 3 and moments:
+        counts.add(kill_and_rerun(moments.pop()))
     assert len(counts) >= 3, "the kills have missed the middle of the job"
 
 
@@ -136,28 +141,35 @@ def test_each_operation_on_a_disk_fails_in_turn(tmp_path, has_changed):
     assert {line.split()[0] for line in operations} >= kinds | {
         "delete" if has_changed else "mkdir"
     }
+    by_kind = collections.defaultdict(list)
+    for number, line in enumerate(operations):
+        by_kind[line.split()[0]].append(number)
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
-        list(pool.map(fail, range(len(operations))))
+        list(pool.map(fail, [n for numbers in by_kind.values() for n in sweep(numbers, 2)]))
 
 
 @pytest.mark.parametrize("has_changed", [False, True])
 @pytest.mark.parametrize("fault", [403, "lost"])
 def test_each_request_to_a_store_fails_in_turn(faulty, tmp_path, fault, has_changed):
     job = small_job(Place.in_store(faulty), tmp_path, has_changed)
-    for number in itertools.count():
+    out = job.new_folder()
+    faulty.requests.clear()
+    finish(job.start(out))
+    assert len(faulty.requests) >= 20
+    for number in sweep(range(len(faulty.requests)), 5):
         out = job.new_folder()
         faulty.requests.clear()
         faulty.fault = lambda at, *_, number=number: fault if at == number else None
         done = finish(job.start(out), status=None)
         faulty.fault, why = servers.no_fault, faulty.requests[number : number + 1]
+        # The count of requests can differ a little from run to run.
         if not why:
-            break
+            continue
         assert_retried_or_told(done, why)
         assert done.returncode == (fault == 403), (why, done.stderr)
         if done.returncode == 0:
             assert out.plain() == job.expected, why
         job.assert_rerun_completes(out, why)
-    assert number >= 20
 
 
 @pytest.mark.parametrize("fault", [429, 503, "cut"])

@@ -16,7 +16,7 @@ HOURS = "SELECT count(*) AS n, round(sum(duration(audio)), 3) AS seconds FROM re
 
 @pytest.fixture(scope="module")
 def corpus(tmp_path_factory):
-    """The same 248 clips as a tar and a gzip tar, and some smaller corpora."""
+    """A tar and a gzip tar of the same 248 clips, and some smaller corpora."""
     root = tmp_path_factory.mktemp("corpus")
     folder = root / "bucket"
     shutil.copytree(DATA / "layouts/ljspeech", folder / "lj speech", copy_function=shutil.copyfile)

@@ -109,7 +109,7 @@ fn first_use_says_what_is_missing_when_it_cannot_fetch() {
     assert_eq!(without_models.exits(0).stdout, "s\n1.0\n");
 }
 
-/// Once started, it keeps an id and its events in the cache folder.
+/// ONNX Runtime's telemetry, once started, keeps an id and its events in the cache folder.
 #[cfg(target_os = "linux")]
 #[test]
 fn onnx_runtime_starts_no_telemetry() {

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::support::{Ran, SECONDS, Scratch, tone};
+use crate::support::{Ran, SECONDS, Scratch, sweep, tone};
 
 const RUN: [&str; 7] = ["run", "seconds.sql", "in", "-o", "out", "--threads", "1"];
 const RECORDINGS: usize = 60;
@@ -43,7 +43,7 @@ fn a_job_killed_at_any_moment_is_finished_by_the_same_command() {
     let started = Instant::now();
     run(&scratch);
     let whole = started.elapsed();
-    for kill in 1..KILLS {
+    for kill in sweep(&Vec::from_iter(1..KILLS), 4) {
         fs::remove_dir_all(scratch.path("out")).unwrap();
         let mut child = scratch.command(&RUN).stderr(Stdio::null()).spawn().unwrap();
         std::thread::sleep(whole * kill / KILLS);

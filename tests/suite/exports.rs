@@ -6,7 +6,7 @@ use std::fs;
 
 use itertools::Itertools;
 
-use crate::support::{Ran, Scratch, assert_contains, gzip, noise, tar, tone, wav};
+use crate::support::{Ran, Scratch, assert_contains, gzip, noise, sweep, tar, tone, wav};
 
 const RECIPE: &str = "SELECT key || '.' || second AS key, shard, key AS src_key, second AS i, 'second ' || second AS text, slice(audio, second, second + 1) AS audio
     FROM (SELECT *, unnest(range(0, floor(duration(audio))::BIGINT)) AS second FROM recordings)";
@@ -275,7 +275,7 @@ fn a_killed_export_is_finished_by_the_same_command() {
     let started = std::time::Instant::now();
     Ran::from(scratch.command(&arguments).output().unwrap()).exits(0);
     let (whole, expected) = (started.elapsed(), contents(&scratch, "hub"));
-    for twentieths in [8, 12, 15, 17, 18, 19, 20] {
+    for twentieths in sweep(&[8, 12, 15, 17, 18, 19, 20], 3) {
         fs::remove_dir_all(scratch.path("hub")).unwrap();
         let mut child =
             scratch.command(&arguments).stderr(std::process::Stdio::null()).spawn().unwrap();

@@ -226,7 +226,7 @@ impl Scratch {
         self.try_query(sql).unwrap_err().to_string().replace(self.path("").to_str().unwrap(), "~/")
     }
 
-    /// The number of rows that a reader who knows nothing of markers finds.
+    /// The rows in the Parquet files below `folder`, as a reader who knows nothing of commit markers counts them.
     pub fn plain_count(&self, folder: &str) -> usize {
         let rows = |name: &String| {
             let file = fs::File::open(self.path(folder).join(Path::new(name))).unwrap();
@@ -240,6 +240,7 @@ impl Scratch {
     }
 }
 
+/// The exit status and output of one run of earrow.
 #[derive(Debug)]
 pub struct Ran {
     pub status: Option<i32>,
@@ -271,7 +272,7 @@ impl Ran {
         self
     }
 
-    /// It ended with status 1 and one line of error, which has `text`.
+    /// Asserts that earrow ended with status 1 and one line of error, which has `text`.
     #[track_caller]
     pub fn refuses(self, text: &str) {
         let ran = self.exits(1).says(text);
@@ -287,4 +288,18 @@ impl Ran {
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "expected `{part}` in: {text}");
+}
+
+/// All `cases` of a long sweep if `EARROW_SWEEP` is set, and otherwise a seeded one from each of
+/// `count` equal runs of them.
+pub fn sweep<T: Clone>(cases: &[T], count: usize) -> Vec<T> {
+    if std::env::var_os("EARROW_SWEEP").is_some_and(|value| !value.is_empty()) {
+        return cases.to_vec();
+    }
+    let mut draws = earrow_signal::segments::Draws::new(0, b"");
+    let pick = |n: usize| {
+        let run = &cases[cases.len() * n / count..cases.len() * (n + 1) / count];
+        run[(draws.uniform() * run.len() as f64) as usize].clone()
+    };
+    (0..count).map(pick).collect()
 }
