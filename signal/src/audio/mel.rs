@@ -55,6 +55,12 @@ impl WhisperMel {
 /// The log-mel spectrogram that SpeechT5 is trained to predict.
 pub struct SpeechT5Mel(Filterbank<f64>);
 
+impl Default for SpeechT5Mel {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl SpeechT5Mel {
     /// The sample rate of the input, in Hz.
     pub const RATE: u32 = 16_000;
@@ -83,6 +89,12 @@ impl SpeechT5Mel {
 
 /// The input features of SpeechBrain's x-vector model.
 pub struct XVectorMel(Filterbank<f64>);
+
+impl Default for XVectorMel {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl XVectorMel {
     /// The sample rate of the input, in Hz.
