@@ -1,9 +1,16 @@
 //! Changing the sample rate without changing the timing.
 //!
-//! A block is transformed, its spectrum is filtered and cut or padded to the new rate, and that is
-//! transformed back. Blocks overlap by a margin that covers the filter's reach, which is dropped.
-//! The filter is real, so two blocks go through at once, as the parts of one complex signal. That
-//! and the narrow margins are what make this faster than `rubato`, whose blocks are half zeros.
+//! The filter is a sinc in a Kaiser window. It is flat to 95% of the lower Nyquist frequency, and
+//! 115 dB down from 100% on. It is applied by overlap-save: a block is transformed, its spectrum is
+//! filtered and cut or padded to the new rate, and that is transformed back. Blocks overlap by a
+//! margin that covers the filter's reach, which is dropped. The filter is real, so two blocks go
+//! through at once, as the parts of one complex signal.
+//!
+//! `rubato` does the same job more slowly, since half of each of its blocks is zeros. At equal quality
+//! it takes 1.6 to 2 times as long. That makes a whole job of decoding to 16 kHz take 1.4 to 1.5 times
+//! as long for WAV, and 1.1 to 1.2 times for FLAC, MP3 and Opus; `benches/resampling.rs` measures this.
+//! It also has no Kaiser window, so it cannot give these samples, on which the bytes of resampled
+//! exports and the features in stored jobs depend.
 
 use std::f64::consts::PI;
 use std::sync::Arc;

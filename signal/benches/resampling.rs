@@ -1,6 +1,6 @@
 //! Times whole decoding jobs with earrow's resampler and with `rubato`, at equal quality.
 //!
-//! Usage: `cargo run --release -p earrow-signal --example resampling -- RATE INPUT...`
+//! Usage: `cargo bench -p earrow-signal --bench resampling -- RATE INPUT...`, with absolute paths.
 //!
 //! Each input is a job: a file, or a folder of files of one rate. A job decodes each file, mixes it
 //! down and resamples it to `RATE`, as `samples(audio, RATE)` does. `rubato` runs with whichever of its
@@ -57,7 +57,7 @@ impl Method {
 }
 
 /// Whether tones up to 95% of the lower Nyquist frequency come out within 0.0001 of their true
-/// samples, and tones above that frequency at least 115 dB down.
+/// samples, and, in downsampling, tones above that frequency at least 115 dB down.
 fn is_accurate(method: Method, from: u32, to: u32) -> bool {
     let nyquist = f64::from(from.min(to)) / 2.0;
     let error = |share: f64, gain: f32| {
@@ -149,7 +149,7 @@ fn compare(input: &Path, to: u32) {
 }
 
 fn main() {
-    let mut arguments = std::env::args().skip(1);
+    let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
     let to = arguments.next().and_then(|rate| rate.parse().ok()).expect("give a rate and inputs");
     println!(
         "| Job | Files | Hz | Audio, s | earrow, ms | rubato, ms | Ratio | Resampling alone | rubato's setting |"
