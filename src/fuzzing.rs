@@ -12,9 +12,10 @@ use crate::budget::Budget;
 use crate::error::{Result, catch_panic};
 use crate::jobs::Recipe;
 use crate::sources::columns::Projection;
-use crate::sources::layouts::{Corpus, built_in};
-use crate::sources::record::{Cell, Unread, read_fitting};
-use crate::sources::{Resolver, braces, lists, npy};
+use crate::sources::layouts::{BUILT_IN, Corpus, Layouts};
+use crate::sources::record::{Cell, read_fitting};
+use crate::sources::{Resolver, lists, npy};
+use crate::storage::{TreePath, braces};
 use crate::text::{English, basic, longest_loop};
 
 /// The target called `name`.
@@ -40,7 +41,7 @@ fn audio(bytes: &[u8]) -> crate::audio::Result<()> {
     Ok(())
 }
 
-/// A line with a file's name, and then its content.
+/// Splits `bytes` into a file's name, which is the first line, and its content.
 fn file(bytes: &[u8]) -> Option<(&str, &[u8])> {
     let (name, content) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n')?);
     let name = str::from_utf8(name).ok().filter(|name| !name.contains(['/', '\\']))?;
@@ -54,14 +55,17 @@ fn read_folder<'a>(files: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Resu
     fs::write(folder.path().join("a.wav"), "")?;
     let inputs = [folder.path().display().to_string()];
     let resolver = Arc::new(Resolver::new(Budget(1 << 30)));
-    let _ = lists::read_rttm(&inputs, &resolver);
+    let layouts = Layouts { known: BUILT_IN.into(), outputs: Vec::new() };
+    let _ = lists::read_rttm(&inputs, &layouts, &resolver);
 
-    let corpus = Corpus::find(&inputs, &built_in(), None, &resolver)?;
+    let corpus = Corpus::find(&inputs, &layouts, None, &resolver)?;
     let columns = Projection::new(&corpus.recordings_schema(&resolver)?, None)?;
     for shard in corpus.shards() {
         let mut entries: Vec<_> = shard.entries(&resolver, &columns.wanted())?.try_collect()?;
         for entry in &mut entries {
-            entry.cells.retain(|(_, cell)| !matches!(cell, Cell::Audio(Unread::File(..), _)));
+            entry
+                .cells
+                .retain(|(_, cell)| !matches!(cell, Cell::Audio { path: TreePath::Stored(_), .. }));
         }
         columns.batch(&read_fitting(
             &entries,

@@ -1,12 +1,13 @@
-//! Every layout that a session reads.
+//! Everything that a session recognises among its inputs: the built-in layouts, and earrow's own outputs.
 
-use std::sync::Arc;
-
+use crate::export;
 use crate::jobs::JobFolder;
-use crate::sources::layouts::{Layout, built_in};
+use crate::sources::layouts::{BUILT_IN, Layout, Layouts};
 
-pub fn all() -> Vec<Arc<dyn Layout>> {
-    let mut layouts = built_in();
-    layouts.insert(0, Arc::new(JobFolder));
-    layouts
+pub fn all() -> Layouts {
+    // A job's folder comes first, or its files of rows would be taken for a Parquet corpus.
+    Layouts {
+        known: [&[&JobFolder as &dyn Layout], BUILT_IN].concat(),
+        outputs: [&[JobFolder::MARKER], export::layout::MARKERS].concat(),
+    }
 }

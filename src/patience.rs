@@ -13,10 +13,12 @@ pub static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
     Duration::from_secs(seconds.filter(|&seconds| seconds > 0).unwrap_or(300))
 });
 
-/// A server that does not say when to come back may just be down, so it gets less time.
+/// How long to wait for a throttling server that does not say when to come back. It may just be down.
 const WITHOUT_ADVICE: Duration = Duration::from_secs(45);
+/// The shortest and the longest pause between tries, where the server advises no longer one.
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(5)];
 
+/// The error for a reply that has stalled for longer than [`PATIENCE`].
 pub fn stalled() -> Error {
     Error::new(ErrorKind::Io, format_args!("no reply for {} s", PATIENCE.as_secs()))
 }
@@ -48,7 +50,7 @@ impl Throttling {
     }
 }
 
-/// From `Retry-After`, or from the Hugging Face Hub's `RateLimit: "api";r=0;t=SECONDS`.
+/// The pause that a server asks for, in `Retry-After` or in the Hugging Face Hub's `RateLimit: "api";r=0;t=SECONDS`.
 fn advice(headers: &HeaderMap) -> Option<Duration> {
     let text = |name| headers.get(name)?.to_str().ok();
     let window = || text("ratelimit")?.split(';').find_map(|part| part.trim().strip_prefix("t="));

@@ -9,6 +9,8 @@ use itertools::Itertools;
 use regex::{Captures, Regex};
 use sha2::{Digest, Sha256};
 
+/// The login in a URL.
+///
 /// In HTTP a user's name alone may be a token. Azure's `abfss://container@account` has no secret,
 /// so other schemes count only with a password, in which AWS allows slashes.
 static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
@@ -18,7 +20,7 @@ static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?i){http}|{other}")).expect("a valid pattern")
 });
 
-/// A URL up to its query, and the query. That ends at the `::` of a list of inputs, and before
+/// A URL up to its query, and the query. The query ends at the `::` of a list of inputs, and before
 /// the punctuation of a sentence.
 static QUERY: LazyLock<Regex> = LazyLock::new(|| {
     let query = r#"(?:[:,;.)]?[^\s'"`<>\\#:,;.)]|[,;.)]+[^\s'"`<>\\#:,;.)])*"#;
@@ -32,20 +34,21 @@ static SIGNATURE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?:(?:^|_)(?:{words})|{endings})$")).expect("a valid pattern")
 });
 
-/// The same, of those that open a file and may be all that says which.
+/// The names of parameters that hold a token. A token grants access, and may also be all that says
+/// which file is meant.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let endings = "token|secret|password|authorization|(?:api|access|auth|secret|private)_?key";
     Regex::new(&format!("(?:(?:^|_)(?:auth|pass|passwd|pwd|jwt)|{endings})$"))
         .expect("a valid pattern")
 });
 
-/// These are credentials as often as they are a file's name.
+/// The names of parameters that hold a credential as often as they hold a file's name.
 const AMBIGUOUS: [&str; 5] = ["key", "code", "hash", "md5", "session"];
-/// A shorter value of one of those is no credential.
+/// The shortest value of an [`AMBIGUOUS`] parameter that is taken for a credential.
 const SHORTEST_KEY: usize = 16;
-/// What a hash starts with that stands in for a parameter's value.
+/// The prefix of the hash that replaces a secret parameter's value.
 pub const STAND_IN: &str = "redacted-";
-/// The other parts of an Azure shared access signature.
+/// The parameters of an Azure shared access signature, apart from `sig`.
 const AZURE_PARTS: [&str; 21] = [
     "sv", "ss", "srt", "sp", "se", "st", "spr", "sip", "sr", "si", "sdd", "ses", "skoid", "sktid",
     "skt", "ske", "sks", "skv", "saoid", "suoid", "scid",
@@ -67,8 +70,8 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     if public == text { text.into() } else { public.into_owned().into() }
 }
 
-/// The parameters of `query` that say which file at `path` is meant, such as `id=5`, and those that
-/// open it. One that may do both is among the first too, with a hash for its value.
+/// Splits `query` into its public parameters, which say which file at `path` is meant, such as `id=5`,
+/// and its secret ones. A parameter that may be both is in both, with a hash for its public value.
 pub fn split_query(path: &str, query: &str) -> (String, String) {
     let is_signed = has_signature(query);
     let is_azure = query.split('&').any(|parameter| parameter.starts_with("sig="));

@@ -7,53 +7,62 @@ use itertools::Itertools;
 
 use super::{JOB_FOLDER, Log, PartFile, SRC_KEY, Survey, Table};
 use crate::error::{Error, Result};
+use crate::sources::Resolver;
 use crate::sources::columns::{Columns, KEY};
-use crate::sources::layouts::{Choice, Entries, Layout, Paths, Roles, Shard, unique_keys};
+use crate::sources::layouts::{
+    AudioPaths, Claim, ColumnRoles, Entries, Findings, Layout, Mode, Shard, unique_keys,
+};
 use crate::sources::record::Wanted;
-use crate::sources::{Listing, Resolver};
-use crate::storage::Location;
+use crate::storage::pattern::OutputMarker;
+use crate::storage::{Location, Tree, TreePath};
 
+/// The layout of a folder that a job has written.
 pub struct JobFolder;
+
+impl JobFolder {
+    /// A job inside an input is skipped, even by a glob, since only its log says which files count.
+    pub const MARKER: OutputMarker = OutputMarker { name: JOB_FOLDER, applies_to_globs: true };
+}
 
 impl Layout for JobFolder {
     fn name(&self) -> &'static str {
         "job"
     }
 
-    fn claim(&self, listing: &mut Listing, _: &Resolver, _: Choice) -> Result<Vec<Arc<dyn Shard>>> {
-        if !listing.is_whole
-            || !listing.files.iter().any(|file| file.name.starts_with(&format!("{JOB_FOLDER}/")))
-        {
-            return Ok(Vec::new());
+    fn detect(&self, tree: &Tree, _: Mode) -> Result<Findings> {
+        let log_folder = format!("{JOB_FOLDER}/");
+        if !tree.is_whole || !tree.files().any(|file| file.name.starts_with(&log_folder)) {
+            return Ok(Findings::default());
         }
-        listing.files.clear();
-        let (mut log, job) = Log::open_job(&listing.root.uri())?;
+        let (mut log, job) = Log::open_job(&tree.root.uri())?;
         let (table, survey) =
             (Table::data(&job.schema.0, &job.partition_by)?, Survey::of(&mut log)?);
         let located = |file: &PartFile| {
             Ok::<_, Error>((file.clone(), survey.locate(&log.folder, file)?.location.clone()))
         };
         let files = log.parts.values().flat_map(|part| &part.data).map(located).try_collect()?;
-        Ok(vec![Arc::new(Rows {
-            name: listing.root.uri().into(),
-            roles: Roles::new(&table.schema, &[KEY, SRC_KEY]),
+        let shard = JobShard {
+            name: tree.root.uri().into(),
+            roles: ColumnRoles::new(&table.schema, &[KEY, SRC_KEY]),
             job_id: log.lost.values().all(|part| log.covers_all(part)).then(|| job.id.clone()),
             table,
             files,
-        })])
+        };
+        Ok(Findings::from_iter([Claim::new(shard, tree.ids().collect())]))
     }
 }
 
-struct Rows {
+/// The committed rows of a job.
+struct JobShard {
     name: Arc<str>,
     table: Table,
-    roles: Roles,
-    /// Unless the job has lost rows that it is yet to do again.
+    roles: ColumnRoles,
+    /// The job's id, or `None` if the job has lost rows that it is yet to do again.
     job_id: Option<String>,
     files: Vec<(PartFile, Location)>,
 }
 
-impl Shard for Rows {
+impl Shard for JobShard {
     fn name(&self) -> &Arc<str> {
         &self.name
     }
@@ -62,7 +71,7 @@ impl Shard for Rows {
         None
     }
 
-    /// A part's files never change, so their names say what the rows are.
+    /// A hash of the files' names. A part's files never change, so their names say what the rows are.
     fn stamp(&self) -> Option<u64> {
         let mut hasher = twox_hash::XxHash3_64::new();
         self.files.iter().for_each(|(file, _)| hasher.write(file.path.as_bytes()));
@@ -91,9 +100,10 @@ impl Shard for Rows {
         let of_file = move |(file, location): (PartFile, Location)| {
             let shared = Arc::clone(&shared);
             let batches = shared.0.read(&file, &location, &shared.3)?;
+            let path = TreePath::Stored(location);
             let entries = batches.map(move |batch| {
                 let (_, roles, wanted, resolver) = &*shared;
-                roles.entries(&batch?, 0, &location, wanted, |place, bytes| {
+                roles.entries(&batch?, 0, &path, wanted, |place, bytes| {
                     resolver.refer_to_cell(place, bytes)
                 })
             });
@@ -101,7 +111,10 @@ impl Shard for Rows {
         };
         let entries = self.files.clone().into_iter().map(of_file).flatten_ok().map(Result::flatten);
         // A relative path in a row starts where one in a manifest in the job's folder would.
-        let paths = Paths::new(&Location::parse(&self.name)?.join(JOB_FOLDER)?, None);
+        let paths = AudioPaths::new(
+            &TreePath::Stored(Location::parse(&self.name)?.join(JOB_FOLDER)?),
+            None,
+        );
         Ok(unique_keys(paths.resolve(Box::new(entries))))
     }
 }

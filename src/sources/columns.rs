@@ -11,20 +11,9 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::record::{AUDIO, Record, Value, Wanted};
+pub use super::record::{KEY, OTHER_FIELDS, SHARD};
 use super::reference::AudioRef;
 use crate::error::{Error, Result};
-
-pub const SHARD: &str = "shard";
-pub const KEY: &str = "key";
-pub const OTHER_FIELDS: &str = "other_fields";
-
-/// The column for a field that a corpus calls `name`, which may be one of ours.
-pub fn column_name(name: &str) -> Arc<str> {
-    match name {
-        SHARD | KEY | AUDIO | OTHER_FIELDS => format!("src_{name}").into(),
-        name => name.into(),
-    }
-}
 
 /// The fields seen in a sample of recordings, in order, each with a type that holds all its values.
 #[derive(Clone, Default)]
@@ -46,7 +35,7 @@ impl Columns {
         other.fields.into_iter().for_each(|(name, data_type)| self.add(&name, data_type));
     }
 
-    /// `shard`, `key`, `audio` if there is any, the side fields, and `other_fields`.
+    /// The schema: `shard`, `key`, `audio` if there is any, the side fields, and `other_fields`.
     pub fn into_schema(mut self) -> SchemaRef {
         self.fields.sort_by_key(|(name, _)| **name != *AUDIO);
         let identity = [SHARD, KEY].map(|name| Field::new(name, DataType::Utf8, false));
@@ -61,6 +50,7 @@ impl Columns {
     }
 }
 
+/// A type that holds the values of both `a` and `b`.
 fn wider(a: &DataType, b: &DataType) -> DataType {
     use DataType::{Float64, Int64, List, Null, UInt64, Utf8};
     match (a, b) {
@@ -124,7 +114,7 @@ impl Projection {
             .map_err(Error::internal)
     }
 
-    /// Fields that have no column, or do not fit its type, as text.
+    /// The map of the fields that have no column, or do not fit its type, as text.
     fn other_fields(&self, records: &[Record]) -> Result<ArrayRef> {
         let mut map = map_builder();
         for record in records {

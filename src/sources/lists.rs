@@ -5,8 +5,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
 use itertools::Itertools;
 
-use super::{Resolver, pattern};
+use super::layouts::Layouts;
+use super::resolve::Resolver;
+use super::text_file::{lines, read_text};
 use crate::error::{About, Error, Result};
+use crate::storage::display_uri;
 
 struct Line {
     file: Arc<str>,
@@ -15,29 +18,26 @@ struct Line {
 }
 
 /// The lines that are not blank, trimmed, of the files in `inputs`. From a folder, only those with `suffix`.
-fn lines(inputs: &[String], suffix: &str, resolver: &Resolver) -> Result<Vec<Line>> {
-    let (mut lines, mut files) = (Vec::new(), 0);
-    for listing in pattern::list(inputs)? {
-        for file in listing
-            .files
-            .iter()
-            .filter(|file| !listing.is_whole || file.name.to_lowercase().ends_with(suffix))
+fn lines_of(
+    inputs: &[String],
+    suffix: &str,
+    layouts: &Layouts,
+    resolver: &Resolver,
+) -> Result<Vec<Line>> {
+    let (mut all, mut files) = (Vec::new(), 0);
+    for tree in layouts.list(inputs, resolver)? {
+        for file in
+            tree.files().filter(|file| !tree.is_whole || file.name.to_lowercase().ends_with(suffix))
         {
-            let (text, uri): (_, Arc<str>) =
-                (resolver.read_text(&file.location)?, file.location.uri().into());
-            let filled =
-                (1..).zip(text.lines().map(str::trim)).filter(|(_, text)| !text.is_empty());
-            lines.extend(filled.map(|(number, text)| Line {
-                file: Arc::clone(&uri),
-                number,
-                text: text.into(),
-            }));
+            let uri: Arc<str> = file.path.uri().into();
+            let line = |(number, text)| Line { file: Arc::clone(&uri), number, text };
+            all.extend(lines(read_text(&file.path, resolver)?).map(line));
             files += 1;
         }
     }
     match files {
         0 => Err(Error::invalid(format!("{}: no {suffix} files found", inputs.join(", ")))),
-        _ => Ok(lines),
+        _ => Ok(all),
     }
 }
 
@@ -45,9 +45,13 @@ fn texts<'a>(values: impl Iterator<Item = &'a str>) -> ArrayRef {
     Arc::new(StringArray::from_iter_values(values))
 }
 
-/// `line`, `number` and `file`.
-pub fn read_lines(inputs: &[String], resolver: &Resolver) -> Result<RecordBatch> {
-    let lines = lines(inputs, ".txt", resolver)?;
+/// A row of `line`, `number` and `file` for each line that is not blank.
+pub fn read_lines(
+    inputs: &[String],
+    layouts: &Layouts,
+    resolver: &Resolver,
+) -> Result<RecordBatch> {
+    let lines = lines_of(inputs, ".txt", layouts, resolver)?;
     let numbers = Int64Array::from_iter_values(lines.iter().map(|line| line.number as i64));
     let columns = [
         ("line", texts(lines.iter().map(|line| &*line.text))),
@@ -57,15 +61,11 @@ pub fn read_lines(inputs: &[String], resolver: &Resolver) -> Result<RecordBatch>
     RecordBatch::try_from_iter(columns).map_err(Error::internal)
 }
 
-/// `key`, `channel`, `tstart`, `tend`, `speaker` and `file`, from the SPEAKER lines of RTTM files.
-pub fn read_rttm(inputs: &[String], resolver: &Resolver) -> Result<RecordBatch> {
-    let lines = lines(inputs, ".rttm", resolver)?;
+/// A row of `key`, `channel`, `tstart`, `tend`, `speaker` and `file` for each SPEAKER line of RTTM files.
+pub fn read_rttm(inputs: &[String], layouts: &Layouts, resolver: &Resolver) -> Result<RecordBatch> {
+    let lines = lines_of(inputs, ".rttm", layouts, resolver)?;
     let turn = |line| {
-        Turn::parse(line).about(format_args!(
-            "{}: line {}",
-            crate::storage::display_uri(&line.file),
-            line.number
-        ))
+        Turn::parse(line).about(format_args!("{}: line {}", display_uri(&line.file), line.number))
     };
     let turns: Vec<Turn<'_>> = lines.iter().map(turn).flatten_ok().try_collect()?;
     let times = |time: fn(&Turn<'_>) -> f64| {
@@ -110,7 +110,7 @@ impl<'a> Turn<'a> {
         "A/P",
     ];
 
-    /// `None` for a comment, or a line of another type.
+    /// The turn on `line`, or `None` for a comment or a line of another type.
     fn parse(line: &'a Line) -> Result<Option<Self>> {
         let seconds = |text: &str| {
             let number =

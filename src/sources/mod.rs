@@ -1,18 +1,15 @@
-//! Corpora as they lie in storage: finding recordings in them, and turning references into samples.
+//! What the files of a corpus mean: finding the recordings in them, and turning references into samples.
 
-pub mod braces;
 pub mod columns;
 pub mod layouts;
 pub mod lists;
 pub mod npy;
-pub mod pages;
-mod pattern;
 pub mod record;
 pub mod reference;
 pub mod resolve;
-mod spool;
-mod tar_index;
+pub mod text_file;
 pub mod texts;
 
-pub use pattern::{EXPORT_RECORD, EXPORT_STAGING, Listing, absolute_input};
-pub use resolve::{Info, Resolver};
+pub use self::resolve::{Info, Resolver};
+#[cfg(feature = "cluster")]
+pub use crate::storage::pattern::absolute_input;

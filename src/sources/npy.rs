@@ -2,6 +2,9 @@
 //!
 //! Shards of one corpus differ in width (`vad.npy` is float16 in old ones), so every float becomes
 //! Float64 and every integer Int64. A complex number becomes a last axis of two.
+//!
+//! `npyz` parses the header. Its readers need the element type at compile time and keep Fortran order,
+//! so the elements are converted here.
 
 use std::sync::Arc;
 
@@ -14,11 +17,11 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 use crate::error::{Error, Result};
 
 const MAX_AXES: usize = 8;
-/// NumPy's own reader has the same limit.
+/// The longest header, which is also the limit of NumPy's own reader.
 const MAX_HEADER_BYTES: usize = 10_000;
-/// A plain array's header has two. The parser's time doubles with each that is nested.
+/// The most brackets in a header. A plain array's has two, and the parser's time doubles with each nested one.
 const MAX_BRACKETS: usize = 6;
-/// An array with an empty last axis takes no bytes, whatever its other axes claim.
+/// The most lists in an array whose last axis is empty. It takes no bytes, so its size does not bound them.
 const MAX_EMPTY_LISTS: u64 = 1 << 20;
 
 /// The array in `file`, as the only row of the result, which may take `room` bytes.

@@ -12,21 +12,22 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Field, Fields, Float64Type, Int64Type};
 
-use crate::error::{Error, Result};
-use crate::storage::{display_uri, is_url, keyring};
+use crate::error::{About, Error, Result};
+use crate::storage::extent::Extent;
+use crate::storage::{Compression, Location, TreePath, display_uri, is_url, keyring};
 
 /// Where in the file at a URI the encoded audio is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
-    /// All of it.
+    /// The whole file.
     File,
     /// `size` bytes at `offset`, such as a member of a plain tar.
     Range,
-    /// `size` bytes at `offset` of its inflated content.
+    /// `size` bytes at `offset` of the file's inflated content.
     Gzip,
     /// The column `member` in row `offset`.
     Parquet,
-    /// Nowhere: this process holds the bytes.
+    /// In no file: this process holds the bytes.
     Blob,
 }
 
@@ -38,6 +39,14 @@ impl Kind {
         (Self::Parquet, "parquet"),
         (Self::Blob, "blob"),
     ];
+
+    /// The kind for a member of an archive that has that `compression`.
+    pub fn of_member(compression: Option<Compression>) -> Self {
+        match compression {
+            None => Self::Range,
+            Some(Compression::Gzip) => Self::Gzip,
+        }
+    }
 
     fn name(self) -> &'static str {
         Self::NAMES[self as usize].1
@@ -64,7 +73,12 @@ pub struct Place {
 }
 
 impl Place {
-    /// Whether its bytes come from a stream, which is dear to read out of order.
+    /// The file that holds the bytes.
+    pub fn file(&self) -> Result<TreePath> {
+        Location::parse(&self.uri).map(TreePath::Stored)
+    }
+
+    /// Whether its bytes come from a stream, which is slow to read out of order.
     pub fn is_streamed(&self) -> bool {
         self.kind == Kind::Gzip || (is_url(&self.uri) && !self.uri.starts_with("file:"))
     }
@@ -91,15 +105,15 @@ pub struct Source {
 /// A part of a recording's sound. Times are seconds from the start of the source.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Stretch {
-    /// `None` is the average of all channels.
+    /// The channel, from 0, or `None` for the average of all.
     pub channel: Option<u32>,
     pub start: f64,
-    /// `None` is the end of the source.
+    /// Where it ends, or `None` for the end of the source.
     pub end: Option<f64>,
 }
 
 impl Stretch {
-    /// From `start` to `end`, both counted from this stretch's start, and no further than its end.
+    /// The part from `start` to `end`, both counted from this stretch's start, and no further than its end.
     pub fn slice(self, start: f64, end: f64) -> Result<Self> {
         if !(start.is_finite() && 0.0 <= start && start <= end) {
             return Err(Error::data(format!("cannot slice from {start} s to {end} s")));
@@ -119,18 +133,19 @@ impl Stretch {
             && self.channel.is_none_or(|_| self.channel == other.channel)
     }
 
-    /// Its length, in a source that is `total` long.
+    /// The stretch's length, in a source of `total` seconds.
     pub fn seconds(&self, total: f64) -> f64 {
         (self.end.unwrap_or(total).min(total) - self.start).max(0.0)
     }
 
-    /// Its frames, in a source of `total` frames at `rate`.
+    /// The stretch's frames, in a source of `total` frames at `rate`.
     pub fn frames(&self, total: u64, rate: u32) -> std::ops::Range<u64> {
         let frame = |time: f64| ((time * f64::from(rate)) as u64).min(total);
         frame(self.start)..self.end.map_or(total, frame).max(frame(self.start))
     }
 }
 
+/// A value of the SQL type `audio`: a stretch of the sound of one source.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AudioRef {
     pub source: Arc<Source>,
@@ -164,7 +179,13 @@ static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
 });
 
 impl AudioRef {
-    /// A file name for it, without a suffix, and without a trace of the folder that it is in.
+    /// A reference to all the sound in `bytes`, which are at `place`.
+    pub fn new(place: Place, bytes: &Extent) -> Result<Self> {
+        let fingerprint = bytes.fingerprint().about(&place)?;
+        Ok(Self { source: Arc::new(Source { place, fingerprint }), stretch: Stretch::default() })
+    }
+
+    /// A file name for this audio, without a suffix, and without a trace of the folder that it is in.
     pub fn name(&self) -> String {
         let Place { uri, kind, member, offset, .. } = &self.source.place;
         let path =
@@ -203,7 +224,7 @@ impl AudioRef {
         DataType::Struct(FIELDS.clone())
     }
 
-    /// Whether values of this type are references. Other tools may have changed the fields' flavours,
+    /// Whether values of this type are references. Other tools may have changed the fields' exact types,
     /// or left out those that are always NULL.
     pub fn is_type(data_type: &DataType) -> bool {
         matches!(data_type, DataType::Struct(fields) if ["uri", "kind", "size", "fingerprint"].iter().all(|name| fields.find(name).is_some()))

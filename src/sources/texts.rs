@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use crate::error::Result;
 
-/// `column`, whose name this is, with what `change` makes of each text and its field's name.
+/// The column called `name`, with each text replaced by `change(field, text)`, where `field` names the innermost field that holds it.
 pub fn map_texts(
     name: &str,
     column: &ArrayRef,

@@ -1,9 +1,14 @@
 //! A cache bounded by weight, which drops what was used longest ago and computes a value only once.
+//!
+//! `lru` keeps the order, but counts entries, not their weight, and has no waiting for a value.
+//! `quick_cache` has both, but resists scans: once full, it keeps old entries and evicts the blocks
+//! of a shard between its listing and its decoding. It also refuses a value larger than itself, so a
+//! very long recording would be decoded again for each slice.
 
-use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 
+use lru::LruCache;
 use parking_lot::Mutex;
 
 use crate::error::Result;
@@ -18,98 +23,67 @@ pub struct Cache<K, V> {
 }
 
 struct State<K, V> {
-    entries: HashMap<K, Entry<V>>,
-    by_use: BTreeMap<u64, K>,
-    clock: u64,
+    /// Each value with its weight.
+    entries: LruCache<K, (Slot<V>, u64)>,
     weight: u64,
 }
 
-struct Entry<V> {
-    /// Locked while the value is computed, so that others who want it wait.
-    slot: Arc<Mutex<Option<V>>>,
-    used: u64,
-    weight: u64,
-}
+/// A value, locked while it is computed so that others who want it wait.
+type Slot<V> = Arc<Mutex<Option<V>>>;
 
 impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
     pub fn new(capacity: u64, weigh: fn(&V) -> u64) -> Self {
-        let state = State { entries: HashMap::new(), by_use: BTreeMap::new(), clock: 0, weight: 0 };
+        let state = State { entries: LruCache::unbounded(), weight: 0 };
         Self { capacity, weigh, state: Mutex::new(state) }
     }
 
-    /// Waits for the value if it is being computed.
+    /// The value of `key`. If another thread is computing it, this waits.
     pub fn get(&self, key: &K) -> Option<V> {
-        let slot = self.state.lock().touch(key)?;
+        let slot = Arc::clone(&self.state.lock().entries.get(key)?.0);
         slot.lock().clone()
     }
 
-    /// An error is not remembered.
+    /// The value of `key`, from `compute` if the cache lacks it. An error is not cached.
     pub fn get_or_compute(&self, key: &K, compute: impl FnOnce() -> Result<V>) -> Result<V> {
-        let slot = self.state.lock().touch_or_add(key);
+        let slot = self.slot(key);
         let mut value = slot.lock();
         if let Some(value) = &*value {
             return Ok(value.clone());
         }
         let computed = compute().inspect_err(|_| self.remove(key))?;
-        self.account(key, (self.weigh)(&computed));
+        self.set_weight(key, (self.weigh)(&computed));
         Ok(value.insert(computed).clone())
     }
 
     pub fn insert(&self, key: &K, value: V) {
         let weight = (self.weigh)(&value);
-        let slot = self.state.lock().touch_or_add(key);
-        *slot.lock() = Some(value);
-        self.account(key, weight);
+        *self.slot(key).lock() = Some(value);
+        self.set_weight(key, weight);
     }
 
     pub fn remove(&self, key: &K) {
-        self.state.lock().remove(key);
+        let state = &mut *self.state.lock();
+        state.weight -= state.entries.pop(key).map_or(0, |(_, weight)| weight);
     }
 
     pub fn clear(&self) {
         let state = &mut *self.state.lock();
-        (state.entries, state.by_use, state.weight) = Default::default();
+        state.entries.clear();
+        state.weight = 0;
     }
 
-    fn account(&self, key: &K, weight: u64) {
+    fn slot(&self, key: &K) -> Slot<V> {
+        Arc::clone(&self.state.lock().entries.get_or_insert_ref(key, Default::default).0)
+    }
+
+    /// Records what the value of `key` weighs, and evicts entries until the cache fits.
+    fn set_weight(&self, key: &K, weight: u64) {
         let state = &mut *self.state.lock();
-        if let Some(entry) = state.entries.get_mut(key) {
-            state.weight = state.weight - std::mem::replace(&mut entry.weight, weight) + weight;
+        if let Some((_, known)) = state.entries.peek_mut(key) {
+            state.weight = state.weight - std::mem::replace(known, weight) + weight;
         }
         while state.weight > self.capacity && state.entries.len() > ALWAYS_KEPT {
-            let Some((_, oldest)) = state.by_use.pop_first() else { break };
-            state.remove(&oldest);
-        }
-    }
-}
-
-impl<K: Clone + Eq + Hash, V> State<K, V> {
-    fn touch(&mut self, key: &K) -> Option<Arc<Mutex<Option<V>>>> {
-        let entry = self.entries.get_mut(key)?;
-        self.clock += 1;
-        let key = self.by_use.remove(&entry.used).unwrap_or_else(|| key.clone());
-        self.by_use.insert(self.clock, key);
-        entry.used = self.clock;
-        Some(Arc::clone(&entry.slot))
-    }
-
-    fn touch_or_add(&mut self, key: &K) -> Arc<Mutex<Option<V>>> {
-        self.touch(key).unwrap_or_else(|| {
-            let slot = Arc::default();
-            self.clock += 1;
-            self.by_use.insert(self.clock, key.clone());
-            self.entries.insert(
-                key.clone(),
-                Entry { slot: Arc::clone(&slot), used: self.clock, weight: 0 },
-            );
-            slot
-        })
-    }
-
-    fn remove(&mut self, key: &K) {
-        if let Some(entry) = self.entries.remove(key) {
-            self.by_use.remove(&entry.used);
-            self.weight -= entry.weight;
+            state.weight -= state.entries.pop_lru().map_or(0, |(_, (_, weight))| weight);
         }
     }
 }

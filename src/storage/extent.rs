@@ -4,6 +4,8 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use crate::error::{About, Error, ErrorKind, Result};
 
 /// Bytes that several threads can read at once.
@@ -15,7 +17,7 @@ pub trait ReadAt: Send + Sync {
 struct LocalFile {
     file: std::fs::File,
     path: PathBuf,
-    /// When it was opened.
+    /// The file's length when it was opened.
     len: u64,
 }
 
@@ -32,7 +34,7 @@ impl ReadAt for std::fs::File {
 impl ReadAt for LocalFile {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
         match self.file.read_at(offset, buffer).about(self.path.display())? {
-            // What a decoder makes of that says nothing about the recording.
+            // A decoder would take an early end for a damaged recording.
             0 if offset < self.len && !buffer.is_empty() => {
                 Err(Error::new(ErrorKind::Io, "it shrank while it was read")
                     .about(self.path.display()))
@@ -42,7 +44,7 @@ impl ReadAt for LocalFile {
     }
 }
 
-/// A stretch of a [`ReadAt`], with a position of its own.
+/// A range of the bytes of a [`ReadAt`], with a read position of its own.
 #[derive(Clone)]
 pub struct Extent {
     source: Arc<dyn ReadAt>,
@@ -63,7 +65,7 @@ impl Extent {
         Self::of_open_file(std::fs::File::open(path).about(path.display())?, path)
     }
 
-    /// `path` is what to call `file` in messages.
+    /// All of `file`, which messages call `path`.
     pub fn of_open_file(file: std::fs::File, path: &Path) -> Result<Self> {
         let len = file.metadata().about(path.display())?.len();
         Ok(Self::new(Arc::new(LocalFile { file, path: path.into(), len }), 0, len))
@@ -79,6 +81,14 @@ impl Extent {
         Self::new(Arc::clone(&self.source), self.start + offset, len.min(self.len - offset))
     }
 
+    /// A copy of this extent, and a record of the errors in reading them, for a library that swallows
+    /// those or keeps only their text. A failing disk or store must not look like a damaged file.
+    pub fn watch(&self) -> (Self, ReadErrors) {
+        let errors = ReadErrors::default();
+        let source = Watched { source: Arc::clone(&self.source), errors: errors.clone() };
+        (Self { source: Arc::new(source), ..*self }, errors)
+    }
+
     /// All the bytes, or fewer if the source ends sooner.
     pub fn to_vec(&self) -> Result<Vec<u8>> {
         // A length may come from a damaged header, so it is only trusted so far.
@@ -87,7 +97,7 @@ impl Extent {
         Ok(bytes)
     }
 
-    /// Names the content: a hash of the length and of 8 KiB each at the start, middle and end.
+    /// Identifies the content by a hash of the length and of 8 KiB each at the start, middle and end.
     ///
     /// Hashing everything would make listing a corpus as slow as reading it. This is stored in
     /// users' data, so it must never change; a new method would need a new prefix.
@@ -144,16 +154,44 @@ impl Seek for Extent {
     }
 }
 
+/// The latest error in reading an extent that [`Extent::watch`] made.
+#[derive(Clone, Default)]
+pub struct ReadErrors(Arc<Mutex<Option<Error>>>);
+
+impl ReadErrors {
+    pub fn take(&self) -> Option<Error> {
+        self.0.lock().take()
+    }
+}
+
+struct Watched {
+    source: Arc<dyn ReadAt>,
+    errors: ReadErrors,
+}
+
+impl ReadAt for Watched {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        self.source
+            .read_at(offset, buffer)
+            .inspect_err(|error| *self.errors.0.lock() = Some(error.clone()))
+    }
+}
+
+/// Whether a parser's `error` came from the reader under it, and is not the parser's own complaint.
+pub fn is_read_error(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|inner| inner.is::<Error>())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sources::pages::Pager;
+    use crate::storage::pages::Pager;
 
     #[test]
     fn the_stored_fingerprint_never_changes() {
         // From Python's `xxhash.xxh3_64`, by the rule in docs/format.md.
         let bytes: Vec<u8> = (0..100_000).map(|n| (n % 251) as u8).collect();
-        let extent = Extent::new(Arc::new(Pager::new(1 << 20).store(&bytes).unwrap()), 0, 100_000);
+        let extent = Pager::new(1 << 20).store(&bytes).unwrap().extent();
         assert_eq!(extent.fingerprint().unwrap(), "s1:bdf04cf2cf008221");
         assert_eq!(extent.slice(0, 100).fingerprint().unwrap(), "s1:62fbc3d74186d56f");
     }

@@ -13,7 +13,7 @@ pub use self::recordings::Recordings;
 use super::engine::Engine;
 use super::manual::Page;
 use super::options::Arguments;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sources::layouts::Corpus;
 use crate::sources::layouts::derived::{self, Naming};
 use crate::sources::lists;
@@ -21,6 +21,7 @@ use crate::storage::Location;
 
 type Open = fn(&Arguments<'_>, &Arc<Engine>) -> Result<Arc<dyn TableProvider>>;
 
+/// A table function: its page in the reference, and how it makes a table of its arguments.
 #[derive(Debug)]
 pub struct TableFunction {
     pub page: Page,
@@ -92,7 +93,9 @@ const READ_LINES: TableFunction = TableFunction {
         options: &[],
         example: "SELECT key FROM read_audio('corpus') WHERE key IN (SELECT line FROM read_lines('keep.txt'))",
     },
-    open: |arguments, engine| in_memory(lists::read_lines(&arguments.inputs()?, &engine.resolver)?),
+    open: |arguments, engine| {
+        in_memory(lists::read_lines(&arguments.inputs()?, &engine.layouts, &engine.resolver)?)
+    },
 };
 
 const READ_RTTM: TableFunction = TableFunction {
@@ -102,7 +105,9 @@ const READ_RTTM: TableFunction = TableFunction {
         options: &[],
         example: "SELECT speaker, sum(tend - tstart) AS seconds FROM read_rttm('turns.rttm') GROUP BY speaker",
     },
-    open: |arguments, engine| in_memory(lists::read_rttm(&arguments.inputs()?, &engine.resolver)?),
+    open: |arguments, engine| {
+        in_memory(lists::read_rttm(&arguments.inputs()?, &engine.layouts, &engine.resolver)?)
+    },
 };
 
 pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
@@ -131,12 +136,16 @@ fn read_derived(arguments: &Arguments<'_>, engine: &Arc<Engine>) -> Result<Arc<d
         .map(Location::parse)
         .transpose()?;
     let naming = Naming { kind: arguments.text(1)?, folder };
-    let corpus = Corpus::of(derived::find(
-        &arguments.inputs()?,
-        &naming,
-        options.flag("check")?.unwrap_or(true),
-        &engine.resolver,
-    )?);
+    let (inputs, check) = (arguments.inputs()?, options.flag("check")?.unwrap_or(true));
+    let trees = engine.layouts.list(&inputs, &engine.resolver)?;
+    let shards = derived::find(&trees, &naming, check, &engine.resolver)?;
+    if shards.is_empty() {
+        return Err(Error::invalid(format!(
+            "{}: no audio shards, so no derived ones",
+            inputs.join(", ")
+        )));
+    }
+    let corpus = Corpus::of(shards);
     Ok(Recordings::table(&corpus, corpus.columns(&engine.resolver)?.into_schema(), engine))
 }
 

@@ -31,6 +31,7 @@ const LARGEST_BATCH: usize = 1024;
 /// A batch ends at this much audio, so that what a scan has spooled is decoded before it is evicted.
 const BATCH_BYTES: u64 = 64 << 20;
 
+/// The table that `read_audio`, `read_webdataset` and `read_derived` give.
 pub struct Recordings {
     shards: Vec<Arc<dyn Shard>>,
     share: Share,
@@ -48,11 +49,13 @@ impl Recordings {
         })
     }
 
+    #[cfg(feature = "cluster")]
     pub fn shards(&self) -> &[Arc<dyn Shard>] {
         &self.shards
     }
 
-    /// The same columns, of that `share` of `shards`.
+    /// A table with the columns of this one, and the recordings in that `share` of `shards`.
+    #[cfg(feature = "cluster")]
     pub fn part(&self, shards: Vec<Arc<dyn Shard>>, share: Share) -> Arc<dyn TableProvider> {
         Arc::new(Self {
             shards,
@@ -62,7 +65,7 @@ impl Recordings {
         })
     }
 
-    /// The shards that those of `filters` leave which depend on nothing else.
+    /// The shards that pass `filters`. Only filters on the column `shard` alone are applied.
     pub fn shards_that_pass(
         &self,
         filters: &[Expr],
@@ -70,7 +73,8 @@ impl Recordings {
     ) -> Result<Vec<Arc<dyn Shard>>> {
         let filters =
             filters.iter().filter(|filter| uses_only(filter, &[SHARD])).cloned().collect();
-        Sieve::new(filters, self, session)?.sift(self.shards.clone(), |shard| (shard.name(), ""))
+        KeyFilter::new(filters, self, session)?
+            .apply(self.shards.clone(), |shard| (shard.name(), ""))
     }
 }
 
@@ -116,7 +120,7 @@ impl TableProvider for Recordings {
         let shards = self.shards_that_pass(filters, session)?;
         let on_keys =
             filters.iter().filter(|filter| !uses_only(filter, &[SHARD])).cloned().collect();
-        let on_keys = Sieve::new(on_keys, self, session)?;
+        let on_keys = KeyFilter::new(on_keys, self, session)?;
 
         let scan = Scan {
             shards: Vec::new(),
@@ -153,12 +157,12 @@ impl TableProvider for Recordings {
 
 /// A filter on `shard` and `key`, which are known before anything is read.
 #[derive(Clone)]
-struct Sieve {
+struct KeyFilter {
     schema: SchemaRef,
     predicate: Option<Arc<dyn PhysicalExpr>>,
 }
 
-impl Sieve {
+impl KeyFilter {
     fn new(
         filters: Vec<Expr>,
         table: &Recordings,
@@ -171,7 +175,7 @@ impl Sieve {
         Ok(Self { predicate: conjunction(filters).map(plan).transpose()?, schema })
     }
 
-    fn sift<T>(&self, items: Vec<T>, identity: impl Fn(&T) -> (&str, &str)) -> Result<Vec<T>> {
+    fn apply<T>(&self, items: Vec<T>, identity: impl Fn(&T) -> (&str, &str)) -> Result<Vec<T>> {
         let Some(predicate) = &self.predicate else { return Ok(items) };
         let (shards, keys): (Vec<_>, Vec<_>) = items.iter().map(identity).unzip();
         let columns = [shards, keys].map(|column| Arc::new(StringArray::from(column)) as _);
@@ -187,12 +191,13 @@ impl Sieve {
     }
 }
 
+/// One partition of a scan of [`Recordings`].
 #[derive(Clone)]
 struct Scan {
     shards: Vec<Arc<dyn Shard>>,
     share: Share,
     projection: Projection,
-    on_keys: Sieve,
+    on_keys: KeyFilter,
     limit: Option<usize>,
     resolver: Arc<Resolver>,
     settings: Settings,
@@ -222,7 +227,7 @@ impl Scan {
                     .try_collect()?;
                 let (damage, batch): (Vec<_>, Vec<_>) =
                     batch.into_iter().partition(Entry::is_damage);
-                let batch = self.on_keys.sift(
+                let batch = self.on_keys.apply(
                     batch.into_iter().map(|entry| (shard.name(), entry)).collect(),
                     |(shard, entry)| (shard, &entry.key),
                 )?;
@@ -251,7 +256,8 @@ impl Scan {
         Ok(())
     }
 
-    /// In a job, a bad row that is joined to a recording by its shard and key fails that recording.
+    /// Reports the error of `record`, if it has one. In a job, a bad row that is joined to a recording
+    /// by its shard and key fails that recording.
     fn report(&self, record: &Record) -> Result<()> {
         let Some(error) = &record.error else { return Ok(()) };
         match &self.settings.observer {

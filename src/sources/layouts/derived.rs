@@ -3,30 +3,24 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use itertools::Itertools;
 
-use super::webdataset::Tar;
-use super::{Entries, Shard, has_tar_suffix};
+use super::built_in::webdataset::TarShard;
+pub use super::schema::VAD_FIELD;
+use super::schema::vad_type;
+use super::shard::{Entries, Shard};
 use crate::error::{Error, Result};
 use crate::sources::Resolver;
 use crate::sources::columns::Columns;
-use crate::sources::pattern;
 use crate::sources::record::{Entry, Wanted};
-use crate::storage::{File, Location};
+use crate::storage::names::has_tar_suffix;
+use crate::storage::{Location, Tree, TreeFile, TreePath};
 
-pub const VAD_FIELD: &str = "vad.npy";
-
-/// Segments are pairs of seconds, whatever shape an empty array was saved in.
-pub fn vad_type() -> DataType {
-    DataType::new_list(DataType::new_list(DataType::Float64, true), true)
-}
-
-/// Which derived shards, and where.
+/// One kind of derived shard, and where the shards of that kind are kept.
 pub struct Naming<'a> {
-    /// `vad`, or `base.en-txt`.
+    /// The kind of results, such as `vad` or `base.en-txt`.
     pub kind: &'a str,
-    /// A folder that holds them, if they do not lie with the audio.
+    /// The folder that holds the derived shards, if they do not lie with the audio.
     pub folder: Option<Location>,
 }
 
@@ -67,11 +61,15 @@ impl Naming<'_> {
         Ok(places)
     }
 
-    fn find(&self, audio: &Location) -> Result<File> {
+    fn find(&self, audio: &Location) -> Result<TreeFile> {
         let places = self.places(audio)?;
         for location in &places {
             if let Some(meta) = location.stat()? {
-                return Ok(File { name: location.name(), location: location.clone(), meta });
+                return Ok(TreeFile {
+                    name: location.name(),
+                    path: TreePath::Stored(location.clone()),
+                    meta,
+                });
             }
         }
         let hint = match places.first() {
@@ -83,50 +81,41 @@ impl Naming<'_> {
     }
 }
 
-/// The derived shards of the tars in `inputs`, under the names of those. With `check`, each is
-/// compared with its audio shard, and a key that only one of them has is reported.
+/// The derived shards of the tars in `trees`, each under the name of its audio shard. With `check`,
+/// each is compared with its audio shard, and a key that only one of them has is reported.
 pub fn find(
-    inputs: &[String],
+    trees: &[Tree],
     naming: &Naming<'_>,
     check: bool,
     resolver: &Resolver,
 ) -> Result<Vec<Arc<dyn Shard>>> {
     let mut shards: Vec<Arc<dyn Shard>> = Vec::new();
     let beside = Naming { kind: naming.kind, folder: None };
-    for file in pattern::list(inputs)?
-        .into_iter()
-        .flat_map(|listing| listing.files)
-        .filter(|file| has_tar_suffix(&file.name))
-    {
+    for file in trees.iter().flat_map(Tree::files).filter(|file| has_tar_suffix(&file.name)) {
         // A folder of audio shards may hold derived ones too. Most show it by their names.
         let may_be_derived = file.name.ends_with(".tar.gz");
-        let audio = Tar::new(file, may_be_derived)?;
-        if may_be_derived && beside.places(audio.location())?.is_empty() {
+        let audio = TarShard::new(file, may_be_derived)?;
+        let Some(location) = audio.path().as_stored() else { continue };
+        if may_be_derived && beside.places(location)?.is_empty() {
             continue;
         }
-        let derived = match naming.find(audio.location()) {
+        let derived = match naming.find(location) {
             Err(_) if may_be_derived && audio.columns(resolver)?.is_none() => continue,
-            derived => Tar::new(derived?, false)?,
+            derived => TarShard::new(&derived?, false)?,
         };
-        shards.push(Arc::new(Derived { audio, derived, is_vad: naming.kind == "vad", check }));
+        shards.push(Arc::new(DerivedShard { audio, derived, is_vad: naming.kind == "vad", check }));
     }
-    match shards.is_empty() {
-        true => Err(Error::invalid(format!(
-            "{}: no audio shards, so no derived ones",
-            inputs.join(", ")
-        ))),
-        false => Ok(shards),
-    }
+    Ok(shards)
 }
 
-struct Derived {
-    audio: Tar,
-    derived: Tar,
+struct DerivedShard {
+    audio: TarShard,
+    derived: TarShard,
     is_vad: bool,
     check: bool,
 }
 
-impl Shard for Derived {
+impl Shard for DerivedShard {
     fn name(&self) -> &Arc<str> {
         self.audio.name()
     }
@@ -159,7 +148,7 @@ impl Shard for Derived {
             .map_ok(|entry| entry.key)
             .filter_ok(|key| !key.is_empty())
             .try_collect()?;
-        let (audio, derived) = (self.audio.location().name(), self.derived.location());
+        let (audio, derived) = (self.audio.path().name(), self.derived.path());
 
         let known: HashSet<&String> = recordings.iter().collect();
         let is_chunk = |key: &String| {

@@ -3,17 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use itertools::Itertools;
 
-use super::derived::{VAD_FIELD, vad_type};
-use crate::error::{ErrorKind, Result};
-use crate::sources::Resolver;
-use crate::sources::columns::{Columns, column_name};
-use crate::sources::record::{AUDIO, Cell, Entry, type_of_field};
-use crate::sources::reference::AudioRef;
+use crate::sources::record::{AUDIO, column_name};
+use crate::storage::names::{folder_of, split_suffix};
 
-/// In order of preference, when a sample has the same sound several times.
+/// The suffixes of audio files, in order of preference for when a sample has the same sound several times.
 const AUDIO_SUFFIXES: [&str; 40] = [
     "flac", "mp3", "wav", "ogg", "opus", "m4a", "aac", "3gp", "ac3", "aif", "aifc", "aiff", "amr",
     "ape", "au", "avi", "awb", "bwf", "caf", "flv", "m4b", "mka", "mkv", "mov", "mp2", "mp4",
@@ -24,35 +19,12 @@ const AUDIO_SUFFIXES: [&str; 40] = [
 /// The transcript's column, in every layout that does not name its own.
 pub const TEXT: &str = "text";
 
-/// With its trailing slash, if it is not the root.
-pub fn folder_of(path: &str) -> &str {
-    &path[..path.rfind('/').map_or(0, |slash| slash + 1)]
+/// Whether `path` is named like an audio file.
+pub fn is_audio(path: &str) -> bool {
+    audio_rank(path).is_some()
 }
 
-pub fn file_name(path: &str) -> &str {
-    &path[folder_of(path).len()..]
-}
-
-/// In any case.
-pub fn has_suffix(path: &str, suffixes: &[&str]) -> bool {
-    suffixes.iter().any(|suffix| {
-        path.get(path.len().saturating_sub(suffix.len())..)
-            .is_some_and(|end| end.eq_ignore_ascii_case(suffix))
-    })
-}
-
-pub fn has_tar_suffix(path: &str) -> bool {
-    has_suffix(path, &[".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.xz", ".tar.bz2"])
-}
-
-/// A path without its last suffix, and that suffix.
-pub fn split_suffix(path: &str) -> (&str, &str) {
-    path.rsplit_once('.')
-        .filter(|(stem, suffix)| !suffix.contains('/') && !stem.ends_with('/'))
-        .unwrap_or((path, ""))
-}
-
-/// `None` if `path` is not audio; otherwise lower is preferred.
+/// The rank of the suffix of `path` among audio formats, where lower is preferred, or `None` if it is not audio.
 pub fn audio_rank(path: &str) -> Option<usize> {
     let suffix = split_suffix(path).1;
     AUDIO_SUFFIXES.iter().position(|known| known.eq_ignore_ascii_case(suffix))
@@ -85,15 +57,20 @@ pub fn group(names: &[&str]) -> Vec<Sample> {
             groups[position].1.push(index);
         }
     }
-    let mut fields = Fields::default();
+    let mut fields = FieldNames::default();
     groups
         .into_iter()
         .flat_map(|(key, members)| split_by_stem(key, &members, names, &mut fields))
         .collect()
 }
 
-fn split_by_stem(key: &str, members: &[usize], names: &[&str], fields: &mut Fields) -> Vec<Sample> {
-    let audio = members.iter().map(|&index| names[index]).filter(|name| audio_rank(name).is_some());
+fn split_by_stem(
+    key: &str,
+    members: &[usize],
+    names: &[&str],
+    fields: &mut FieldNames,
+) -> Vec<Sample> {
+    let audio = members.iter().map(|&index| names[index]).filter(|name| is_audio(name));
     let mut stems: Vec<&str> = audio.map(|name| split_suffix(name).0).unique().collect();
     if stems.is_empty() {
         stems.push(key);
@@ -134,9 +111,9 @@ pub fn owner<'a>(name: &'a str, stems: &HashMap<&str, usize>) -> Option<(usize, 
 
 /// Column names, each allocated once.
 #[derive(Default)]
-pub struct Fields(HashMap<String, Arc<str>>);
+pub struct FieldNames(HashMap<String, Arc<str>>);
 
-impl Fields {
+impl FieldNames {
     /// The column of the files whose suffix is `field`. A trailing `.gz` is only packaging.
     pub fn name(&mut self, field: &str) -> Arc<str> {
         if !self.0.contains_key(field) {
@@ -149,38 +126,6 @@ impl Fields {
     pub fn audio(&mut self) -> Arc<str> {
         Arc::clone(self.0.entry("/".into()).or_insert_with(|| AUDIO.into()))
     }
-}
-
-/// The columns of `entries`. Only arrays and numbers have to be read to tell, and only the first few are.
-pub fn columns_of(entries: impl Iterator<Item = Entry>, resolver: &Resolver) -> Result<Columns> {
-    const SAMPLED: usize = 32;
-    let (mut columns, mut sampled) = (Columns::default(), HashMap::new());
-    for (name, cell) in entries.flat_map(|entry| entry.cells) {
-        let data_type = match &cell {
-            Cell::Ready(value) => value.data_type(),
-            Cell::Audio(..) | Cell::Path(..) => AudioRef::data_type(),
-            Cell::Broken(_) if *name == *AUDIO => AudioRef::data_type(),
-            Cell::Null | Cell::Broken(_) => DataType::Null,
-            Cell::Side(..) if *name == *VAD_FIELD => vad_type(),
-            Cell::Side(_, suffix) => match type_of_field(suffix) {
-                Some(data_type) if data_type != DataType::Int64 => data_type,
-                _ if *sampled
-                    .entry(Arc::clone(&name))
-                    .and_modify(|count| *count += 1)
-                    .or_insert(0)
-                    >= SAMPLED =>
-                {
-                    continue;
-                }
-                _ => match cell.read(resolver) {
-                    Err(error) if error.kind() == ErrorKind::Data => DataType::Null,
-                    value => value?.map_or(DataType::Null, |value| value.data_type()),
-                },
-            },
-        };
-        columns.add(&name, data_type);
-    }
-    Ok(columns)
 }
 
 #[cfg(test)]

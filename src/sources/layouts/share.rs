@@ -3,15 +3,16 @@
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use super::Shard;
+use super::shard::Shard;
 use crate::sources::record::Entry;
 
-/// One of several shares, which together have each recording once. Which has what depends on nothing
-/// but names, so it stays the same as a corpus grows.
+/// One of several shares, which together have each recording once. A recording's share depends on
+/// nothing but names, so it stays the same as a corpus grows.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Share {
-    /// From 0.
+    /// Which share this is, from 0.
     pub index: u64,
+    /// How many shares there are.
     pub of: u64,
 }
 
@@ -23,12 +24,12 @@ impl Share {
         self == Self::ALL || (!shard.has_loose_files() && self.has_name(shard.name()))
     }
 
-    /// Whether any may be.
+    /// Whether any recording of `shard` may be in this share.
     pub fn has_some_of(self, shard: &dyn Shard) -> bool {
         shard.has_loose_files() || self.has_all_of(shard)
     }
 
-    /// The recordings that are segments of one file stay together, so that it is decoded once.
+    /// Whether `entry` is in this share. Segments of one file stay together, so that it is decoded once.
     pub fn has(self, shard: &dyn Shard, entry: &Entry) -> bool {
         let file = || entry.audio_file().unwrap_or_else(|| entry.key.clone());
         self.has_all_of(shard) || (shard.has_loose_files() && self.has_name(&file()))

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, LargeBinaryArray};
 use arrow::datatypes::DataType;
 
-use super::{ParquetFile, Resolver, refer, whole};
+use super::parquet::ParquetFile;
+use crate::budget::Budget;
 use crate::error::{About, Error, ErrorKind, Result};
-use crate::sources::reference::{AudioRef, Place};
-use crate::storage::Location;
+use crate::sources::reference::Place;
 use crate::storage::extent::Extent;
+use crate::storage::pages::{Pager, Pages};
+use crate::storage::{Cache, FileReader};
 
 /// The encoded files in a column of bytes, or of Hugging Face's `{bytes, path}`.
 pub fn audio_cells(column: &dyn Array) -> Result<Option<LargeBinaryArray>> {
@@ -21,42 +23,47 @@ pub fn audio_cells(column: &dyn Array) -> Result<Option<LargeBinaryArray>> {
     bytes.map(|bytes| Ok(cast(bytes)?.as_binary().clone())).transpose()
 }
 
-impl Resolver {
-    /// A reference to the cell at `place`, whose `bytes` have just been read and are kept for a while.
-    pub fn refer_to_cell(&self, place: Place, bytes: &[u8]) -> Result<AudioRef> {
-        let cell = Arc::new(self.pager.store(bytes)?);
-        self.cells.insert(&place, Arc::clone(&cell));
-        refer(place, &whole(&cell))
+/// The cells that have been read lately.
+pub struct CellCache {
+    pager: Arc<Pager>,
+    cells: Cache<Place, Arc<Pages>>,
+}
+
+impl CellCache {
+    pub fn new(pager: Arc<Pager>, capacity: u64) -> Self {
+        Self { pager, cells: Cache::new(capacity, |cell| cell.weight()) }
     }
 
-    /// A cell cannot be read alone, so the rest of its row group is cached with it.
-    pub(super) fn open_cell(&self, place: &Place) -> Result<Extent> {
+    /// Caches `bytes` as the cell at `place`, and gives the cached copy.
+    pub fn insert(&self, place: &Place, bytes: &[u8]) -> Result<Extent> {
+        let cell = self.pager.store(bytes)?;
+        self.cells.insert(place, Arc::clone(&cell));
+        Ok(cell.extent())
+    }
+
+    /// The bytes of the cell at `place`. A cell cannot be read alone, so the rest of its row group is cached with it.
+    pub fn open(&self, place: &Place, files: &FileReader, budget: Budget) -> Result<Extent> {
         if let Some(cell) = self.cells.get(place) {
-            return Ok(whole(&cell));
+            return Ok(cell.extent());
         }
         let gone =
             || Error::new(ErrorKind::Missing, "the file no longer has this cell").about(place);
-        let bytes = self.open_file(&Location::parse(&place.uri)?, None)?;
-        let file = ParquetFile::open(bytes, self.budget).about(place)?;
+        let file = ParquetFile::open(files.open(&place.file()?, None)?, budget).about(place)?;
         let (group, mut row) = file.group_of(place.offset).ok_or_else(gone)?;
+        let batches = file.read_groups(vec![group], |path| path.first() == place.member.as_ref());
         let mut found = None;
-        for batch in file
-            .read_groups(vec![group], |path| path.first() == place.member.as_ref())
-            .about(place)?
-        {
+        for batch in batches.about(place)? {
             let batch = batch.about(place)?;
-            for bytes in
-                &audio_cells(batch.columns().first().ok_or_else(gone)?)?.ok_or_else(gone)?
-            {
-                let cell = Arc::new(self.pager.store(bytes.unwrap_or_default())?);
-                self.cells.insert(
-                    &Place { offset: row, size: cell.len(), ..place.clone() },
-                    Arc::clone(&cell),
-                );
+            let cells = audio_cells(batch.columns().first().ok_or_else(gone)?)?.ok_or_else(gone)?;
+            for bytes in cells.iter().map(Option::unwrap_or_default) {
+                let cell = self.insert(
+                    &Place { offset: row, size: bytes.len() as u64, ..place.clone() },
+                    bytes,
+                )?;
                 found = if row == place.offset { Some(cell) } else { found };
                 row += 1;
             }
         }
-        found.as_ref().map(whole).ok_or_else(gone)
+        found.ok_or_else(gone)
     }
 }

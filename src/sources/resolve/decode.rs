@@ -3,22 +3,20 @@
 //! A source is decoded whole, once, and its slices are read from the cache. But a few short slices
 //! of a long source are decoded alone, until they have cost a share of what the whole would.
 
-use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use parking_lot::Mutex;
-
-use super::pcm::{Info, Paged, Pcm};
-use super::{Resolver, ffmpeg};
+use super::ffmpeg;
+use super::pcm::{ExcerptCosts, Info, PagedSamples, Pcm};
+use super::resolver::Resolver;
 use crate::audio::{AudioError, Decoder, decode_mono};
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::sources::reference::{AudioRef, Source, Stretch};
-use crate::storage::extent::Extent;
+use crate::storage::extent::{Extent, is_read_error};
 use crate::workers::check_wanted;
 
-/// A shorter source is always decoded whole.
+/// The length below which a source is always decoded whole.
 const LONG_SECONDS: f64 = 300.0;
 /// The share of a source that may be decoded slice by slice.
 const EXCERPT_SHARE: f64 = 1.0 / 8.0;
@@ -28,7 +26,7 @@ const SEEK_SHARE: f64 = 1.0 / 256.0;
 const USUAL_BYTES_PER_SECOND: f64 = 16_000.0;
 
 impl Resolver {
-    /// From headers or packet sizes where those are exact, and otherwise by decoding.
+    /// The format and length of `source`: from headers or packet sizes where those are exact, and otherwise by decoding.
     pub fn info(&self, source: &Arc<Source>) -> Result<Info> {
         if let Some(info) = self.known_info(source) {
             return Ok(info);
@@ -107,18 +105,15 @@ impl Resolver {
         let bytes = self.open(source)?;
         // Whatever is odd about a file is left to the decoding of the whole, which may use ffmpeg.
         let or_whole = |result| match result {
-            Err(AudioError::Io(error)) if is_ours(&error) => Err(Error::from(error)),
+            Err(AudioError::Io(error)) if is_read_error(&error) => Err(Error::from(error)),
             result => Ok(result.unwrap_or(None)),
         };
         let history = self.excerpt_costs.get_or_compute(source, || {
             let counted = match attempt(bytes.clone(), None, count) {
-                Err(AudioError::Io(error)) if is_ours(&error) => return Err(error.into()),
+                Err(AudioError::Io(error)) if is_read_error(&error) => return Err(error.into()),
                 counted => counted.ok().flatten(),
             };
-            Ok(Arc::new(ExcerptCosts {
-                seconds: counted.map(|info| info.seconds()),
-                spent: Mutex::new(0.0),
-            }))
+            Ok(Arc::new(ExcerptCosts::new(counted.map(|info| info.seconds()))))
         })?;
         let total = history.seconds.unwrap_or(source.place.size as f64 / USUAL_BYTES_PER_SECOND);
         if total < LONG_SECONDS
@@ -138,7 +133,7 @@ impl Resolver {
         }))
     }
 
-    /// Also gives the loudest channel, if averaging cancelled the sound.
+    /// Decodes the `wanted` frames of `channel`. Also gives the loudest channel, if averaging cancelled the sound.
     fn decode(
         &self,
         decoder: Decoder,
@@ -150,7 +145,7 @@ impl Resolver {
             check_wanted()?;
             Ok(samples.write(bytemuck::cast_slice(block))?)
         })?;
-        let samples = Paged(Arc::new(samples.finish().map_err(std::io::Error::from)?));
+        let samples = PagedSamples(samples.finish().map_err(std::io::Error::from)?);
         let info = Info { format, frames: mixed.end };
         Ok((Pcm { info, first: wanted.start.min(mixed.end), samples }, mixed.cancelled))
     }
@@ -171,26 +166,9 @@ impl Resolver {
             result => result,
         };
         result.map_err(|error| match error {
-            AudioError::Io(error) if is_ours(&error) => Error::from(error),
+            AudioError::Io(error) if is_read_error(&error) => Error::from(error),
             other => Error::data(other).about(&source.place),
         })
-    }
-}
-
-/// What the slices of one source have cost so far.
-pub struct ExcerptCosts {
-    /// The source's length, if it is known without decoding.
-    seconds: Option<f64>,
-    /// As a share of decoding all of it.
-    spent: Mutex<f64>,
-}
-
-impl ExcerptCosts {
-    /// Gives the new sum.
-    fn spend(&self, share: f64) -> f64 {
-        let mut spent = self.spent.lock();
-        *spent += share;
-        *spent
     }
 }
 
@@ -203,45 +181,20 @@ fn count(decoder: Decoder) -> Result<Option<Info>, AudioError> {
     Ok(decoder.count_frames()?.map(|frames| Info { format, frames }))
 }
 
-/// Whether a disk or store failed under the decoder, and not the decoder itself.
-fn is_ours(error: &std::io::Error) -> bool {
-    error.get_ref().is_some_and(|inner| inner.is::<Error>())
-}
-
 /// Runs `work` on a built-in decoder of `bytes`, which ffmpeg made from a file in `codec` if that is given.
 fn attempt<T>(
     bytes: Extent,
     codec: Option<String>,
     work: impl Fn(Decoder) -> Result<T, AudioError>,
 ) -> Result<T, AudioError> {
-    let watched = Watched { bytes, fault: Arc::default() };
-    let fault = Arc::clone(&watched.fault);
-    let result = catch_panic(|| work(Decoder::open(watched)?.known_as(codec)));
-    match fault.lock().take() {
+    // Demuxers swallow a failed read, which must not look like bad audio.
+    let (bytes, read_errors) = bytes.watch();
+    let result = catch_panic(|| work(Decoder::open(bytes)?.known_as(codec)));
+    match read_errors.take() {
         Some(fault) => Err(AudioError::Io(fault.into())),
         None => result.unwrap_or_else(|panic| {
             Err(AudioError::Corrupt(format!("its decoder crashed ({panic})")))
         }),
-    }
-}
-
-/// Remembers a failed read. Demuxers swallow those, and a passing fault must not look like bad audio.
-struct Watched {
-    bytes: Extent,
-    fault: Arc<Mutex<Option<Error>>>,
-}
-
-impl Read for Watched {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        self.bytes
-            .read(buffer)
-            .map_err(|error| self.fault.lock().insert(error.into()).clone().into())
-    }
-}
-
-impl Seek for Watched {
-    fn seek(&mut self, to: SeekFrom) -> std::io::Result<u64> {
-        self.bytes.seek(to)
     }
 }
 

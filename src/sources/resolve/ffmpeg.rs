@@ -1,4 +1,4 @@
-//! The way out for codecs that are not built in: the user's `ffmpeg` converts them to WAV.
+//! The fallback for codecs that are not built in: the user's `ffmpeg` converts them to WAV.
 
 use std::io::ErrorKind::NotFound;
 use std::io::Seek;
@@ -7,16 +7,17 @@ use std::process::{Command, Stdio};
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::storage::extent::Extent;
 
-/// Containers that hold their own sound. Left out are playlists and scripts, with which a file in
+/// The containers that ffmpeg may open, which hold their own sound. Left out are playlists and scripts, with which a file in
 /// a corpus could make ffmpeg read other files.
 const FORMATS: &str = "aac,ac3,aiff,amr,amrnb,amrwb,ape,asf,au,avi,caf,dsf,dts,eac3,flac,flv,g722,gsm,loas,matroska,mov,\
     mp3,mpc,mpc8,mpeg,mpegts,nistsphere,ogg,oma,rm,shn,tak,truehd,tta,voc,w64,wav,wv,xwma";
 
-/// What ffmpeg says when it fails through no fault of the file.
-const PASSING_FAULTS: [&str; 4] =
+/// What ffmpeg logs when it fails through no fault of the file. Its exit status does not tell these
+/// from a bad file, so [`convert`] reads the log and gives an error of the right kind.
+const TRANSIENT_FAULTS: [&str; 4] =
     ["received signal", "No space left", "quota exceeded", "Error writing"];
 
-/// `bytes`, which are `what`, as a float WAV file, and ffmpeg's name for their codec.
+/// Converts `bytes` to a float WAV file, and also gives ffmpeg's name for their codec. `what` describes them in messages.
 pub fn convert(mut bytes: Extent, what: &str) -> Result<(Extent, String)> {
     let scratch = || "a temporary file for ffmpeg";
     // Some containers must be read out of order, so a pipe will not do. A file with no name
@@ -54,8 +55,9 @@ pub fn convert(mut bytes: Extent, what: &str) -> Result<(Extent, String)> {
         log.lines().last().and_then(|line| line.rsplit(": ").next()).unwrap_or_default();
     // The indented lines describe the file, and have its tags.
     let mut messages = log.lines().filter(|line| !line.starts_with(' '));
-    let is_passing = messages.any(|line| PASSING_FAULTS.iter().any(|fault| line.contains(fault)));
-    if finished.status.code().is_none() || is_passing {
+    let is_transient =
+        messages.any(|line| TRANSIENT_FAULTS.iter().any(|fault| line.contains(fault)));
+    if finished.status.code().is_none() || is_transient {
         return Err(Error::new(
             ErrorKind::Io,
             format!("ffmpeg was stopped ({}): {complaint}", finished.status),

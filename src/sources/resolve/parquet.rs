@@ -1,5 +1,6 @@
 //! Reading a Parquet file that may be damaged, or have pages that do not fit in memory.
 
+use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, Read};
 
 use arrow::array::RecordBatch;
@@ -13,11 +14,11 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use crate::budget::Budget;
 use crate::error::{About, Error, ErrorKind, Result, catch_panic};
-use crate::storage::extent::Extent;
+use crate::storage::extent::{Extent, ReadErrors};
 
 /// About this many bytes of a file are decoded at a time, however large its cells are.
 const BATCH_BYTES: usize = 16 << 20;
-/// Marks a fault of the disk or store, because the Arrow reader keeps only the text of an error.
+/// How the message for a failing disk or store begins.
 const READ_FAULT: &str = "cannot read the file";
 
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -30,8 +31,9 @@ pub struct ParquetFile {
 
 impl ParquetFile {
     pub fn open(bytes: Extent, budget: Budget) -> Result<Self> {
-        let footer = Chunks { bytes: bytes.clone(), limits: None };
-        let metadata = guarded(|| ArrowReaderMetadata::load(&footer, Default::default()))?;
+        let (footer, read_errors) = Chunks::new(&bytes, None);
+        let metadata =
+            guarded(&read_errors, || ArrowReaderMetadata::load(&footer, Default::default()))?;
         Ok(Self { bytes, metadata, budget })
     }
 
@@ -86,8 +88,8 @@ impl ParquetFile {
         let batch_size = (batch_bytes / row_bytes.max().unwrap_or(1).max(1)).clamp(1, 1024);
         let limits =
             PageLimits { declared: self.largest_chunk(), memory: self.budget.page() as u64 };
-        let chunks = Chunks { bytes: self.bytes.clone(), limits: Some(limits) };
-        let mut reader = Some(guarded(|| {
+        let (chunks, read_errors) = Chunks::new(&self.bytes, Some(limits));
+        let mut reader = Some(guarded(&read_errors, || {
             ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, self.metadata.clone())
                 .with_projection(ProjectionMask::leaves(schema, leaves))
                 .with_row_groups(groups)
@@ -96,30 +98,39 @@ impl ParquetFile {
         })?);
         Ok(Box::new(std::iter::from_fn(move || {
             let open = reader.as_mut()?;
-            guarded(|| open.next().transpose()).inspect_err(|_| reader = None).transpose()
+            guarded(&read_errors, || open.next().transpose())
+                .inspect_err(|_| reader = None)
+                .transpose()
         })))
     }
 }
 
-/// Any error or panic of the Parquet reader is the file's fault, unless its bytes could not be had.
-fn guarded<T, E: ToString>(read: impl FnOnce() -> Result<T, E>) -> Result<T> {
+/// Runs `read`, a call of the Parquet reader. Its error or panic is the file's fault, unless the bytes
+/// could not be read. The Arrow reader keeps only an error's text, so `read_errors` tells which.
+fn guarded<T, E: Display>(
+    read_errors: &ReadErrors,
+    read: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
     let result =
         catch_panic(read).map_err(|panic| Error::data(format!("damaged Parquet ({panic})")))?;
-    result.map_err(|error| match error.to_string() {
-        text if text.contains(READ_FAULT) => Error::new(ErrorKind::Io, text),
-        text => Error::data(text),
+    result.map_err(|error| match read_errors.take() {
+        Some(_) => Error::new(ErrorKind::Io, error),
+        None => Error::data(error),
     })
 }
 
-/// The reader allocates whatever a page's header asks for, so headers are checked first.
+/// The limits on a page's size. The reader allocates whatever a page's header asks for, so headers are
+/// checked first: <https://github.com/apache/arrow-rs/issues/10734>.
 #[derive(Clone, Copy)]
 struct PageLimits {
-    /// By the file's footer.
+    /// The size of the largest column chunk, by the file's footer.
     declared: u64,
     memory: u64,
 }
 
 impl PageLimits {
+    /// Refuses a page that is beyond these limits.
+    ///
     /// In Thrift's compact protocol, `header` starts with 32-bit fields: the page's type, its size,
     /// its compressed size and perhaps a checksum. Then a struct opens with the number of values.
     fn check(self, header: &[u8]) -> Result<()> {
@@ -146,10 +157,18 @@ impl PageLimits {
     }
 }
 
+/// The bytes of a file, in the form that the Parquet reader takes.
 struct Chunks {
     bytes: Extent,
-    /// `None` while the footer is read.
+    /// The limits on pages, or `None` while the footer is read.
     limits: Option<PageLimits>,
+}
+
+impl Chunks {
+    fn new(bytes: &Extent, limits: Option<PageLimits>) -> (Self, ReadErrors) {
+        let (bytes, read_errors) = bytes.watch();
+        (Self { bytes, limits }, read_errors)
+    }
 }
 
 impl Length for Chunks {
@@ -159,10 +178,10 @@ impl Length for Chunks {
 }
 
 impl ChunkReader for Chunks {
-    type T = Header;
+    type T = PageHeaderReader;
 
-    fn get_read(&self, start: u64) -> Result<Header, ParquetError> {
-        Ok(Header {
+    fn get_read(&self, start: u64) -> Result<PageHeaderReader, ParquetError> {
+        Ok(PageHeaderReader {
             bytes: BufReader::new(self.bytes.slice(start, u64::MAX)),
             unchecked: self.limits,
         })
@@ -178,15 +197,61 @@ impl ChunkReader for Chunks {
 }
 
 /// The bytes of a page's header. The reader also opens one where there is none, and reads nothing.
-struct Header {
+struct PageHeaderReader {
     bytes: BufReader<Extent>,
     unchecked: Option<PageLimits>,
 }
 
-impl Read for Header {
+impl Read for PageHeaderReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let start = self.bytes.fill_buf().about(READ_FAULT)?;
         self.unchecked.take().map_or(Ok(()), |limits| limits.check(start))?;
         self.bytes.read(buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Range;
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, Int64Array};
+    use parquet::arrow::ArrowWriter;
+
+    use super::*;
+    use crate::storage::extent::ReadAt;
+
+    /// A file on a disk whose reads fail if they start in the range.
+    struct BadSectors(Vec<u8>, Range<u64>);
+
+    impl ReadAt for BadSectors {
+        fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+            match self.1.contains(&offset) {
+                true => Err(Error::new(ErrorKind::Io, "bad sector")),
+                false => Ok((&self.0[offset as usize..]).read(buffer)?),
+            }
+        }
+    }
+
+    #[test]
+    fn a_failing_disk_is_told_from_a_damaged_file() {
+        let column: ArrayRef = Arc::new(Int64Array::from(vec![1, 2, 3]));
+        let batch = RecordBatch::try_from_iter([("n", column)]).unwrap();
+        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+        writer.write(&batch).unwrap();
+        let sound = writer.into_inner().unwrap();
+        let read = |file: &[u8], bad| {
+            let bytes = Extent::new(Arc::new(BadSectors(file.into(), bad)), 0, file.len() as u64);
+            let rows =
+                || ParquetFile::open(bytes, Budget(1 << 30))?.read(|_| true)?.next().unwrap();
+            rows().map_err(|error| error.kind())
+        };
+        // The first page's header follows the four bytes of the magic number.
+        let mut damaged = sound.clone();
+        damaged[4..12].fill(0xFF);
+        assert_eq!(read(&sound, 0..0), Ok(batch));
+        assert_eq!(read(&damaged, 0..0), Err(ErrorKind::Data));
+        assert_eq!(read(&sound, 4..5), Err(ErrorKind::Io));
+        assert_eq!(read(&sound, 0..u64::MAX), Err(ErrorKind::Io));
     }
 }

@@ -1,23 +1,18 @@
-//! Reading the samples of a reference from decoded audio.
+//! Decoded audio, as it is cached.
 
 use std::borrow::Cow;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Resolver, whole};
-use crate::audio::{Format, Resampler, Samples};
-use crate::budget::too_large;
+use parking_lot::Mutex;
+
+use crate::audio::{Format, Samples};
 use crate::error::Result;
-use crate::sources::pages::Pages;
-use crate::sources::reference::{AudioRef, Stretch};
+use crate::storage::pages::Pages;
 use crate::workers::check_wanted;
 
-/// Frames read from the cache at a time.
-const BLOCK: u64 = 1 << 16;
-const WIDTH: u64 = size_of::<f32>() as u64;
-/// A longer clip is read by a model window by window.
-const HELD_SECONDS: f64 = 60.0;
+const SAMPLE_BYTES: u64 = size_of::<f32>() as u64;
 
 /// A source's format and exact length.
 #[derive(Clone, Debug)]
@@ -32,13 +27,13 @@ impl Info {
     }
 }
 
-/// One channel, or the mix of all, at the source's rate.
+/// The decoded samples of one channel, or of the mix of all, at the source's rate.
 pub struct Pcm {
-    /// Of an excerpt, `frames` is where that ends.
+    /// The source's format and length. For an excerpt, `frames` is where the excerpt ends.
     pub info: Info,
     /// The frame of the source that the samples start at.
     pub first: u64,
-    pub samples: Paged,
+    pub samples: PagedSamples,
 }
 
 impl Pcm {
@@ -46,26 +41,28 @@ impl Pcm {
         self.samples.0.weight()
     }
 
-    fn read(&self, frames: Range<u64>, into: &mut Vec<f32>) -> Result<()> {
+    /// Replaces the content of `into` with the samples of `frames`, which count from the start of the source.
+    pub fn read(&self, frames: Range<u64>, into: &mut Vec<f32>) -> Result<()> {
         check_wanted()?;
         Ok(self.samples.read_into(frames.start - self.first..frames.end - self.first, into)?)
     }
 }
 
-/// Samples that are on disk as far as the cache has no room for them.
-pub struct Paged(pub Arc<Pages>);
+/// Samples in pages, which spill to disk when the cache has no memory left.
+pub struct PagedSamples(pub Arc<Pages>);
 
-impl Paged {
+impl PagedSamples {
     fn read_into(&self, frames: Range<u64>, into: &mut Vec<f32>) -> io::Result<()> {
         into.resize((frames.end - frames.start) as usize, 0.0);
-        let mut bytes = whole(&self.0).slice(frames.start * WIDTH, into.len() as u64 * WIDTH);
+        let mut bytes =
+            self.0.extent().slice(frames.start * SAMPLE_BYTES, into.len() as u64 * SAMPLE_BYTES);
         bytes.read_exact(bytemuck::cast_slice_mut(into))
     }
 }
 
-impl Samples for Paged {
+impl Samples for PagedSamples {
     fn count(&self) -> usize {
-        (self.0.len() / WIDTH) as usize
+        (self.0.len() / SAMPLE_BYTES) as usize
     }
 
     fn read(&self, span: Range<usize>) -> io::Result<Cow<'_, [f32]>> {
@@ -74,96 +71,23 @@ impl Samples for Paged {
     }
 }
 
-impl Resolver {
-    /// The rate of the source of `audio`, for a caller that is about to read its samples.
-    pub fn rate(&self, audio: &AudioRef) -> Result<u32> {
-        Ok(self.pcm(audio)?.info.format.rate)
+/// What decoding the slices of one source alone has cost so far.
+pub struct ExcerptCosts {
+    /// The source's length, if it is known without decoding.
+    pub seconds: Option<f64>,
+    /// The cost, as a share of decoding the whole source.
+    spent: Mutex<f64>,
+}
+
+impl ExcerptCosts {
+    pub fn new(seconds: Option<f64>) -> Self {
+        Self { seconds, spent: Mutex::new(0.0) }
     }
 
-    /// The samples of `audio`, cut at the source's rate and then resampled to `rate`.
-    pub fn samples(&self, audio: &AudioRef, rate: u32) -> Result<Vec<f32>> {
-        let count = (self.seconds(audio)? * f64::from(rate)) as usize;
-        self.check_room(audio, count * size_of::<f32>())?;
-        let mut samples = Vec::with_capacity(count + 2);
-        self.stream(audio, rate, |block| {
-            samples.extend_from_slice(block);
-            Ok(())
-        })?;
-        Ok(samples)
-    }
-
-    /// Like [`Self::samples`], for audio of any length.
-    pub fn long_samples(&self, audio: &AudioRef, rate: u32) -> Result<Arc<dyn Samples>> {
-        if self.seconds(audio)? <= HELD_SECONDS {
-            return Ok(Arc::new(self.samples(audio, rate)?));
-        }
-        let mut pages = self.pcm_pager.writer();
-        self.stream(audio, rate, |block| pages.write(bytemuck::cast_slice(block)))?;
-        Ok(Arc::new(Paged(Arc::new(pages.finish()?))))
-    }
-
-    /// Refuses to hold `bytes` of `audio` in memory, if they are more than a clip may take.
-    pub(super) fn check_room(&self, audio: &AudioRef, bytes: usize) -> Result<()> {
-        match self.budget.clips() {
-            room if bytes > room => {
-                Err(too_large("the clip", bytes, room).about(&audio.source.place))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// For a caller that is about to read the samples, so that the headers are not read twice.
-    fn seconds(&self, audio: &AudioRef) -> Result<f64> {
-        let decoded = || self.pcm(audio).map(|pcm| pcm.info.clone());
-        Ok(audio
-            .stretch
-            .seconds(self.known_info(&audio.source).map_or_else(decoded, Ok)?.seconds()))
-    }
-
-    /// Gives `sink` the samples of `audio` at `rate`, block by block, in constant memory.
-    pub fn stream(
-        &self,
-        audio: &AudioRef,
-        rate: u32,
-        mut sink: impl FnMut(&[f32]) -> Result<()>,
-    ) -> Result<()> {
-        let pcm = self.pcm(audio)?;
-        let frames = audio.stretch.frames(pcm.info.frames, pcm.info.format.rate);
-        let mut resampler = Resampler::new(pcm.info.format.rate, rate);
-        let (mut block, mut output) = (Vec::new(), Vec::new());
-        for start in frames.clone().step_by(BLOCK as usize) {
-            pcm.read(start..frames.end.min(start + BLOCK), &mut block)?;
-            resampler.push(&block, &mut output);
-            sink(&output)?;
-            output.clear();
-        }
-        resampler.finish(&mut output);
-        sink(&output)
-    }
-
-    /// Gives `sink` a block of each channel of `audio` at a time, and their rate.
-    pub fn stream_channels(
-        &self,
-        audio: &AudioRef,
-        mut sink: impl FnMut(&[Vec<f32>], u32),
-    ) -> Result<()> {
-        let Info { format, frames } = self.info(&audio.source)?;
-        let channels = match audio.stretch.channel {
-            None if format.channels > 1 => (0..format.channels as u32).map(Some).collect(),
-            chosen => vec![chosen],
-        };
-        let planes = channels.into_iter().map(|channel| {
-            self.pcm(&AudioRef { stretch: Stretch { channel, ..audio.stretch }, ..audio.clone() })
-        });
-        let planes = planes.collect::<Result<Vec<_>>>()?;
-        let frames = audio.stretch.frames(frames.min(planes[0].info.frames), format.rate);
-        let mut blocks = vec![Vec::new(); planes.len()];
-        for start in frames.clone().step_by(BLOCK as usize) {
-            for (pcm, block) in planes.iter().zip(&mut blocks) {
-                pcm.read(start..frames.end.min(start + BLOCK), block)?;
-            }
-            sink(&blocks, format.rate);
-        }
-        Ok(())
+    /// Adds `share` to the cost, and gives the new sum.
+    pub fn spend(&self, share: f64) -> f64 {
+        let mut spent = self.spent.lock();
+        *spent += share;
+        *spent
     }
 }

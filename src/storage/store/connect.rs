@@ -7,9 +7,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3};
 use object_store::azure::{AzureConfigKey as Azure, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey as Google};
-use object_store::http::HttpBuilder;
 use object_store::path::Path;
-use object_store::{ClientConfigKey, HeaderValue, ObjectStore};
+use object_store::{ClientConfigKey, ObjectStore};
 use parking_lot::Mutex;
 use url::Url;
 
@@ -19,13 +18,13 @@ use super::{keyring, web};
 use crate::error::{Error, Result};
 use crate::secrets::redact;
 
-/// Without credentials, the clients would ask the cloud's instance metadata service, which on any
-/// other machine is a stranger's address and a long wait. So that takes this variable.
+/// The variable that lets a client without credentials ask the cloud's instance metadata service.
+/// Outside a cloud, that request would go to an unknown host and end in a long wait.
 const USE_INSTANCE: &str = "EARROW_INSTANCE_CREDENTIALS";
-/// The clients limit a whole request, and a shard is read at the pace of a model.
+/// Lifts the clients' time limit on a whole request, because a shard is read at the pace of a model.
 const NO_TIMEOUT: (ClientConfigKey, &str) = (ClientConfigKey::Timeout, "365d");
 
-/// Clients are shared, so that connections and fetched credentials are.
+/// The client of each store, by its root. Sharing it reuses connections and fetched credentials.
 static CONNECTIONS: LazyLock<Mutex<HashMap<String, Arc<Connection>>>> =
     LazyLock::new(Mutex::default);
 
@@ -61,7 +60,7 @@ impl Connection {
             Some("s3") => (Service::Bucket, s3(&root)?),
             Some("gs") => (Service::Bucket, google(&root)?),
             Some("az" | "abfs" | "abfss") => (Service::Bucket, azure(&root)?),
-            Some("http" | "https") => (Service::Http, http(&root, None)?),
+            Some("http" | "https") => (Service::Http, web::store(&root, None)?),
             Some("hf") => {
                 let dataset = HubDataset::new(&root)?;
                 let store = dataset.store()?;
@@ -83,7 +82,7 @@ impl Connection {
         }
     }
 
-    /// A name for the store that is all in the scheme and host, which is what DataFusion goes by.
+    /// A URL whose scheme and host alone name the store, since DataFusion finds stores by those two.
     pub fn registry_url(&self) -> Result<Url> {
         Url::parse(&format!("earrow://{}", BASE64_URL_SAFE_NO_PAD.encode(&self.root)))
             .map_err(Error::internal)
@@ -103,6 +102,8 @@ pub fn store_at(url: &Url) -> Result<Arc<dyn ObjectStore>> {
     Ok(Arc::clone(&Connection::open(&root)?.0.store))
 }
 
+/// Splits `url` into its store's root and the path in it.
+///
 /// Only HTTP paths are percent-encoded. Other stores' URLs hold the key as it is, as in their own tools.
 fn split(url: &str) -> Result<(String, String)> {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
@@ -192,9 +193,4 @@ fn azure(root: &str) -> Result<Arc<dyn ObjectStore>> {
         builder = builder.with_skip_signature(true);
     }
     Ok(Arc::new(builder.with_allow_http(true).build()?))
-}
-
-pub fn http(root: &str, authorization: Option<HeaderValue>) -> Result<Arc<dyn ObjectStore>> {
-    let builder = HttpBuilder::new().with_url(root);
-    Ok(Arc::new(builder.with_http_connector(web::Connector(authorization)).build()?))
 }

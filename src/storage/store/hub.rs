@@ -9,8 +9,8 @@ use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore};
 use percent_encoding::percent_decode_str;
 
-use super::Depth;
-use super::connect::http;
+use super::meta::Depth;
+use super::web;
 use crate::error::{Error, ErrorKind, Result};
 use crate::hub;
 use crate::patience::{PATIENCE, stalled};
@@ -34,7 +34,10 @@ impl HubDataset {
 
     pub fn store(&self) -> Result<Arc<dyn ObjectStore>> {
         let Self { owner, name, revision } = self;
-        http(&hub::files_url(&format!("datasets/{owner}/{name}"), revision), hub::authorization()?)
+        web::store(
+            &hub::files_url(&format!("datasets/{owner}/{name}"), revision),
+            hub::authorization()?,
+        )
     }
 
     pub async fn list(self, folder: Path, depth: Depth) -> Result<Vec<ObjectMeta>> {

@@ -11,7 +11,7 @@ use url::Url;
 
 use crate::secrets::{STAND_IN, redact, split_query};
 
-/// URLs with credentials, apart by white space, for files that are only known from stored references.
+/// The variable with signed URLs, separated by white space, for files known only from stored references.
 pub const SIGNED_URLS: &str = "EARROW_SIGNED_URLS";
 
 static KEYRING: LazyLock<RwLock<Keyring>> = LazyLock::new(|| {
@@ -31,9 +31,9 @@ struct Keyring {
 
 /// A URL to request in place of a public one.
 pub enum Signed {
-    /// It was given for this file.
+    /// The URL that was given for this very file.
     Given(Url),
-    /// It has a neighbour's credentials, which may not be valid for it.
+    /// The URL with the credentials of a file near it, which may not be valid for it.
     Borrowed(Url),
 }
 
@@ -44,7 +44,7 @@ impl Keyring {
     }
 }
 
-/// The nearest first.
+/// The URLs of the folders above `url`, the nearest first.
 fn folders_above(url: &Url) -> impl Iterator<Item = String> {
     let (origin, path) = (url.origin().ascii_serialization(), url.path());
     path.rmatch_indices('/').map(move |(slash, _)| format!("{origin}{}", &path[..slash]))
@@ -61,14 +61,15 @@ pub fn public_form(url: &Url) -> Url {
     with_path(public, &decoded_path(url))
 }
 
-/// A slash inside a segment, as in `refs%2Fconvert`, stays escaped: servers tell it from a plain one.
+/// The path of `url`, percent-decoded. A slash inside a segment, as in `refs%2Fconvert`, stays
+/// escaped, because servers tell it from a plain one.
 pub fn decoded_path(url: &Url) -> String {
     let decoded = |segment| percent_encoding::percent_decode_str(segment).decode_utf8_lossy();
     let segments = url.path().split('/').filter(|segment| !segment.is_empty());
     segments.map(|segment| decoded(segment).replace('/', "%2F")).collect::<Vec<_>>().join("/")
 }
 
-/// The inverse of [`decoded_path`].
+/// `url` with its path replaced by `path`, which is in the form that [`decoded_path`] gives.
 pub fn with_path(mut url: Url, path: &str) -> Url {
     if let Ok(mut segments) = url.path_segments_mut() {
         segments.clear().extend(path.split('/'));
@@ -93,7 +94,7 @@ pub fn remember_stored(text: &str) -> String {
     redact(text).into()
 }
 
-/// `sql` without credentials, which each URL between its quotes leaves with `remember`.
+/// `sql` without credentials. Each quoted text in it is replaced by what `remember` returns for it.
 pub fn remember_in_sql(sql: &str, remember: fn(&str) -> String) -> String {
     sql.split('\'').map(remember).collect::<Vec<_>>().join("'")
 }
@@ -132,6 +133,7 @@ pub fn with_credentials_of(signed: &Url, mut public: Url) -> Url {
 }
 
 /// All URLs that were given with credentials, for a cluster's executors.
+#[cfg(feature = "cluster")]
 pub fn all() -> Vec<String> {
     KEYRING.read().files.values().map(Url::to_string).collect()
 }

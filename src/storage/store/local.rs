@@ -1,4 +1,7 @@
 //! The local file system. Whatever is written is synced, with the folder entries that lead to it.
+//!
+//! `object_store` is bypassed here. It takes a thread hop per read, and version 0.13 never syncs a
+//! write: <https://github.com/apache/arrow-rs-object-store/pull/643>.
 
 use std::fs::{self, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -7,12 +10,16 @@ use std::time::UNIX_EPOCH;
 
 use itertools::Itertools;
 
-use super::{DRAFT, Depth, File, Location, Meta, name_as_text};
+use super::meta::{Depth, Meta};
 use crate::error::{Error, Result};
 use crate::files::draft;
+use crate::storage::names::name_as_text;
+
+/// How the name of a local file begins while it is being created. A kill can leave one behind.
+pub const DRAFT: &str = ".earrow-draft-";
 
 pub fn canonical(path: &Path) -> Result<PathBuf> {
-    let target = path.canonicalize().map_err(|error| match names_nothing(&error) {
+    let target = path.canonicalize().map_err(|error| match is_impossible_path(&error) {
         true => io::ErrorKind::NotFound.into(),
         false => error,
     })?;
@@ -25,8 +32,8 @@ pub fn canonical(path: &Path) -> Result<PathBuf> {
     }
 }
 
-/// Whether the path is one that no file can have.
-fn names_nothing(error: &io::Error) -> bool {
+/// Whether `error` says that no file can have the path.
+fn is_impossible_path(error: &io::Error) -> bool {
     use io::ErrorKind::{InvalidFilename, InvalidInput, NotADirectory};
     #[cfg(unix)]
     if error.raw_os_error() == Some(libc::ELOOP) {
@@ -50,12 +57,17 @@ fn meta(metadata: &Metadata) -> Meta {
 
 pub fn stat(path: &Path) -> Result<Option<Meta>> {
     match fs::metadata(path) {
-        Err(error) if names_nothing(&error) => Ok(None),
+        Err(error) if is_impossible_path(&error) => Ok(None),
         metadata => Ok(Some(metadata?).filter(Metadata::is_file).as_ref().map(meta)),
     }
 }
 
-pub fn list(root: &Path, depth: Depth) -> Result<Vec<File>> {
+/// Lists the files in `root`. `file` makes an item of the name below `root`, the path and the metadata.
+pub fn list<T>(
+    root: &Path,
+    depth: Depth,
+    file: impl Fn(String, PathBuf, Meta) -> T,
+) -> Result<Vec<T>> {
     let max_depth = if depth == Depth::Children { 1 } else { usize::MAX };
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(root).min_depth(1).max_depth(max_depth).follow_links(true) {
@@ -79,7 +91,7 @@ pub fn list(root: &Path, depth: Depth) -> Result<Vec<File>> {
             .iter()
             .map(|part| name_as_text(part.as_encoded_bytes()))
             .join("/");
-        files.push(File { name, location: Location::Local(path), meta });
+        files.push(file(name, path, meta));
     }
     Ok(files)
 }

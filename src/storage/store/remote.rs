@@ -20,15 +20,14 @@ use url::Url;
 
 use super::connect::{Connection, Service};
 use super::keyring::SIGNED_URLS;
-use super::{Depth, File, Location, Meta};
+use super::meta::{Depth, Meta};
 use crate::error::{Error, ErrorKind, Result};
 use crate::patience::{PATIENCE, stalled};
+use crate::storage::names;
 
 const UPLOAD_PART: usize = 16 << 20;
 /// The largest object that S3 copies in one request.
 const MAX_COPY: u64 = 5 << 30;
-/// How the message of a store's refusal begins.
-pub const DENIED: &str = "access denied";
 
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     tokio::runtime::Builder::new_multi_thread()
@@ -39,9 +38,7 @@ static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
 });
 
 /// Runs `request`, and blocks until it is done.
-pub fn wait<T: Send + 'static>(
-    request: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
+fn wait<T: Send + 'static>(request: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     let (reply, result) = std::sync::mpsc::sync_channel(1);
     RUNTIME.as_ref().map_err(Error::internal)?.spawn(async move { reply.send(request.await) });
     result.recv().map_err(|_| Error::internal("a request panicked"))?
@@ -52,26 +49,22 @@ impl From<object_store::Error> for Error {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
         match error {
             NotFound { .. } => Self::new(ErrorKind::Missing, "no such object"),
-            PermissionDenied { .. } | Unauthenticated { .. } => Self::new(
-                ErrorKind::Io,
-                format!(
-                    "{DENIED}; check the credentials in the environment, or give a freshly signed URL, as the input or in {SIGNED_URLS}"
-                ),
-            ),
-            error => {
-                let text = error.to_string().split_whitespace().join(" ");
-                // The client has no kind of error for a listing that is refused.
-                let is_denied =
-                    ["401 Unauthorized", "403 Forbidden"].iter().any(|why| text.contains(why));
-                Self::new(
-                    ErrorKind::Io,
-                    if is_denied { format!("{DENIED} ({text})") } else { text },
-                )
-            }
+            PermissionDenied { .. } | Unauthenticated { .. } => Self::denied(format!(
+                "access denied; check the credentials in the environment, or give a freshly signed URL, as the input or in {SIGNED_URLS}"
+            )),
+            // A refused listing comes as `Generic`. Its status is in a type that `object_store` does
+            // not export, so this is the one place where the text has to be read.
+            error => match error.to_string().split_whitespace().join(" ") {
+                text if text.contains("401 Unauthorized") || text.contains("403 Forbidden") => {
+                    Self::denied(format!("access denied ({text})"))
+                }
+                text => Self::new(ErrorKind::Io, text),
+            },
         }
     }
 }
 
+/// An object or a prefix in a store.
 #[derive(Clone, Debug)]
 pub struct Remote {
     connection: Arc<Connection>,
@@ -89,15 +82,7 @@ impl Remote {
     }
 
     pub fn join(&self, relative: &str) -> Result<Self> {
-        let mut parts: Vec<&str> = Vec::new();
-        for part in self.path.as_ref().split('/').chain(relative.split('/')) {
-            match part {
-                "" | "." => {}
-                ".." => drop(parts.pop()),
-                part => parts.push(part),
-            }
-        }
-        Ok(self.at(Path::parse(parts.join("/")).map_err(Error::invalid)?))
+        Ok(self.at(Path::parse(names::join(self.path.as_ref(), relative)).map_err(Error::invalid)?))
     }
 
     pub fn parent(&self) -> Self {
@@ -134,7 +119,8 @@ impl Remote {
             .map(|object| meta(&object))
     }
 
-    pub fn list(&self, depth: Depth) -> Result<Vec<File>> {
+    /// Lists the objects below this prefix. `file` makes an item of the name below it, the object and its metadata.
+    pub fn list<T>(&self, depth: Depth, file: impl Fn(String, Self, Meta) -> T) -> Result<Vec<T>> {
         let objects = match &self.connection.service {
             Service::Http => {
                 return Err(Error::new(ErrorKind::Missing, "an HTTP folder cannot be listed"));
@@ -147,20 +133,16 @@ impl Remote {
                 Ok(store.list(Some(&path)).try_collect().await?)
             })?,
         };
-        let file = |object: ObjectMeta| {
+        let item = |object: ObjectMeta| {
             let name = object
                 .location
                 .prefix_match(&self.path)?
                 .map(|part| part.as_ref().to_owned())
                 .join("/");
             let meta = meta(&object);
-            (!name.is_empty()).then(|| File {
-                name,
-                meta,
-                location: Location::Remote(self.at(object.location)),
-            })
+            (!name.is_empty()).then(|| file(name, self.at(object.location), meta))
         };
-        Ok(objects.into_iter().filter_map(file).collect())
+        Ok(objects.into_iter().filter_map(item).collect())
     }
 
     /// The bytes from `offset` on, and which version of the object they are of.
@@ -260,6 +242,7 @@ fn meta(object: &ObjectMeta) -> Meta {
     Meta { size: object.size, stamp: tag.unwrap_or(modified as u64), modified }
 }
 
+/// The body of a reply, as a blocking reader.
 struct Body {
     stream: Option<BoxStream<'static, object_store::Result<Bytes>>>,
     chunk: Bytes,

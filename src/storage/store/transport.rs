@@ -29,20 +29,21 @@ pub struct Connector;
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Patient(ReqwestConnector::default().connect(options)?)))
+        Ok(HttpClient::new(RetryingClient(ReqwestConnector::default().connect(options)?)))
     }
 }
 
-/// An error that `object_store` does not try again.
+/// Wraps `error` so that `object_store` does not retry the request.
 pub fn fatal(error: Error) -> HttpError {
     HttpError::new(HttpErrorKind::Unknown, error)
 }
 
+/// An HTTP client that sends a request again for as long as the server throttles it.
 #[derive(Debug)]
-struct Patient(HttpClient);
+struct RetryingClient(HttpClient);
 
 #[async_trait]
-impl HttpService for Patient {
+impl HttpService for RetryingClient {
     async fn call(&self, request: HttpRequest) -> Reply {
         let mut throttling = Throttling::default();
         loop {
@@ -58,7 +59,7 @@ impl HttpService for Patient {
     }
 }
 
-impl Patient {
+impl RetryingClient {
     async fn attempt(&self, request: HttpRequest) -> Reply {
         // Every PUT of earrow's may be repeated: a writer knows its own marker when it meets it.
         let may_repeat = matches!(*request.method(), Method::PUT | Method::DELETE);
@@ -71,11 +72,11 @@ impl Patient {
                 _ => error,
             })?;
         drop_unreadable(reply.headers_mut());
-        Ok(reply.map(|body| HttpResponseBody::new(Timed { body, deadline: None })))
+        Ok(reply.map(|body| HttpResponseBody::new(TimeoutBody { body, deadline: None })))
     }
 }
 
-/// `object_store` refuses a whole reply for one header that is not ASCII, such as a file's name.
+/// Drops headers that are not ASCII, such as a file's name. `object_store` refuses a reply that has one.
 fn drop_unreadable(headers: &mut HeaderMap) {
     let unreadable = headers.iter().filter(|(_, value)| value.to_str().is_err());
     for name in unreadable.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
@@ -88,7 +89,8 @@ fn is_listing(request: &HttpRequest) -> bool {
     parameters.any(|parameter| matches!(parameter, "list-type=2" | "comp=list"))
 }
 
-/// `object_store` cannot name a key such as `a//b`, and fails the whole listing that has one.
+/// Drops keys such as `a//b` from a listing. `object_store` fails a whole listing that has one:
+/// <https://github.com/developmentseed/obstore/issues/429>.
 async fn without_unreadable_keys(reply: HttpResponse) -> Reply {
     static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
         let (entry, key) = ("Contents|CommonPrefixes|Blob|BlobPrefix", "Key|Prefix|Name");
@@ -110,12 +112,12 @@ async fn without_unreadable_keys(reply: HttpResponse) -> Reply {
 
 /// A body that fails once its reader has waited too long. The time between reads does not count,
 /// because a shard is read at the pace of a model.
-struct Timed {
+struct TimeoutBody {
     body: HttpResponseBody,
     deadline: Option<Pin<Box<Sleep>>>,
 }
 
-impl Body for Timed {
+impl Body for TimeoutBody {
     type Data = Bytes;
     type Error = HttpError;
 

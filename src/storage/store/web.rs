@@ -1,26 +1,33 @@
 //! Plain web servers, whose URLs may hold credentials and whose replies may leave out a file's size.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::TryStreamExt;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_RANGE, RANGE};
 use http::{HeaderValue, Method, StatusCode};
-use object_store::ClientOptions;
 use object_store::client::{HttpClient, HttpConnector, HttpRequest, HttpResponse, HttpService};
+use object_store::http::HttpBuilder;
+use object_store::{ClientOptions, ObjectStore};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::keyring::{self, Signed};
 use super::transport::{self, Reply, fatal};
-use crate::error::Error;
+use crate::error::{Error, Result};
+
+/// The store of the web server at `root`. Its requests carry the header `authorization`.
+pub fn store(root: &str, authorization: Option<HeaderValue>) -> Result<Arc<dyn ObjectStore>> {
+    let builder = HttpBuilder::new().with_url(root);
+    Ok(Arc::new(builder.with_http_connector(SigningConnector(authorization)).build()?))
+}
 
 /// Connects through one client for all servers, and sends this `Authorization` header.
 #[derive(Debug)]
-pub struct Connector(pub Option<HeaderValue>);
+struct SigningConnector(Option<HeaderValue>);
 
-impl HttpConnector for Connector {
+impl HttpConnector for SigningConnector {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
         static CLIENT: OnceLock<HttpClient> = OnceLock::new();
         let options = ClientOptions::new().with_allow_http(true).with_timeout_disabled();
@@ -29,18 +36,19 @@ impl HttpConnector for Connector {
             None => transport::Connector.connect(&options)?,
         };
         let client = CLIENT.get_or_init(|| client).clone();
-        Ok(HttpClient::new(Web { client, authorization: self.0.clone() }))
+        Ok(HttpClient::new(SigningClient { client, authorization: self.0.clone() }))
     }
 }
 
+/// An HTTP client that puts the credentials back into each URL that it requests.
 #[derive(Debug)]
-struct Web {
+struct SigningClient {
     client: HttpClient,
     authorization: Option<HeaderValue>,
 }
 
 #[async_trait]
-impl HttpService for Web {
+impl HttpService for SigningClient {
     async fn call(&self, request: HttpRequest) -> Reply {
         let url = Url::parse(&request.uri().to_string().replace("%252F", "%2F"));
         let url = url.map_err(|error| fatal(Error::invalid(error)))?;
@@ -58,8 +66,9 @@ impl HttpService for Web {
     }
 }
 
-impl Web {
-    /// The reply to `request`, with the `Content-Length` that `object_store` insists on.
+impl SigningClient {
+    /// The reply to `request`, with the `Content-Length` that `object_store` insists on:
+    /// <https://github.com/apache/arrow-rs-object-store/issues/774>.
     async fn with_size(&self, mut request: HttpRequest, url: &Url) -> Reply {
         let mut reply = self.send(request.clone(), url).await?;
         if request.method() != Method::HEAD {

@@ -1,0 +1,191 @@
+//! Entries from the rows of an Arrow table, such as a Parquet file or the output of a job.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, Schema};
+use itertools::Itertools;
+
+use super::manifest::{AudioPaths, PATH_COLUMNS};
+use crate::error::{Error, Result};
+use crate::sources::columns::Columns;
+use crate::sources::record::{AUDIO, Cell, Entry, KEY, Value, Wanted, column_name};
+use crate::sources::reference::{AudioRef, Kind, Place, Stretch};
+use crate::sources::resolve::audio_cells;
+use crate::storage::TreePath;
+
+/// Which columns of an Arrow table are its audio and its key.
+#[derive(Clone)]
+pub struct ColumnRoles {
+    /// The column of audio, or of paths to it.
+    pub audio: Option<String>,
+    key: Option<String>,
+}
+
+impl ColumnRoles {
+    /// Finds the roles in `schema`. The key is the first of the columns `keys` that is there.
+    pub fn new(schema: &Schema, keys: &[&str]) -> Self {
+        let is_audio = |field: &Field| match field.data_type() {
+            DataType::Struct(parts) => {
+                AudioRef::is_type(field.data_type())
+                    || (parts.find("bytes").is_some() && parts.find("path").is_some())
+            }
+            other => other.is_binary() && PATH_COLUMNS.contains(&field.name().as_str()),
+        };
+        let named = |name: &&str| schema.field_with_name(name).ok();
+        let audio = (named(&AUDIO).filter(|field| is_audio(field)))
+            .or_else(|| schema.fields().iter().map(AsRef::as_ref).find(|field| is_audio(field)))
+            .or_else(|| {
+                PATH_COLUMNS.iter().filter_map(named).find(|field| field.data_type().is_string())
+            });
+        let key = keys
+            .iter()
+            .filter_map(named)
+            .find(|field| field.data_type().is_string() || field.data_type().is_integer());
+        Self {
+            audio: audio.map(|field| field.name().clone()),
+            key: key.map(|field| field.name().clone()),
+        }
+    }
+
+    /// The name of `field` as a side field, or `None` if it serves only as the key or the audio.
+    fn side_name(&self, field: &Field) -> Option<Arc<str>> {
+        let is = |role: &Option<String>| role.as_ref() == Some(field.name());
+        let is_taken = (is(&self.audio) && !field.data_type().is_string())
+            || (is(&self.key) && field.name() == KEY);
+        (!is_taken).then(|| column_name(field.name()))
+    }
+
+    /// The side fields of a table with this `schema`.
+    pub fn columns(&self, schema: &Schema) -> Columns {
+        let mut columns = Columns::default();
+        for (name, field) in
+            schema.fields().iter().filter_map(|field| Some((self.side_name(field)?, field)))
+        {
+            columns.add(
+                &name,
+                if field.data_type().is_string() {
+                    DataType::Utf8
+                } else {
+                    field.data_type().clone()
+                },
+            );
+        }
+        columns
+    }
+
+    /// Whether the leaf column at `path` must be read. A file's name is wanted for the key, and its bytes are not.
+    pub fn needs(&self, path: &[String], wanted: &Wanted) -> bool {
+        let is = |role: &Option<String>| role.as_ref() == path.first();
+        match path {
+            [_, part, ..] if is(&self.audio) => wanted.has(AUDIO) || part == "path",
+            [name, ..] => {
+                is(&self.key)
+                    || (is(&self.audio) && (wanted.has(AUDIO) || name != AUDIO))
+                    || wanted.has(&column_name(name))
+            }
+            [] => false,
+        }
+    }
+
+    /// The entries of `batch`, whose first row is `first_row` of `file`. `refer_to_cell` makes a reference to audio in a cell.
+    pub fn entries(
+        &self,
+        batch: &RecordBatch,
+        first_row: u64,
+        file: &TreePath,
+        wanted: &Wanted,
+        refer_to_cell: impl Fn(Place, &[u8]) -> Result<AudioRef>,
+    ) -> Result<Vec<Entry>> {
+        let column = |role: &Option<String>| batch.column_by_name(role.as_deref()?);
+        let audio = column(&self.audio);
+        let path_column = audio.and_then(|audio| {
+            audio.as_struct_opt().map_or(Some(audio), |parts| parts.column_by_name("path"))
+        });
+        let (keys, paths) = (
+            texts(column(&self.key))?,
+            texts(path_column.filter(|paths| paths.data_type().is_string()))?,
+        );
+        let audio = audio.filter(|_| wanted.has(AUDIO));
+        let references = audio
+            .filter(|audio| AudioRef::is_type(audio.data_type()))
+            .map(|audio| AudioRef::from_array(audio))
+            .transpose()?;
+        let cells = audio
+            .filter(|audio| !audio.data_type().is_string())
+            .map(|audio| audio_cells(audio))
+            .transpose()?
+            .flatten();
+        let fields = batch.schema_ref().fields().iter().zip(batch.columns());
+        let sides = fields
+            .filter_map(|(field, column)| {
+                Some((self.side_name(field).filter(|name| wanted.has(name))?, column))
+            })
+            .collect_vec();
+
+        let (uri, finder): (Arc<str>, _) = (file.uri().into(), AudioPaths::new(file, None));
+        let entry = |row: usize| {
+            let number = first_row + row as u64;
+            let text = |texts: &Option<StringArray>| {
+                texts
+                    .as_ref()
+                    .filter(|texts| texts.is_valid(row))
+                    .map(|texts| texts.value(row).to_owned())
+            };
+            let (key, path) = (
+                text(&keys).filter(|key| !key.is_empty()),
+                text(&paths).filter(|path| !path.is_empty()),
+            );
+            let key = key
+                .or_else(|| Some(finder.key(path.as_ref()?)))
+                .unwrap_or_else(|| format!("{number:08}"));
+            let cell = match (&references, cells.as_ref().filter(|cells| cells.is_valid(row))) {
+                _ if audio.is_none_or(|audio| audio.is_null(row)) => None,
+                (Some(references), _) => {
+                    references[row].clone().map(|audio| Cell::Ready(Value::Audio(audio)))
+                }
+                // A reference has no room for both a member's name and a column's.
+                (_, Some(_)) if file.as_stored().is_none() => {
+                    return Err(Error::data(
+                        "audio in a Parquet file inside an archive cannot be read",
+                    )
+                    .about(file));
+                }
+                (_, Some(cells)) => {
+                    let bytes = cells.value(row);
+                    let place = Place {
+                        uri: Arc::clone(&uri),
+                        kind: Kind::Parquet,
+                        member: self.audio.clone(),
+                        offset: number,
+                        size: bytes.len() as u64,
+                    };
+                    Some(Cell::Ready(Value::Audio(refer_to_cell(place, bytes)?)))
+                }
+                _ => path.map(|path| Cell::Path(path, Stretch::default())),
+            };
+            let sides = sides.iter().filter(|(_, column)| column.is_valid(row));
+            let sides = sides.map(|(name, column)| {
+                let value = Value::Arrow(column.slice(row, 1));
+                let is_path = column.data_type().is_string()
+                    && self.audio.as_deref().map(column_name).as_ref() == Some(name);
+                let value =
+                    if is_path { Value::Text(value.to_text()).without_secrets() } else { value };
+                (Arc::clone(name), Cell::Ready(value))
+            });
+            Ok(Entry {
+                key,
+                cells: cell.map(|cell| (AUDIO.into(), cell)).into_iter().chain(sides).collect(),
+                ..Entry::default()
+            })
+        };
+        (0..batch.num_rows()).map(entry).collect()
+    }
+}
+
+fn texts(column: Option<&ArrayRef>) -> Result<Option<StringArray>> {
+    column
+        .map(|column| Ok(cast(column, &DataType::Utf8).map_err(Error::data)?.as_string().clone()))
+        .transpose()
+}

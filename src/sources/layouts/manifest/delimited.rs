@@ -1,0 +1,158 @@
+//! CSV and TSV tables as people and spreadsheets save them.
+
+use itertools::Itertools;
+
+use crate::sources::layouts::samples::is_audio;
+use crate::sources::record::Value;
+
+const DELIMITERS: [char; 4] = ['\t', ',', ';', '|'];
+/// How many lines are searched for the header, since a title and notes may stand above it.
+const LINES_ABOVE_HEADER: usize = 20;
+/// Columns that are text even if every cell looks like a number.
+const ALWAYS_TEXT: [&str; 8] = [
+    "text",
+    "sentence",
+    "transcript",
+    "transcription",
+    "normalized_text",
+    "id",
+    "key",
+    "client_id",
+];
+
+/// A table's header, and the dialect that it shows.
+pub struct Header {
+    /// The header's line, from 0.
+    line: usize,
+    delimiter: char,
+    is_quoted: bool,
+    /// The columns' names, in lower case and with `_` for a space.
+    pub names: Vec<String>,
+}
+
+impl Header {
+    /// The first line of `text` that has one of the columns `wanted`.
+    pub fn find(text: &str, wanted: &[&str]) -> Option<Self> {
+        let lines = text
+            .lines()
+            .enumerate()
+            .filter(|(_, line)| !line.trim().is_empty())
+            .take(LINES_ABOVE_HEADER);
+        lines.into_iter().find_map(|(line, content)| {
+            let delimiter = DELIMITERS
+                .into_iter()
+                .rev()
+                .max_by_key(|&delimiter| content.matches(delimiter).count())?;
+            let delimiter = if content.contains(delimiter) { delimiter } else { ',' };
+            let names = content
+                .split(delimiter)
+                .map(|name| name.trim().trim_matches('"').trim().to_lowercase().replace(' ', "_"))
+                .collect_vec();
+            let is_quoted = delimiter != '\t' || content.starts_with('"');
+            names.iter().any(|name| wanted.contains(&name.as_str())).then_some(Self {
+                line,
+                delimiter,
+                is_quoted,
+                names,
+            })
+        })
+    }
+
+    /// The rows under this header, each with its line number and its cells or what is wrong with it.
+    pub fn rows(&self, text: &str) -> Vec<(usize, Result<Vec<String>, String>)> {
+        let lines = text.lines().collect_vec();
+        let (mut rows, mut next) = (Vec::new(), self.line + 1);
+        while next < lines.len() {
+            let (cells, used) = self.split(&lines[next..]);
+            let cells = cells.and_then(|mut cells| {
+                while cells.len() > self.names.len() && cells.last().is_some_and(String::is_empty) {
+                    cells.pop();
+                }
+                match cells.len() > self.names.len() {
+                    true => Err(format!(
+                        "{} cells under a header of {}; quote a cell that holds {:?}",
+                        cells.len(),
+                        self.names.len(),
+                        self.delimiter
+                    )),
+                    false => Ok(cells),
+                }
+            });
+            let is_blank_or_header = |cells: &Vec<String>| {
+                cells.iter().all(String::is_empty)
+                    || cells
+                        .iter()
+                        .map(|cell| cell.to_lowercase().replace(' ', "_"))
+                        .eq(self.names.iter().cloned())
+            };
+            if !cells.as_ref().is_ok_and(is_blank_or_header) {
+                rows.push((next + 1, cells));
+            }
+            next += used;
+        }
+        rows
+    }
+
+    /// The cells of the row that starts at `lines[0]`, and how many lines it takes.
+    fn split(&self, lines: &[&str]) -> (Result<Vec<String>, String>, usize) {
+        // Most TSVs, Common Voice's among them, do not quote, and their sentences have unbalanced quotes.
+        if !self.is_quoted || !lines[0].contains('"') {
+            return (
+                Ok(lines[0].split(self.delimiter).map(|cell| unquote(cell.trim())).collect()),
+                1,
+            );
+        }
+        // A quoted cell may go on over several lines, but never swallows a row.
+        let is_row = |line: &str| {
+            line.split(self.delimiter).any(|cell| is_audio(cell.trim().trim_matches('"')))
+        };
+        let most = 1 + lines[1..].iter().take_while(|line| !is_row(line)).take(100).count();
+        for used in 1..=most {
+            // Unless a cell is left open, the line that is added here becomes a second record.
+            let text = format!("{}\nend", lines[..used].join("\n"));
+            let mut builder = csv::ReaderBuilder::new();
+            let reader = builder
+                .has_headers(false)
+                .flexible(true)
+                .delimiter(self.delimiter as u8)
+                .from_reader(text.as_bytes());
+            if let Some((Ok(record), _)) = reader.into_records().collect_tuple() {
+                return (Ok(record.iter().map(|cell| cell.trim().into()).collect()), used);
+            }
+        }
+        (Err("a quote is never closed; inside a quoted cell, write \" as \"\"".into()), 1)
+    }
+}
+
+/// Undoes the quoting that a spreadsheet gives a cell with quotes in it. Anything else is as typed.
+pub fn unquote(cell: &str) -> String {
+    let inner = cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"'));
+    match inner.filter(|inner| inner.contains("\"\"") && !inner.replace("\"\"", "").contains('"')) {
+        Some(inner) => inner.replace("\"\"", "\""),
+        None => cell.into(),
+    }
+}
+
+/// How to read the `cells` of the column `name`: as numbers, if all are and none would lose a leading zero.
+pub fn reader_of<'a>(
+    name: &str,
+    cells: impl Iterator<Item = &'a str> + Clone,
+) -> fn(String) -> Option<Value> {
+    let is_number = |cell: &str| {
+        let digits = cell.trim_start_matches('-');
+        let is_padded = digits.len() > 1 && digits.starts_with('0') && !digits.starts_with("0.");
+        digits.starts_with(|c: char| c.is_ascii_digit())
+            && !is_padded
+            && cell.parse::<f64>().is_ok()
+    };
+    let mut filled = cells.filter(|cell| !cell.is_empty());
+    if ALWAYS_TEXT.contains(&name) {
+        |cell| Some(Value::Text(cell))
+    } else if filled.clone().all(|cell| is_number(cell) && cell.parse::<i64>().is_ok()) {
+        |cell| cell.parse().ok().map(Value::Int)
+    } else if filled.clone().all(is_number) && filled.any(|cell| cell.contains('.')) {
+        |cell| cell.parse().ok().map(Value::Float)
+    } else {
+        |cell| Some(cell).filter(|cell| !cell.is_empty()).map(Value::Text)
+    }
+}
