@@ -1,4 +1,9 @@
 //! CSV and TSV tables as people and spreadsheets save them.
+//!
+//! The header is the first line that names a known column, and it gives the dialect. The sniffer
+//! `csv-nose` cannot be told those names. It misses the header of a table whose cells are all text,
+//! takes a title for the header, skips the header and rows above a malformed row as a preamble, and
+//! reads the unbalanced quotes of a TSV as quoting. The `csv` crate splits the rows that are quoted.
 
 use itertools::Itertools;
 
