@@ -23,7 +23,7 @@ pub enum TreePath {
 /// A file found by listing a [`TreePath`].
 #[derive(Clone)]
 pub struct TreeFile {
-    /// Its path below the folder that was listed, with `/` between the parts.
+    /// The file's path below the folder that was listed, with `/` between the parts.
     pub name: String,
     pub path: TreePath,
     pub meta: Meta,
@@ -52,7 +52,7 @@ impl TreePath {
         }
     }
 
-    /// Its location, unless it is in an archive.
+    /// The location, unless this path is in an archive.
     pub fn as_stored(&self) -> Option<&Location> {
         match self {
             Self::Stored(location) => Some(location),

@@ -1,4 +1,4 @@
-//! From a user's inputs to the shards that they mean, and the columns of those.
+//! From a user's inputs to the shards that they mean, and those shards' columns.
 
 use std::collections::HashMap;
 use std::sync::Arc;

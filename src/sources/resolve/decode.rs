@@ -22,7 +22,7 @@ const LONG_SECONDS: f64 = 300.0;
 const EXCERPT_SHARE: f64 = 1.0 / 8.0;
 /// What finding a slice is taken to cost, as a share of decoding the source.
 const SEEK_SHARE: f64 = 1.0 / 256.0;
-/// For guessing the length of a file whose headers do not give it: 128 kbit/s.
+/// The bit rate for guessing the length of a file whose headers do not give it: 128 kbit/s.
 const USUAL_BYTES_PER_SECOND: f64 = 16_000.0;
 
 impl Resolver {

@@ -14,7 +14,7 @@ const MAX_MEMBER_BYTES: u64 = 64 << 30;
 /// A file in an archive.
 #[derive(Clone)]
 pub struct Member {
-    /// Its path in the archive, without a leading `./` or `/`.
+    /// The file's path in the archive, without a leading `./` or `/`.
     pub name: String,
     /// Where its bytes start in the decompressed archive.
     pub offset: u64,

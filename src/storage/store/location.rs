@@ -19,7 +19,7 @@ use crate::storage::names::name_as_text;
 /// A file found in a folder.
 #[derive(Clone, Debug)]
 pub struct File {
-    /// Its path below the folder, with `/` between the parts.
+    /// The file's path below the folder, with `/` between the parts.
     pub name: String,
     pub location: Location,
     pub meta: Meta,

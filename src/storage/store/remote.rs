@@ -1,6 +1,6 @@
 //! Objects in a store, reached through `object_store` on a small runtime of its own.
 //!
-//! That runtime lets any thread wait for a request, and keeps transfers moving while the threads
+//! The runtime lets any thread wait for a request, and keeps transfers moving while the threads
 //! of a query are busy.
 
 use std::future::Future;

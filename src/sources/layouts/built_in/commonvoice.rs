@@ -1,4 +1,4 @@
-//! Common Voice: a folder with `clips/`, and tables of those with the columns `path` and `sentence`.
+//! Common Voice: a folder with `clips/`, and tables of the clips with the columns `path` and `sentence`.
 
 use crate::error::Result;
 use crate::sources::layouts::claim::{Findings, Layout, Mode};
