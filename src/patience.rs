@@ -50,7 +50,8 @@ impl Throttling {
     }
 }
 
-/// The pause that a server asks for, in `Retry-After` or in the Hugging Face Hub's `RateLimit: "api";r=0;t=SECONDS`.
+/// The pause that a server asks for, in `Retry-After` or in the Hugging Face Hub's `RateLimit:
+/// "api";r=0;t=SECONDS`.
 fn advice(headers: &HeaderMap) -> Option<Duration> {
     let text = |name| headers.get(name)?.to_str().ok();
     let window = || text("ratelimit")?.split(';').find_map(|part| part.trim().strip_prefix("t="));

@@ -67,10 +67,6 @@ impl Shard for JobShard {
         &self.name
     }
 
-    fn bytes(&self) -> Option<u64> {
-        None
-    }
-
     /// A hash of the files' names. A part's files never change, so their names say what the rows are.
     fn stamp(&self) -> Option<u64> {
         let mut hasher = twox_hash::XxHash3_64::new();
@@ -103,9 +99,7 @@ impl Shard for JobShard {
             let path = TreePath::Stored(location);
             let entries = batches.map(move |batch| {
                 let (_, roles, wanted, resolver) = &*shared;
-                roles.entries(&batch?, 0, &path, wanted, |place, bytes| {
-                    resolver.refer_to_cell(place, bytes)
-                })
+                roles.entries(&batch?, 0, &path, wanted, resolver)
             });
             Ok::<_, Error>(entries.flatten_ok())
         };

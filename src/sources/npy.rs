@@ -19,7 +19,8 @@ use crate::error::{Error, Result};
 const MAX_AXES: usize = 8;
 /// The longest header, which is also the limit of NumPy's own reader.
 const MAX_HEADER_BYTES: usize = 10_000;
-/// The most brackets in a header. A plain array's has two, and the parser's time doubles with each nested one.
+/// The most brackets in a header. A plain array's has two, and the parser's time doubles with each
+/// nested one.
 const MAX_BRACKETS: usize = 6;
 /// The most lists in an array whose last axis is empty. It takes no bytes, so its size does not bound them.
 const MAX_EMPTY_LISTS: u64 = 1 << 20;
@@ -121,7 +122,8 @@ fn check_header(file: &[u8]) -> Result<(), &'static str> {
     }
 }
 
-/// Pairs of seconds as a float64 array of `[N, 2]`, or of `(0,)` if there are none, as WhisperSpeech has them.
+/// Pairs of seconds as a float64 array of `[N, 2]`, or of `(0,)` if there are none, as
+/// WhisperSpeech has them.
 pub fn of_pairs(pairs: &[[f64; 2]]) -> Result<Vec<u8>> {
     let (mut file, shape) = (Vec::new(), [pairs.len() as u64, 2]);
     let mut writer = npyz::WriteOptions::new()

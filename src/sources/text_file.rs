@@ -31,7 +31,8 @@ pub fn read_text(path: &TreePath, resolver: &Resolver) -> Result<String> {
     cut.map_or(Ok(text), Err).about(path)
 }
 
-/// The text of the file at `path`. If the file is cut off: the lines before the cut, and the error that shows it.
+/// The text of the file at `path`. If the file is cut off: the lines before the cut, and the error
+/// that shows it.
 pub fn read_whole_lines(path: &TreePath, resolver: &Resolver) -> Result<(String, Option<Error>)> {
     let (meta, limit) = (resolver.files.meta(path)?, resolver.budget().manifest() as u64);
     let too_long = || {

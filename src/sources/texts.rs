@@ -10,7 +10,8 @@ use itertools::Itertools;
 
 use crate::error::Result;
 
-/// The column called `name`, with each text replaced by `change(field, text)`, where `field` names the innermost field that holds it.
+/// The column called `name`, with each text replaced by `change(field, text)`, where `field` names
+/// the innermost field that holds it.
 pub fn map_texts(
     name: &str,
     column: &ArrayRef,

@@ -1,6 +1,7 @@
 //! Expanding `{a,b}` and `{000..012}`, as a shell does.
 //!
-//! `globset` only matches braces against names that are listed. These need no listing, so they work on a web server.
+//! `globset` only matches braces against names that are listed. These need no listing, so they work
+//! on a web server.
 
 use itertools::Itertools;
 
@@ -8,7 +9,8 @@ const MAX_NAMES: usize = 1_000_000;
 const MAX_BRACES: usize = 64;
 const MAX_BYTES: usize = 256 << 20;
 
-/// The names that `pattern` stands for, or the limit that it is beyond. They are counted before they are made.
+/// The names that `pattern` stands for, or the limit that it is beyond. They are counted before
+/// they are made.
 pub fn expand(pattern: &str) -> Result<Vec<String>, String> {
     if pattern.matches('{').count() > MAX_BRACES {
         return Err(format!("{MAX_BRACES} braces"));

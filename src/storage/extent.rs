@@ -184,7 +184,6 @@ pub fn is_read_error(error: &io::Error) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use crate::storage::pages::Pager;
 
     #[test]

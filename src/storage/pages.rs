@@ -10,7 +10,8 @@ use crate::error::{About, ErrorKind, Result};
 
 const PAGE: usize = 64 << 10;
 
-/// Allocates pages, in memory and then in a spill file. The file has no name, so not even a kill leaves it behind.
+/// Allocates pages, in memory and then in a spill file. The file has no name, so not even a kill
+/// leaves it behind.
 pub struct Pager {
     memory_left: Mutex<usize>,
     disk: Mutex<SpillFile>,

@@ -38,7 +38,8 @@ impl Matches {
     }
 }
 
-/// Lists `inputs`, as a tree for each root. Each must match something, and a file that several match is listed once.
+/// Lists `inputs`, as a tree for each root. Each must match something, and a file that several
+/// match is listed once.
 pub fn list(
     inputs: &[String],
     markers: &[OutputMarker],

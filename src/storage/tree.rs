@@ -63,10 +63,10 @@ impl Tree {
         self.files.element_offset(file).expect("the file is borrowed from this tree")
     }
 
-    /// Whether a file that is not hidden is called `name`.
-    pub fn has(&self, name: &str) -> bool {
+    /// The id of the file called `name`, unless it is hidden.
+    pub fn find(&self, name: &str) -> Option<FileId> {
         let found = self.files.binary_search_by(|file| file.name.as_str().cmp(name));
-        found.is_ok_and(|id| self.states[id] != FileState::Hidden)
+        found.ok().filter(|&id| self.states[id] != FileState::Hidden)
     }
 
     /// Whether the user gave `file` by its own name, and not through its folder or a glob.

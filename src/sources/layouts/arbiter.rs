@@ -30,15 +30,16 @@ pub fn settle(
     mut trees: Vec<Tree>,
     layouts: &[&dyn Layout],
     mode: Mode,
-    resolver: &Resolver,
+    resolver: &Arc<Resolver>,
 ) -> Result<Settlement> {
     // Manifests need only be read now if they may name audio that would otherwise be read as loose files.
     let has_audio_files = trees.iter().flat_map(Tree::files).any(|file| is_audio(&file.name));
-    let mut shards = Vec::new();
+    let (mut shards, mut all_companions) = (Vec::new(), vec![Vec::new(); trees.len()]);
     for layout in layouts {
         let mut all_named = HashSet::new();
-        for tree in &mut trees {
-            let Findings { claims, warnings } = layout.detect(tree, mode)?;
+        for (tree, known_companions) in trees.iter_mut().zip(&mut all_companions) {
+            let Findings { claims, companions, warnings } = layout.detect(tree, mode)?;
+            known_companions.extend(companions);
             warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             let named =
                 if has_audio_files { named_audio(&claims, resolver)? } else { HashSet::new() };
@@ -56,6 +57,7 @@ pub fn settle(
             );
         }
     }
+    trees.iter_mut().zip(all_companions).for_each(|(tree, companions)| tree.hide(companions));
     // Several links to one file give the same shard.
     shards.sort_by(|(_, a), (_, b)| a.name().cmp(b.name()));
     shards.dedup_by(|(_, a), (_, b)| a.name() == b.name());
@@ -63,7 +65,7 @@ pub fn settle(
 }
 
 /// The URIs of the audio files that the shards of `claims` name.
-fn named_audio(claims: &[Claim], resolver: &Resolver) -> Result<HashSet<String>> {
+fn named_audio(claims: &[Claim], resolver: &Arc<Resolver>) -> Result<HashSet<String>> {
     let entries = claims.iter().flat_map(|claim| up_to_damage(claim.shard.named_audio(resolver)));
     entries.filter_map_ok(|entry| entry.audio()?.file().map(TreePath::uri)).collect()
 }

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::sources::columns::Columns;
 use crate::sources::record::{AUDIO, Cell, Entry, KEY, Value, Wanted, column_name};
 use crate::sources::reference::{AudioRef, Kind, Place, Stretch};
-use crate::sources::resolve::audio_cells;
+use crate::sources::resolve::{Resolver, audio_cells};
 use crate::storage::TreePath;
 
 /// Which columns of an Arrow table are its audio and its key.
@@ -75,7 +75,8 @@ impl ColumnRoles {
         columns
     }
 
-    /// Whether the leaf column at `path` must be read. A file's name is wanted for the key, and its bytes are not.
+    /// Whether the leaf column at `path` must be read. A file's name is wanted for the key, and its
+    /// bytes are not.
     pub fn needs(&self, path: &[String], wanted: &Wanted) -> bool {
         let is = |role: &Option<String>| role.as_ref() == path.first();
         match path {
@@ -89,14 +90,23 @@ impl ColumnRoles {
         }
     }
 
-    /// The entries of `batch`, whose first row is `first_row` of `file`. `refer_to_cell` makes a reference to audio in a cell.
+    /// Whether the `leaf` column of a table with this `schema` holds the paths of the audio.
+    pub fn is_path(&self, leaf: &[String], schema: &Schema) -> bool {
+        match leaf {
+            _ if leaf.first() != self.audio.as_ref() => false,
+            [name] => schema.field_with_name(name).is_ok_and(|field| field.data_type().is_string()),
+            _ => leaf.get(1).is_some_and(|part| part == "path"),
+        }
+    }
+
+    /// The entries of `batch`, whose first row is `first_row` of `file`.
     pub fn entries(
         &self,
         batch: &RecordBatch,
         first_row: u64,
         file: &TreePath,
         wanted: &Wanted,
-        refer_to_cell: impl Fn(Place, &[u8]) -> Result<AudioRef>,
+        resolver: &Resolver,
     ) -> Result<Vec<Entry>> {
         let column = |role: &Option<String>| batch.column_by_name(role.as_deref()?);
         let audio = column(&self.audio);
@@ -161,7 +171,7 @@ impl ColumnRoles {
                         offset: number,
                         size: bytes.len() as u64,
                     };
-                    Some(Cell::Ready(Value::Audio(refer_to_cell(place, bytes)?)))
+                    Some(Cell::Ready(Value::Audio(resolver.refer_to_cell(place, bytes)?)))
                 }
                 _ => path.map(|path| Cell::Path(path, Stretch::default())),
             };

@@ -46,12 +46,15 @@ impl Claim {
 #[derive(Default)]
 pub struct Findings {
     pub claims: Vec<Claim>,
+    /// Other files that belong to the claimed shards, such as Kaldi's `text`. They do not count as
+    /// unclaimed, but another layout may read them too.
+    pub companions: Vec<FileId>,
     /// Warnings about files that are named like this layout's, and are not.
     pub warnings: Vec<String>,
 }
 
 impl FromIterator<Claim> for Findings {
     fn from_iter<T: IntoIterator<Item = Claim>>(claims: T) -> Self {
-        Self { claims: claims.into_iter().collect(), warnings: Vec::new() }
+        Self { claims: claims.into_iter().collect(), ..Self::default() }
     }
 }

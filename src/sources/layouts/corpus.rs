@@ -57,7 +57,7 @@ impl Corpus {
         inputs: &[String],
         layouts: &Layouts,
         forced: Option<&str>,
-        resolver: &Resolver,
+        resolver: &Arc<Resolver>,
     ) -> Result<Self> {
         let (asked, mode) = match forced {
             Some(name) => (&[layouts.named(name)?][..], Mode::Forced),

@@ -24,7 +24,8 @@ pub fn is_audio(path: &str) -> bool {
     audio_rank(path).is_some()
 }
 
-/// The rank of the suffix of `path` among audio formats, where lower is preferred, or `None` if it is not audio.
+/// The rank of the suffix of `path` among audio formats, where lower is preferred, or `None` if it
+/// is not audio.
 pub fn audio_rank(path: &str) -> Option<usize> {
     let suffix = split_suffix(path).1;
     AUDIO_SUFFIXES.iter().position(|known| known.eq_ignore_ascii_case(suffix))

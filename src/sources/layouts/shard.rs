@@ -13,7 +13,8 @@ use crate::sources::columns::Columns;
 use crate::sources::record::{Entry, Wanted};
 use crate::storage::TreeFile;
 
-/// The recordings of a shard. An error ends the scan, so a bad recording is an entry with an error of its own.
+/// The recordings of a shard. An error ends the scan, so a bad recording is an entry with an error
+/// of its own.
 pub type Entries = Box<dyn Iterator<Item = Result<Entry>> + Send>;
 
 /// Recordings that share a `shard`: a tar, a Parquet file, a manifest or a folder.
@@ -22,7 +23,9 @@ pub trait Shard: Send + Sync {
     fn name(&self) -> &Arc<str>;
 
     /// The size of the shard's audio, roughly, if the listing tells.
-    fn bytes(&self) -> Option<u64>;
+    fn bytes(&self) -> Option<u64> {
+        None
+    }
 
     /// A number that changes whenever any of the shard's recordings may have, if the listing tells.
     fn stamp(&self) -> Option<u64>;
@@ -45,7 +48,7 @@ pub trait Shard: Send + Sync {
 
     /// Entries for the audio files that the shard names by their paths. The arbiter reads them so that
     /// no such file is also read as loose audio.
-    fn named_audio(&self, _: &Resolver) -> Result<Entries> {
+    fn named_audio(&self, _: &Arc<Resolver>) -> Result<Entries> {
         Ok(Box::new(std::iter::empty()))
     }
 

@@ -70,7 +70,8 @@ pub struct Record {
 }
 
 impl Record {
-    /// Reads the `wanted` fields of `entry`. Bad data becomes the record's error, and any other error is returned.
+    /// Reads the `wanted` fields of `entry`. Bad data becomes the record's error, and any other
+    /// error is returned.
     fn read(entry: &Entry, shard: &Arc<str>, wanted: &Wanted, resolver: &Resolver) -> Result<Self> {
         let (mut values, mut error) = (Vec::new(), entry.error.clone());
         for (name, cell) in entry.cells.iter().filter(|(name, _)| wanted.has(name)) {
@@ -111,7 +112,8 @@ impl Record {
         self.fingerprint_at(str::to_owned)
     }
 
-    /// The [`Self::fingerprint`] that this record had before its audio moved. `former` maps a present URI to the old one.
+    /// The [`Self::fingerprint`] that this record had before its audio moved. `former` maps a
+    /// present URI to the old one.
     pub fn fingerprint_at(&self, former: impl Fn(&str) -> String) -> u64 {
         let mut fields: Vec<_> = self.values.iter().collect();
         fields.sort_by_key(|(name, _)| name);

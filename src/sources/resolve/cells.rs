@@ -41,7 +41,8 @@ impl CellCache {
         Ok(cell.extent())
     }
 
-    /// The bytes of the cell at `place`. A cell cannot be read alone, so the rest of its row group is cached with it.
+    /// The bytes of the cell at `place`. A cell cannot be read alone, so the rest of its row group
+    /// is cached with it.
     pub fn open(&self, place: &Place, files: &FileReader, budget: Budget) -> Result<Extent> {
         if let Some(cell) = self.cells.get(place) {
             return Ok(cell.extent());

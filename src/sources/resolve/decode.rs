@@ -26,7 +26,8 @@ const SEEK_SHARE: f64 = 1.0 / 256.0;
 const USUAL_BYTES_PER_SECOND: f64 = 16_000.0;
 
 impl Resolver {
-    /// The format and length of `source`: from headers or packet sizes where those are exact, and otherwise by decoding.
+    /// The format and length of `source`: from headers or packet sizes where those are exact, and
+    /// otherwise by decoding.
     pub fn info(&self, source: &Arc<Source>) -> Result<Info> {
         if let Some(info) = self.known_info(source) {
             return Ok(info);
@@ -133,7 +134,8 @@ impl Resolver {
         }))
     }
 
-    /// Decodes the `wanted` frames of `channel`. Also gives the loudest channel, if averaging cancelled the sound.
+    /// Decodes the `wanted` frames of `channel`. Also gives the loudest channel, if averaging
+    /// cancelled the sound.
     fn decode(
         &self,
         decoder: Decoder,

@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::storage::extent::Extent;
 
-/// The containers that ffmpeg may open, which hold their own sound. Left out are playlists and scripts, with which a file in
-/// a corpus could make ffmpeg read other files.
+/// The containers that ffmpeg may open, which hold their own sound. Left out are playlists and
+/// scripts, with which a file in a corpus could make ffmpeg read other files.
 const FORMATS: &str = "aac,ac3,aiff,amr,amrnb,amrwb,ape,asf,au,avi,caf,dsf,dts,eac3,flac,flv,g722,gsm,loas,matroska,mov,\
     mp3,mpc,mpc8,mpeg,mpegts,nistsphere,ogg,oma,rm,shn,tak,truehd,tta,voc,w64,wav,wv,xwma";
 
@@ -17,7 +17,8 @@ const FORMATS: &str = "aac,ac3,aiff,amr,amrnb,amrwb,ape,asf,au,avi,caf,dsf,dts,e
 const TRANSIENT_FAULTS: [&str; 4] =
     ["received signal", "No space left", "quota exceeded", "Error writing"];
 
-/// Converts `bytes` to a float WAV file, and also gives ffmpeg's name for their codec. `what` describes them in messages.
+/// Converts `bytes` to a float WAV file, and also gives ffmpeg's name for their codec. `what`
+/// describes them in messages.
 pub fn convert(mut bytes: Extent, what: &str) -> Result<(Extent, String)> {
     let scratch = || "a temporary file for ffmpeg";
     // Some containers must be read out of order, so a pipe will not do. A file with no name

@@ -195,7 +195,8 @@ impl Resolver {
         }
     }
 
-    /// Looks for the member at `place` by its name, since repacking an archive moves members that did not change.
+    /// Looks for the member at `place` by its name, since repacking an archive moves members that
+    /// did not change.
     fn find_repacked(&self, place: &Place) -> Result<Option<Extent>> {
         let (Kind::Range | Kind::Gzip, Some(name)) = (place.kind, &place.member) else {
             return Ok(None);

@@ -55,7 +55,8 @@ impl Location {
         Remote::parse(text).map(Self::Remote)
     }
 
-    /// The URI, which is the form that is stored. [`Location::parse`] reads it back from any working directory.
+    /// The URI, which is the form that is stored. [`Location::parse`] reads it back from any
+    /// working directory.
     pub fn uri(&self) -> String {
         match self {
             Self::Local(path) => {

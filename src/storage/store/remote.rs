@@ -119,7 +119,8 @@ impl Remote {
             .map(|object| meta(&object))
     }
 
-    /// Lists the objects below this prefix. `file` makes an item of the name below it, the object and its metadata.
+    /// Lists the objects below this prefix. `file` makes an item of the name below it, the object
+    /// and its metadata.
     pub fn list<T>(&self, depth: Depth, file: impl Fn(String, Self, Meta) -> T) -> Result<Vec<T>> {
         let objects = match &self.connection.service {
             Service::Http => {

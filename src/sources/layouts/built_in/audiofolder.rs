@@ -1,4 +1,5 @@
-//! Hugging Face's AudioFolder, with a `metadata.csv` or `metadata.jsonl`; or any table of paths that is named.
+//! Hugging Face's AudioFolder, with a `metadata.csv` or `metadata.jsonl`; or any table of paths
+//! that is named.
 
 use crate::error::Result;
 use crate::sources::layouts::claim::{Findings, Layout, Mode};

@@ -18,8 +18,9 @@ impl Layout for CommonVoice {
 
     fn detect(&self, tree: &Tree, mode: Mode) -> Result<Findings> {
         // The three splits are drawn from `validated.tsv`, so they are only read where that is missing.
-        let has_validated =
-            |file: &TreeFile| tree.has(&format!("{}validated.tsv", folder_of(&file.name)));
+        let has_validated = |file: &TreeFile| {
+            tree.find(&format!("{}validated.tsv", folder_of(&file.name))).is_some()
+        };
         let is_chosen = |file: &&TreeFile| match file_name(&file.name) {
             name if tree.is_named(file) => {
                 mode == Mode::Forced || has_suffix(name, &[".tsv", ".csv"])

@@ -46,7 +46,8 @@ impl Layout for Folder {
     }
 }
 
-/// The audio in `tree`. A named file is audio whatever it is called, unless it is a document or the side file of other audio.
+/// The audio in `tree`. A named file is audio whatever it is called, unless it is a document or the
+/// side file of other audio.
 fn audio_files(tree: &Tree) -> Vec<FileId> {
     let by_suffix = tree.files().filter(|file| is_audio(&file.name));
     let stems: HashMap<&str, usize> =

@@ -13,8 +13,12 @@ use crate::sources::layouts::shard::Entries;
 use crate::sources::record::{Entry, Value};
 use crate::sources::reference::Stretch;
 use crate::sources::text_file::{lines, read_text, split_word};
-use crate::storage::names::file_name;
+use crate::storage::names::{file_name, folder_of};
 use crate::storage::{Tree, TreeFile, TreePath, unless_missing};
+
+const SEGMENTS: &str = "segments";
+/// The files that describe the utterances and their speakers.
+const TABLES: [&str; 4] = ["text", "utt2spk", "spk2gender", "utt2lang"];
 
 pub struct Kaldi;
 
@@ -33,7 +37,13 @@ impl Layout for Kaldi {
             (file_name(&file.name) == "wav.scp" && !file.name.split('/').any(is_split))
                 || (mode == Mode::Forced && tree.is_named(file))
         };
-        tree.files().filter(is_list).map(|file| manifest::claim(tree, file, None, parse)).collect()
+        let mut found = Findings::default();
+        for file in tree.files().filter(is_list) {
+            let beside = |name| tree.find(&format!("{}{name}", folder_of(&file.name)));
+            found.companions.extend(TABLES.into_iter().chain([SEGMENTS]).filter_map(beside));
+            found.claims.push(manifest::claim(tree, file, None, parse)?);
+        }
+        Ok(found)
     }
 }
 
@@ -79,7 +89,7 @@ fn parse(manifest: Manifest, list: String, resolver: &Resolver) -> Result<Entrie
         let (recording, times) = split_word(rest);
         (utterance.to_owned(), recording.to_owned(), Some(times.to_owned()))
     };
-    let utterances = match read("segments")? {
+    let utterances = match read(SEGMENTS)? {
         // A recording's segments are kept together, so that it is decoded once.
         Some((_, segments)) => lines(segments)
             .map(|(_, line)| words(&line))
@@ -91,8 +101,8 @@ fn parse(manifest: Manifest, list: String, resolver: &Resolver) -> Result<Entrie
             .map(|id| (id.clone(), id, None))
             .collect(),
     };
-    let (texts, speakers, genders, languages) =
-        (table("text")?, table("utt2spk")?, table("spk2gender")?, table("utt2lang")?);
+    let [texts, speakers, genders, languages] = TABLES.map(table);
+    let (texts, speakers, genders, languages) = (texts?, speakers?, genders?, languages?);
     let has_segments = utterances.first().is_some_and(|(.., times)| times.is_some());
 
     Ok(Box::new(utterances.into_iter().map(move |(utterance, recording, times)| {

@@ -57,13 +57,17 @@ impl Layout for Lhotse {
             .map(|(kind, file)| (folder_of(&file.name), *kind))
             .into_grouping_map()
             .min();
-        let chosen = found.iter().filter(|(kind, file)| best[folder_of(&file.name)] == *kind);
+        let (chosen, others): (Vec<_>, Vec<_>) =
+            found.iter().partition(|(kind, file)| best[folder_of(&file.name)] == *kind);
         let parser = |kind| match kind {
             ManifestKind::Cuts => parse_cuts,
             ManifestKind::Supervisions => parse_supervisions,
             ManifestKind::Recordings => parse_recordings,
         };
-        chosen.map(|&(kind, file)| manifest::claim(tree, file, None, parser(kind))).collect()
+        let claims =
+            chosen.into_iter().map(|&(kind, file)| manifest::claim(tree, file, None, parser(kind)));
+        let companions = others.into_iter().map(|(_, file)| tree.id(file)).collect();
+        Ok(Findings { claims: claims.try_collect()?, companions, warnings: Vec::new() })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::Field;
+use arrow::datatypes::Schema;
 use itertools::Itertools;
 
 use crate::error::{About, Error, ErrorKind, Result};
@@ -47,31 +47,34 @@ struct ParquetShard {
 
 impl ParquetShard {
     fn open(&self, resolver: &Resolver) -> Result<Option<(ParquetFile, ColumnRoles)>> {
-        let TreeFile { path: source, meta, .. } = &self.file;
-        let file = ParquetFile::open(resolver.files.open(source, Some(*meta))?, resolver.budget())
-            .about(source)?;
+        let TreeFile { path, meta, .. } = &self.file;
+        let file = ParquetFile::open(resolver.files.open(path, Some(*meta))?, resolver.budget())
+            .about(path)?;
         match ColumnRoles::new(file.schema(), &[KEY, "id"]) {
             roles if roles.audio.is_some() => Ok(Some((file, roles))),
             _ if self.must_have_audio => {
-                Err(Error::invalid(format!("{source} has no column of audio or of paths to it")))
+                Err(Error::invalid(format!("{path} has no column of audio or of paths to it")))
             }
             _ => Ok(None),
         }
     }
 
-    fn rows(&self, resolver: &Arc<Resolver>, wanted: &Wanted) -> Result<Entries> {
+    /// The entries of all rows. Only the leaf columns that `is_read` accepts are read.
+    fn rows(
+        &self,
+        resolver: &Arc<Resolver>,
+        wanted: Wanted,
+        is_read: impl Fn(&ColumnRoles, &[String], &Schema) -> bool,
+    ) -> Result<Entries> {
         let Some((file, roles)) = self.open(resolver)? else {
             return Ok(Box::new(std::iter::empty()));
         };
-        let (source, wanted, resolver, mut next_row) =
-            (self.file.path.clone(), wanted.clone(), Arc::clone(resolver), 0);
-        let batches = file.read(|path| roles.needs(path, &wanted)).about(&source)?;
+        let (path, resolver, mut next_row) = (self.file.path.clone(), Arc::clone(resolver), 0);
+        let batches = file.read(|leaf| is_read(&roles, leaf, file.schema())).about(&path)?;
         let entries = batches.map(move |batch| {
-            let (batch, first_row) = (batch.about(&source)?, next_row);
+            let (batch, first_row) = (batch.about(&path)?, next_row);
             next_row += batch.num_rows() as u64;
-            roles.entries(&batch, first_row, &source, &wanted, |place, bytes| {
-                resolver.refer_to_cell(place, bytes)
-            })
+            roles.entries(&batch, first_row, &path, &wanted, &resolver)
         });
         Ok(AudioPaths::new(&self.file.path, None).resolve(Box::new(entries.flatten_ok())))
     }
@@ -95,25 +98,9 @@ impl Shard for ParquetShard {
     }
 
     /// Reads the column of paths alone, and never the audio in cells.
-    fn named_audio(&self, resolver: &Resolver) -> Result<Entries> {
-        let Some((file, roles)) = self.open(resolver)? else {
-            return Ok(Box::new(std::iter::empty()));
-        };
-        let is_path = |path: &[String]| {
-            let is_text = |field: &Field| field.data_type().is_string();
-            path.first() == roles.audio.as_ref()
-                && path
-                    .get(1)
-                    .map_or(file.schema().field_with_name(&path[0]).is_ok_and(is_text), |part| {
-                        part == "path"
-                    })
-        };
-        let (batches, source) = (file.read(is_path)?, self.file.path.clone());
+    fn named_audio(&self, resolver: &Arc<Resolver>) -> Result<Entries> {
         let wanted = Wanted { columns: [AUDIO.into()].into(), all_but: None };
-        let no_cells = |_, _: &[u8]| Err(Error::internal("a cell was read"));
-        let entries =
-            batches.map(move |batch| roles.entries(&batch?, 0, &source, &wanted, no_cells));
-        Ok(AudioPaths::new(&self.file.path, None).resolve(Box::new(entries.flatten_ok())))
+        self.rows(resolver, wanted, ColumnRoles::is_path)
     }
 
     fn columns(&self, resolver: &Resolver) -> Result<Option<Columns>> {
@@ -124,6 +111,7 @@ impl Shard for ParquetShard {
     }
 
     fn entries(&self, resolver: &Arc<Resolver>, wanted: &Wanted) -> Result<Entries> {
-        Ok(unique_keys(up_to_damage(self.rows(resolver, wanted))))
+        let rows = self.rows(resolver, wanted.clone(), |roles, leaf, _| roles.needs(leaf, wanted));
+        Ok(unique_keys(up_to_damage(rows)))
     }
 }

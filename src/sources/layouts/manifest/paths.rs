@@ -158,7 +158,8 @@ fn relative_path(entry: &Entry) -> Option<String> {
     })
 }
 
-/// The file at `path`, which starts at `base` if it is relative. A file in a store is not looked at until it is read.
+/// The file at `path`, which starts at `base` if it is relative. A file in a store is not looked at
+/// until it is read.
 fn find(path: &str, base: Option<&TreePath>) -> Result<(TreePath, Option<Meta>)> {
     if path.ends_with('|') || path.starts_with("pipe:") {
         return Err(refuse_command(path));

@@ -89,10 +89,6 @@ impl Shard for ManifestShard {
         &self.name
     }
 
-    fn bytes(&self) -> Option<u64> {
-        None
-    }
-
     /// A manifest has no stamp, because its audio can change while it stays the same.
     fn stamp(&self) -> Option<u64> {
         None
@@ -102,7 +98,7 @@ impl Shard for ManifestShard {
         true
     }
 
-    fn named_audio(&self, resolver: &Resolver) -> Result<Entries> {
+    fn named_audio(&self, resolver: &Arc<Resolver>) -> Result<Entries> {
         self.rows(resolver, true)
     }
 
