@@ -36,7 +36,11 @@ impl Session {
     /// Plans one statement.
     pub async fn sql(&self, statement: &str) -> Result<DataFrame> {
         self.engine.resolver.refresh();
-        Ok(self.context.sql(statement).await?)
+        let state = self.context.state();
+        let parsed =
+            state.sql_to_statement(statement, &state.config_options().sql_parser.dialect)?;
+        let plan = state.statement_to_plan(chains::shorten_statement(parsed)?).await?;
+        Ok(self.context.execute_logical_plan(plan).await?)
     }
 
     /// The DataFusion session itself, for registering tables and functions of your own.

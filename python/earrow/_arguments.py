@@ -1,19 +1,14 @@
-"""From Python's values to a query's parameters and a command's flags."""
+"""From Python's values to a query's parameters and a command's options."""
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._errors import InvalidError
 
 Place = str | os.PathLike[str]
 Inputs = Place | Iterable[Place]
-
-# Given once for each pair. Any other flag takes its items with commas between them.
-REPEATED = {"map_root"}
-# Options of `transcribe()` that the command only has a flag to turn off.
-ON_BY_DEFAULT = {"fallback", "speech_check"}
 
 
 def places(inputs: Inputs) -> list[str]:
@@ -49,19 +44,14 @@ def assignments(values: Mapping[str, object]) -> list[tuple[str, str]]:
     return [(name, as_text(value)) for name, value in values.items() if value is not None]
 
 
-def as_flags(flags: Mapping[str, object]) -> Iterator[str]:
-    """Each is joined to its value, which can then never be taken for a flag."""
-    for name, value in flags.items():
-        if name in ON_BY_DEFAULT and isinstance(value, bool):
-            name, value = f"no_{name}", not value
-        flag = "--" + name.replace("_", "-")
-        if value is True:
-            yield flag
-        elif isinstance(value, Mapping):
-            pairs = [f"{as_text(key)}={as_text(item)}" for key, item in value.items()]
-            for text in pairs if name in REPEATED else [",".join(pairs)]:
-                yield f"{flag}={text}"
-        elif isinstance(value, list | tuple):
-            yield f"{flag}={','.join(map(as_text, value))}"
-        elif value is not None and value is not False:
-            yield f"{flag}={as_text(value)}"
+def as_keywords(flags: Mapping[str, object]) -> dict[str, bool | list[str]]:
+    """Each value that is not None, as a switch or as the texts of its items."""
+
+    def convert(value: object) -> bool | list[str]:
+        if isinstance(value, bool):
+            return value
+        if isinstance(value, Mapping):
+            return [f"{as_text(key)}={as_text(item)}" for key, item in value.items()]
+        return [as_text(item) for item in (value if isinstance(value, list | tuple) else [value])]
+
+    return {name: convert(value) for name, value in flags.items() if value is not None}

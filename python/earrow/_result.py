@@ -115,7 +115,7 @@ class Run:
         self.is_done = False
 
     def batches(self, most_bytes: int | None) -> Iterator[pyarrow.RecordBatch]:
-        """All of them. Once over `most_bytes` are kept, this takes the stream for itself."""
+        """All batches. Once over `most_bytes` are kept, this takes the stream for itself."""
         kept, position, own = self.kept, 0, None
         while True:
             with self.lock:

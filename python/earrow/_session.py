@@ -1,16 +1,15 @@
 """Queries and commands, on one set of threads, caches and models."""
 
 import atexit
-import json
 import os
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from . import _native
-from ._arguments import Inputs, Place, as_flags, as_json, assignments, places
+from ._arguments import Inputs, Place, as_json, as_keywords, assignments, places
 from ._errors import FailedRecordingsError, translated
 from ._result import Result
 from ._waiting import wait
@@ -110,8 +109,8 @@ class Session:
         **flags: object,
     ) -> Summary:
         """`earrow transcribe`. Once it is done, failed recordings raise, unless `allow_failed`."""
-        words = ["transcribe", *as_flags(flags | {"output": output}), "--", *places(inputs)]
-        return self._command(words, lambda done: Summary(**done), progress, allow_failed)
+        task = self._inner.transcribe(places(inputs), os.fspath(output), as_keywords(flags))
+        return _finish_job("transcribe", task, progress, allow_failed)
 
     def run(
         self,
@@ -125,10 +124,14 @@ class Session:
         **flags: object,
     ) -> Summary:
         """`earrow run`, with the recipe's parameters in `params`."""
-        words = [f"--param={name}={text}" for name, text in assignments(params or {})]
-        words += as_flags(flags | {"output": os.fspath(output)})
-        words = ["run", *words, "--", *places([recipe, *places(inputs)])]
-        return self._command(words, lambda done: Summary(**done), progress, allow_failed)
+        task = self._inner.run(
+            os.fspath(recipe),
+            places(inputs),
+            os.fspath(output),
+            assignments(params or {}),
+            as_keywords(flags),
+        )
+        return _finish_job("run", task, progress, allow_failed)
 
     def export(
         self,
@@ -156,33 +159,38 @@ class Session:
                 )
             finally:
                 self.unregister(name)
-        flags |= {"output": output, "format": format}
-        words = ["export", *as_flags(flags), "--", *places(source)]
-        return self._command(
-            words, lambda done: [Split(**one) for one in done], progress, allow_failed
-        )
+        task = self._inner.export(os.fspath(source), os.fspath(output), format, as_keywords(flags))
+        splits, failed = wait(task, progress)
+        return _unless_failed("export", [Split(*split) for split in splits], failed, allow_failed)
 
     def report(self, folder: Place, output: Place = "report.html") -> Path:
         """`earrow report`. Gives the file that it wrote."""
-        words = ["report", *as_flags({"output": output}), "--", *places(folder)]
-        return self._command(words, lambda _: Path(output), progress=False, allow_failed=False)
+        wait(self._inner.report(os.fspath(folder), os.fspath(output)), progress=False)
+        return Path(output)
 
     def usage(self) -> Usage:
         return Usage(*self._inner.usage())
 
-    def _command(
-        self, words: list[str], read: Callable[[Any], T], progress: bool, allow_failed: bool
-    ) -> T:
-        text, some_failed = wait(self._inner.command(words), progress)
-        summary = read(json.loads(text))
-        if some_failed and not allow_failed:
-            error = FailedRecordingsError(
-                f"{words[0]} is done, but some recordings failed; read_status() has the reasons,"
-                " and allow_failed=True goes on without them"
-            )
-            error.summary = summary
-            raise error
-        return summary
+
+def _finish_job(
+    command: str, task: "_native.Task[_native._JobResult]", progress: bool, allow_failed: bool
+) -> Summary:
+    counts, closing_table = wait(task, progress)
+    if closing_table and progress:
+        print(closing_table, end="", flush=True)
+    summary = Summary(*counts)
+    return _unless_failed(command, summary, summary.failed, allow_failed)
+
+
+def _unless_failed(command: str, summary: T, failed: int, allow_failed: bool) -> T:
+    if failed and not allow_failed:
+        error = FailedRecordingsError(
+            f"{command} is done, but some recordings failed; read_status() has the reasons,"
+            " and allow_failed=True goes on without them"
+        )
+        error.summary = summary
+        raise error
+    return summary
 
 
 _native_sessions: "weakref.WeakSet[_native.Session]" = weakref.WeakSet()

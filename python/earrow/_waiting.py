@@ -61,7 +61,7 @@ class Screen:
             elif self.shows_progress:
                 self.draw("")
                 # A notebook paints standard error red.
-                file = sys.stdout if self.in_notebook or kind == "output" else sys.stderr
+                file = sys.stdout if self.in_notebook else sys.stderr
                 print(text.rstrip("\n"), file=file, flush=True)
 
     def draw(self, line: str) -> None:

@@ -12,11 +12,11 @@ mod _native {
     use std::ffi::OsString;
     use std::path::PathBuf;
 
-    use earrow::cli::embed;
+    use earrow::python;
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::rows::{Query, Rows, Stream};
+    use crate::rows::{Batches, Query, Stream};
     #[pymodule_export]
     use crate::session::Session;
     #[pymodule_export]
@@ -32,11 +32,11 @@ mod _native {
 
     #[pyfunction]
     fn use_python(program: PathBuf) {
-        embed::use_python(program);
+        python::use_python(program);
     }
 
     #[pyfunction]
-    fn text(rows: Rows, width: usize) -> PyResult<String> {
-        rows.joined().and_then(|rows| embed::text(&rows, width)).map_err(crate::task::failure)
+    fn text(rows: Batches, width: usize) -> PyResult<String> {
+        rows.joined().and_then(|rows| python::text(&rows, width)).map_err(crate::task::failure)
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
-use earrow::cli::embed::Inbox;
 use earrow::datafusion::execution::SendableRecordBatchStream;
 use earrow::datafusion::prelude::DataFrame;
+use earrow::python::Inbox;
 use futures::TryStreamExt;
 use futures::lock::Mutex;
 use pyo3::prelude::*;
@@ -18,21 +18,21 @@ use crate::task::{Task, failure};
 
 const CAPSULE: &CStr = c"arrow_array_stream";
 
-/// As an argument, any object with `__arrow_c_stream__`.
+/// Record batches and their schema. As an argument, it takes any object with `__arrow_c_stream__`.
 #[pyclass(frozen)]
-pub struct Rows {
+pub struct Batches {
     pub schema: SchemaRef,
     pub batches: Vec<RecordBatch>,
 }
 
-impl Rows {
+impl Batches {
     pub fn joined(&self) -> earrow::Result<RecordBatch> {
         Ok(arrow::compute::concat_batches(&self.schema, &self.batches)?)
     }
 }
 
 #[pymethods]
-impl Rows {
+impl Batches {
     #[pyo3(signature = (requested_schema=None))]
     fn __arrow_c_stream__<'py>(
         &self,
@@ -47,7 +47,7 @@ impl Rows {
     }
 }
 
-impl FromPyObject<'_, '_> for Rows {
+impl FromPyObject<'_, '_> for Batches {
     type Error = PyErr;
 
     fn extract(table: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
@@ -68,8 +68,8 @@ pub struct Query(pub DataFrame, pub Inbox);
 
 #[pymethods]
 impl Query {
-    fn no_rows(&self) -> Rows {
-        Rows { schema: Arc::clone(self.0.schema().inner()), batches: Vec::new() }
+    fn no_rows(&self) -> Batches {
+        Batches { schema: Arc::clone(self.0.schema().inner()), batches: Vec::new() }
     }
 
     fn start(&self) -> PyResult<Task> {
@@ -91,7 +91,7 @@ impl Stream {
         let stream = Arc::clone(&self.0);
         Task::start(&self.1, async move {
             let batch = stream.lock().await.try_next().await?;
-            Ok(batch.map(|batch| Rows { schema: batch.schema(), batches: vec![batch] }))
+            Ok(batch.map(|batch| Batches { schema: batch.schema(), batches: vec![batch] }))
         })
     }
 }

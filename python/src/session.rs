@@ -1,18 +1,57 @@
 //! A session's tables, queries and commands.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use earrow::cli::embed::{self, Inbox};
 use earrow::datafusion::datasource::MemTable;
+use earrow::python::{self, Inbox, Keyword, Keywords};
+use earrow::{Job, Monitor, Report, Split};
 use pyo3::prelude::*;
 
-use crate::rows::{Query, Rows};
+use crate::rows::{Batches, Query};
 use crate::task::{Task, failure};
 
 #[pyclass(frozen, weakref)]
 pub struct Session(earrow::Session, Inbox);
+
+/// A keyword argument, as `_arguments.as_keywords` gives it.
+#[derive(FromPyObject)]
+enum KeywordValue {
+    Switch(bool),
+    Items(Vec<String>),
+}
+
+type KeywordValues = BTreeMap<String, KeywordValue>;
+
+fn keywords(given: KeywordValues) -> Keywords {
+    Keywords::new(given.into_iter().map(|(name, value)| match value {
+        KeywordValue::Switch(is_on) => (name, Keyword::Switch(is_on)),
+        KeywordValue::Items(items) => (name, Keyword::Items(items)),
+    }))
+}
+
+impl Session {
+    /// Starts an operation that stops through its [`Monitor`]. It may repeat earlier warnings.
+    fn operation<T, F>(&self, work: impl FnOnce(earrow::Session, Monitor) -> F) -> PyResult<Task>
+    where
+        T: for<'py> IntoPyObject<'py> + Send + 'static,
+        F: Future<Output = earrow::Result<T>> + Send + 'static,
+    {
+        self.1.forget_warnings();
+        Task::stoppable(&self.1, |monitor| work(self.0.clone(), monitor))
+    }
+
+    /// Runs the job that `make` gives. The result is its counts, and its closing table as text.
+    fn job(&self, make: impl FnOnce() -> earrow::Result<Job> + Send + 'static) -> PyResult<Task> {
+        self.operation(|session, monitor| async move {
+            let done = make()?.run(Some(&session), &monitor).await?;
+            let closing = done.closing.map(|rows| python::text(&rows, usize::MAX)).transpose()?;
+            Ok(((done.ok, done.empty, done.failed, done.rows, done.new), closing))
+        })
+    }
+}
 
 #[pymethods]
 impl Session {
@@ -24,15 +63,16 @@ impl Session {
         cluster: Option<&str>,
     ) -> PyResult<Self> {
         let inbox = Inbox::default();
-        let session = inbox.during(|| embed::session(threads, memory, device)).map_err(failure)?;
-        cluster.map_or(Ok(()), |address| embed::distribute(&session, address)).map_err(failure)?;
+        let session = inbox.during(|| python::session(threads, memory, device)).map_err(failure)?;
+        cluster.map_or(Ok(()), |address| python::distribute(&session, address)).map_err(failure)?;
         Ok(Self(session, inbox))
     }
 
     fn sql(&self, script: String, values: String) -> PyResult<Task> {
         let (session, inbox) = (self.0.clone(), self.1.clone());
+        inbox.forget_warnings();
         Task::start(&self.1, async move {
-            Ok(Query(embed::sql(&session, &script, &values).await?, inbox))
+            Ok(Query(python::sql(&session, &script, &values).await?, inbox))
         })
     }
 
@@ -43,29 +83,67 @@ impl Session {
         values: Vec<(String, String)>,
     ) -> PyResult<Task> {
         let (session, inbox) = (self.0.clone(), self.1.clone());
+        inbox.forget_warnings();
         Task::start(&self.1, async move {
-            Ok(Query(embed::recipe(&session, &name, &inputs, &values).await?, inbox))
+            Ok(Query(session.recipe(&name, &values, &inputs, None).await?, inbox))
         })
     }
 
-    fn command(&self, arguments: Vec<OsString>) -> PyResult<Task> {
-        let session = self.0.clone();
-        Task::stoppable(
-            &self.1,
-            |stop| async move { embed::command(&session, arguments, stop).await },
-        )
+    fn transcribe(
+        &self,
+        inputs: Vec<String>,
+        output: String,
+        given: KeywordValues,
+    ) -> PyResult<Task> {
+        self.job(|| keywords(given).transcribe(inputs, output))
     }
 
-    fn html(&self, rows: Rows, caption: String) -> PyResult<Task> {
-        let session = self.0.clone();
-        Task::start(&self.1, async move { embed::html(&session, &rows.joined()?, &caption).await })
+    fn run(
+        &self,
+        recipe: String,
+        inputs: Vec<String>,
+        output: String,
+        parameters: Vec<(String, String)>,
+        given: KeywordValues,
+    ) -> PyResult<Task> {
+        let mut job = Job::new(recipe, inputs, output);
+        job.parameters = parameters;
+        self.job(|| keywords(given).run(job))
     }
 
-    /// Without `rows`, the name is given up.
-    fn register(&self, name: &str, rows: Option<Rows>) -> PyResult<()> {
+    /// The result is the splits, and the number of failed recordings.
+    fn export(
+        &self,
+        source: String,
+        output: String,
+        format: String,
+        given: KeywordValues,
+    ) -> PyResult<Task> {
+        self.operation(|session, monitor| async move {
+            let export = keywords(given).export(source, output, &format)?;
+            let done = export.run(Some(&session), &monitor).await?;
+            let fields = |Split { name, files, rows, seconds, bytes, .. }| {
+                (name, files, rows, seconds, bytes)
+            };
+            Ok((Vec::from_iter(done.splits.into_iter().map(fields)), done.failed))
+        })
+    }
+
+    fn report(&self, folder: String, output: PathBuf) -> PyResult<Task> {
+        let report = Report::new(folder, output);
+        self.operation(|session, monitor| async move { report.run(Some(&session), &monitor).await })
+    }
+
+    fn html(&self, rows: Batches, caption: String) -> PyResult<Task> {
+        let session = self.0.clone();
+        Task::start(&self.1, async move { python::html(&session, &rows.joined()?, &caption).await })
+    }
+
+    /// Makes `rows` the table `name`. Without `rows`, it removes that table.
+    fn register(&self, name: &str, rows: Option<Batches>) -> PyResult<()> {
         let register = || {
             self.0.context().deregister_table(name)?;
-            let Some(Rows { schema, batches }) = rows else { return Ok(None) };
+            let Some(Batches { schema, batches }) = rows else { return Ok(None) };
             self.0
                 .context()
                 .register_table(name, Arc::new(MemTable::try_new(schema, vec![batches])?))
@@ -79,6 +157,6 @@ impl Session {
     }
 
     fn close(&self, py: Python<'_>) {
-        py.detach(|| embed::close(&self.0));
+        py.detach(|| python::close(&self.0));
     }
 }

@@ -4,7 +4,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use earrow::cli::embed::{CancellationToken, Inbox, Message};
+use earrow::Monitor;
+use earrow::python::{Inbox, MessageKind};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyException, PyRuntimeError};
 use pyo3::prelude::*;
@@ -21,7 +22,7 @@ type Outcome = Box<dyn FnOnce(Python<'_>) -> PyResult<Py<PyAny>> + Send>;
 #[pyclass(frozen)]
 pub struct Task {
     outcome: Mutex<Receiver<Outcome>>,
-    stop: CancellationToken,
+    monitor: Monitor,
     inbox: Inbox,
 }
 
@@ -34,31 +35,27 @@ impl Task {
     where
         T: for<'py> IntoPyObject<'py> + Send + 'static,
     {
-        Self::stoppable(
-            inbox,
-            |stop| async move { stop.run_until_cancelled(work).await.transpose() },
-        )
+        Self::stoppable(inbox, |monitor| async move {
+            monitor.stop_token().run_until_cancelled(work).await.transpose()
+        })
     }
 
-    /// Starts work that sees to its own stopping.
-    pub fn stoppable<T, F>(
-        inbox: &Inbox,
-        work: impl FnOnce(CancellationToken) -> F,
-    ) -> PyResult<Self>
+    /// Starts work that stops itself when its [`Monitor`] is told to.
+    pub fn stoppable<T, F>(inbox: &Inbox, work: impl FnOnce(Monitor) -> F) -> PyResult<Self>
     where
         T: for<'py> IntoPyObject<'py> + Send + 'static,
         F: Future<Output = earrow::Result<T>> + Send + 'static,
     {
-        let (runtime, stop, (reply, outcome)) =
-            (runtime()?, CancellationToken::new(), sync_channel(1));
-        let (work, listening) = (work(stop.clone()), inbox.clone());
+        let (runtime, monitor, (reply, outcome)) =
+            (runtime()?, Monitor::default(), sync_channel(1));
+        let (work, listening) = (work(monitor.clone()), inbox.clone());
         // Planning blocks while it lists a corpus or fetches a model, so it has a thread to itself.
         runtime.spawn_blocking(move || {
             let done = listening.during(|| runtime.block_on(work));
             let _ =
                 reply.send(Box::new(|py: Python<'_>| done.map_err(failure)?.into_py_any(py)) as _);
         });
-        Ok(Self { outcome: Mutex::new(outcome), stop, inbox: inbox.clone() })
+        Ok(Self { outcome: Mutex::new(outcome), monitor, inbox: inbox.clone() })
     }
 }
 
@@ -79,19 +76,20 @@ impl Task {
         }
     }
 
-    /// What its session has said since the last call, each with its kind.
+    /// The session's messages since the last call, and then the task's progress, each with its kind.
     fn messages(&self) -> Vec<(&'static str, String)> {
-        let pair = |message| match message {
-            Message::Output(text) => ("output", text),
-            Message::Info(text) => ("info", text),
-            Message::Warning(text) => ("warning", text),
-            Message::Progress(text) => ("progress", text),
+        let name = |kind| match kind {
+            MessageKind::Info => "info",
+            MessageKind::Warning => "warning",
+            MessageKind::Progress => "progress",
         };
-        self.inbox.take().into_iter().map(pair).collect()
+        let progress = self.monitor.progress().map(|now| (MessageKind::Progress, now.to_string()));
+        let messages = self.inbox.take().into_iter().chain(progress);
+        messages.map(|(kind, line)| (name(kind), line)).collect()
     }
 
     fn stop(&self) {
-        self.stop.cancel();
+        self.monitor.stop_token().cancel();
     }
 }
 

@@ -168,6 +168,39 @@ def test_commands_share_the_sessions_models_and_tables(session, tmp_path, capsys
     assert (said.out + said.err).count("using openai/whisper-tiny") == 1
 
 
+def test_keywords_take_python_values_and_the_texts_of_flags(
+    session: earrow.Session, tmp_path: Path, capsys: pytest.CaptureFixture[str]
+) -> None:
+    job = tmp_path / "job"
+    done = session.run(
+        "wav2vec2", SAMPLE, job, limit="2", partition_by="none", commit_every=0.5, overwrite=False
+    )
+    assert (done.ok, done.new) == (2, 2) and "| clips | skipped |" in capsys.readouterr().out
+    flags = {"columns": ["key", "audio"], "max_shard_size": "1K", "map_root": {"/a,b": "/c"}}
+    (split,) = session.export(job, tmp_path / "set", "webdataset", split="dev=1", **flags)
+    assert (split.name, split.files, split.rows) == ("dev", done.rows, done.rows)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"limit": -1}, "invalid value '-1' for '--limit'"),
+        ({"model": True}, "not a switch"),
+        ({"overwrite": "yes"}, "expected True or False"),
+        ({"vad": "loud"}, "silero or shards or none"),
+        ({"timestamps": "letters"}, "none or segments or words"),
+        ({"rank": 0}, "needs '--world-size'"),
+        ({"cluster": "df://127.0.0.1:1", "threads": 1}, "cannot be used with '--threads'"),
+    ],
+)
+def test_bad_keywords_are_refused(
+    session: earrow.Session, tmp_path: Path, flags: dict[str, object], message: str
+) -> None:
+    with pytest.raises(earrow.InvalidError, match=message):
+        session.transcribe(SAMPLE, tmp_path / "out", **flags)
+    assert not (tmp_path / "out").exists()
+
+
 def test_ctrl_c_stops_a_query_while_other_threads_run(session):
     # A shell has its background jobs ignore the signal.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,120 +1,155 @@
 //! `earrow transcribe` and `earrow run`.
 
 use std::fmt::Write;
-use std::sync::Arc;
+use std::num::NonZeroU64;
 use std::time::Duration;
 
-use clap::ValueEnum;
-use datafusion::prelude::SQLOptions;
-use indicatif::{HumanCount, HumanDuration};
+use clap::Args;
 use itertools::Itertools;
-use serde_json::json;
 
-use super::console::Console;
-use super::flags::{self, Machine, Run, Transcribe, Vad};
-use super::print::{print, table, to_stdout};
+use super::decoding::DecodingFlags;
+use super::flags::{MachineFlags, OutputFormat};
+use super::print::{print, to_stdout};
 use super::signals::Signals;
-use super::{Host, Outcome};
-use crate::error::{About, Error, Result};
-use crate::jobs::{self, Job, Parameter, Progress, Recipe, Summary, Tally};
-use crate::session::Session;
-use crate::storage::Location;
+use super::status::{DONE, Exit, done_with, wrong_usage};
+use super::stderr::with_progress;
+use crate::api::console::Console;
+use crate::api::{Job, Monitor, Transcribe, Vad, values};
+use crate::error::{Error, ErrorKind};
+use crate::jobs::{Parameter, Recipe};
+use crate::report::text::table;
 
-const REDRAW_EVERY: Duration = Duration::from_millis(250);
+const INPUT_HELP: &str = "Files, folders, globs, brace patterns such as 'x-{000..009}.tar', URLs, or an earlier job's folder";
 
-pub async fn transcribe(flags: Transcribe, host: &Host) -> Result<Outcome> {
-    let recipe = Recipe::load(match flags.vad {
-        Vad::Silero => "transcribe",
-        Vad::Shards => "transcribe_shards",
-        Vad::None => "transcribe_clips",
-    })?;
-    // The job keeps this, and may be resumed from another working directory.
-    let derived_dir = flags
-        .derived_dir
-        .map(|folder| Ok::<_, Error>(Location::parse(&folder)?.canonical()?.uri()))
-        .transpose()?;
-    let (decoding, off) = (flags.decoding, |is_off: bool| is_off.then(|| "false".into()));
-    let parameters = [
-        ("model", flags.model),
-        ("language", decoding.language),
-        ("language_column", decoding.language_column),
-        ("task", decoding.task),
-        ("timestamps", decoding.timestamps),
-        ("window", decoding.window),
-        ("beam_size", decoding.beam_size.map(|size| size.to_string())),
-        ("prompt", decoding.prompt),
-        ("fallback", off(decoding.no_fallback)),
-        ("seed", decoding.seed.map(|seed| seed.to_string())),
-        ("speech_check", off(decoding.no_speech_check)),
-        ("derived_dir", derived_dir),
-        ("max_seconds", flags.max_seconds),
-        ("min_seconds", flags.min_seconds),
-        ("max_gap", flags.max_gap),
-    ];
-    let parameters: Vec<(String, String)> =
-        parameters.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect();
-    if let Some((name, _)) = parameters
-        .iter()
-        .find(|(name, _)| recipe.parameters.iter().all(|known| known.name != *name))
-    {
-        let vad = flags.vad.to_possible_value().unwrap_or_default();
-        return Err(Error::invalid(format!(
-            "--{} does not apply with --vad {}",
-            name.replace('_', "-"),
-            vad.get_name()
-        )));
-    }
-    let job = job(recipe, parameters, flags.inputs, flags.output, &flags.job, &flags.machine)?;
-    execute(job, &flags.job, &flags.machine, host).await
+#[derive(Args)]
+pub struct TranscribeFlags {
+    #[arg(value_name = "INPUT", required = true, help = INPUT_HELP)]
+    inputs: Vec<String>,
+    /// The job's folder
+    #[arg(short, long, value_name = "DIR")]
+    output: String,
+    /// A Whisper size, or the repository or folder of a Whisper or wav2vec2 model [default: base]
+    #[arg(long)]
+    model: Option<String>,
+    /// Where the speech segments come from
+    #[arg(long, default_value = "silero")]
+    vad: Vad,
+    /// With --vad shards: their folder, if they do not lie with the audio
+    #[arg(long, value_name = "DIR")]
+    derived_dir: Option<String>,
+    /// The longest a chunk may be [default: 28]
+    #[arg(long, value_name = "S")]
+    max_seconds: Option<f64>,
+    /// Drop shorter chunks
+    #[arg(long, value_name = "S")]
+    min_seconds: Option<f64>,
+    /// Start a new chunk at a longer pause
+    #[arg(long, value_name = "S")]
+    max_gap: Option<f64>,
+    #[command(flatten, next_help_heading = "Decoding")]
+    decoding: DecodingFlags,
+    /// Take each recording's language from this column, and detect it where that is empty
+    #[arg(long, value_name = "COLUMN", help_heading = "Decoding")]
+    language_column: Option<String>,
+    #[command(flatten)]
+    job: JobFlags,
+    #[command(flatten)]
+    pub machine: MachineFlags,
 }
 
-pub async fn run(flags: Run, host: &Host) -> Result<Outcome> {
-    let Run { parameters, inputs, machine, .. } = flags;
-    match (flags.recipe.as_deref().map(Recipe::load).transpose()?, flags.output) {
+#[derive(Args)]
+pub struct RunFlags {
+    /// A built-in recipe's name, or a .sql file
+    #[arg(required_unless_present = "list")]
+    recipe: Option<String>,
+    #[arg(value_name = "INPUT", required_unless_present_any = ["list", "show"], help = INPUT_HELP)]
+    inputs: Vec<String>,
+    /// The job's folder. Without one, the rows are printed and nothing is stored
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<String>,
+    /// How the rows are printed
+    #[arg(long, default_value = "table", conflicts_with = "output")]
+    format: OutputFormat,
+    /// Set one of the recipe's parameters
+    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = values::assignment)]
+    parameters: Vec<(String, String)>,
+    /// List the built-in recipes and their parameters, or those of RECIPE
+    #[arg(long)]
+    list: bool,
+    /// Print the recipe's SQL, to start your own from
+    #[arg(long)]
+    show: bool,
+    #[command(flatten)]
+    job: JobFlags,
+    #[command(flatten)]
+    pub machine: MachineFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Job")]
+struct JobFlags {
+    /// Columns that name the data's folders, or none [default: the recipe's]
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', requires = "output")]
+    partition_by: Option<Vec<String>>,
+    /// Read the input in this layout, and not in whichever it is found to have
+    #[arg(long)]
+    layout: Option<String>,
+    /// Only the first N recordings; a later run without it carries on
+    #[arg(long, value_name = "N", requires = "output")]
+    limit: Option<u64>,
+    /// Commit the recordings that are finished at least this often
+    #[arg(long, value_name = "SECONDS", default_value = "300", value_parser = values::duration)]
+    commit_every: Duration,
+    /// Do only share I of the input, counted from 0, while other processes do theirs
+    #[arg(long, value_name = "I", requires = "output")]
+    rank: Option<u64>,
+    /// The number of shares
+    #[arg(long, value_name = "N", requires = "output")]
+    world_size: Option<NonZeroU64>,
+    /// Have the executors of this scheduler do the work
+    #[cfg(feature = "cluster")]
+    #[arg(long, value_name = "df://HOST:PORT", requires = "output")]
+    cluster: Option<String>,
+    /// Try the recordings that failed again
+    #[arg(long, requires = "output")]
+    retry_failed: bool,
+    /// Start afresh, deleting what an earlier job wrote to the folder
+    #[arg(long, requires = "output")]
+    overwrite: bool,
+}
+
+pub async fn transcribe(flags: TranscribeFlags, console: &Console) -> Exit {
+    let transcribe = Transcribe {
+        model: flags.model,
+        vad: flags.vad,
+        derived_dir: flags.derived_dir,
+        max_seconds: flags.max_seconds,
+        min_seconds: flags.min_seconds,
+        max_gap: flags.max_gap,
+        language_column: flags.language_column,
+        decode_options: flags.decoding.0,
+    };
+    transcribe.check().map_err(wrong_usage)?;
+    execute(transcribe.job(flags.inputs, flags.output)?, flags.job, &flags.machine, console).await
+}
+
+pub async fn run(flags: RunFlags, console: &Console) -> Exit {
+    let RunFlags { parameters, inputs, machine, .. } = flags;
+    match (flags.recipe, flags.output) {
         (None, _) => to_stdout(&Recipe::built_in()?.iter().map(describe).join("\n"))?,
-        (Some(recipe), _) if flags.show => to_stdout(&recipe.sql)?,
-        (Some(recipe), _) if flags.list => to_stdout(&describe(&recipe))?,
+        (Some(recipe), _) if flags.show => to_stdout(&Recipe::load(&recipe)?.sql)?,
+        (Some(recipe), _) if flags.list => to_stdout(&describe(&Recipe::load(&recipe)?))?,
         (Some(recipe), Some(output)) => {
-            let job = job(recipe, parameters, inputs, output, &flags.job, &machine)?;
-            return execute(job, &flags.job, &machine, host).await;
+            let job = Job { parameters, ..Job::new(recipe, inputs, output) };
+            return execute(job, flags.job, &machine, console).await;
         }
         (Some(recipe), None) => {
-            let session = host.session(&machine)?;
-            let (engine, settings) = (session.engine(), session.settings());
-            let corpus = engine.corpus(&inputs, flags.job.layout.as_deref())?;
-            let rows = jobs::preview(recipe, &parameters, &corpus, engine, settings).await?;
-            print(rows.execute_stream().await?, flags.format).await?;
+            let (session, layout) = (machine.parse()?.session(None)?, flags.job.layout.as_deref());
+            let rows = session.recipe(&recipe, &parameters, &inputs, layout).await?;
+            print(rows.execute_stream().await.map_err(Error::from)?, flags.format).await?;
         }
     }
-    Ok(Outcome::default())
-}
-
-fn job(
-    recipe: Recipe,
-    parameters: Vec<(String, String)>,
-    inputs: Vec<String>,
-    output: String,
-    flags: &flags::Job,
-    machine: &Machine,
-) -> Result<Job> {
-    let flags::Job { limit, retry_failed, overwrite, commit_every, .. } = *flags;
-    let (mut partition_by, layout) = (flags.partition_by.clone(), flags.layout.clone());
-    partition_by
-        .iter_mut()
-        .for_each(|columns| columns.retain(|column| !matches!(column.as_str(), "none" | "")));
-    Ok(Job {
-        recipe,
-        parameters,
-        inputs,
-        layout,
-        output,
-        partition_by,
-        settings: machine.settings()?,
-        limit,
-        overwrite,
-        retry_failed,
-        commit_every,
-    })
+    Ok(DONE)
 }
 
 fn describe(recipe: &Recipe) -> String {
@@ -129,83 +164,32 @@ fn describe(recipe: &Recipe) -> String {
     text
 }
 
-async fn execute(job: Job, flags: &flags::Job, machine: &Machine, host: &Host) -> Result<Outcome> {
-    let (session, progress) = (host.session(machine)?, Arc::<Progress>::default());
-    let (output, console, watched) = (&job.output, &host.console, Arc::clone(&progress));
-    let signals = host.listen_for_signals(move || watched.tally().is_some())?;
-    let run = async {
+async fn execute(job: Job, flags: JobFlags, machine: &MachineFlags, console: &Console) -> Exit {
+    let job = Job {
+        partition_by: flags.partition_by.map(values::partition_columns),
+        layout: flags.layout,
+        limit: flags.limit,
+        commit_every: flags.commit_every,
+        rank: flags.rank,
+        world_size: flags.world_size,
         #[cfg(feature = "cluster")]
-        if let Some(address) = &flags.cluster {
-            let cluster = crate::cluster::Client::new(address, host.stop.clone())?;
-            return crate::cluster::run(&job, &cluster, &progress).await;
-        }
-        job.run(flags.share()?, session.engine(), &progress, &host.stop).await
+        cluster: flags.cluster,
+        retry_failed: flags.retry_failed,
+        overwrite: flags.overwrite,
+        machine: machine.parse()?,
+        ..job
     };
-    let summary = tokio::select! {
-        summary = run => summary?,
-        never = watch(&progress, console) => match never {},
-    };
-    let Summary { ok, empty, failed, rows, this_run } = summary;
-    let summary = json!({ "ok": ok, "empty": empty, "failed": failed, "rows": rows, "new": this_run.done.recordings });
-    let [ok, empty, failures, rows] = [ok, empty, failed, rows].map(HumanCount);
-    console.say(match this_run.done.recordings {
-        new if host.stop.is_cancelled() => {
-            format!(
-                "stopped, with {} more recordings committed; the same command carries on",
-                HumanCount(new)
-            )
-        }
-        0 => "nothing new to do".into(),
-        _ => format!("done: {}, in {:.1} s", pace(&this_run), this_run.elapsed().as_secs_f64()),
-    });
-    console.say(format_args!(
-        "{output} has {rows} rows; recordings: {ok} ok, {empty} empty, {failures} failed"
-    ));
-    if host.stop.is_cancelled() {
-        signals.iter().for_each(Signals::obey);
-        return Err(Error::interrupted());
+    job.check().map_err(wrong_usage)?;
+    let monitor = Monitor::default();
+    let (stop, watched) = (monitor.stop_token().clone(), monitor.clone());
+    let signals = Signals::listen(stop, console.clone(), move || watched.progress().is_some())?;
+    let summary = with_progress(job.run(None, &monitor), &monitor, console).await;
+    if summary.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
+        signals.exit_if_received();
     }
-    if let Some(query) = &job.recipe.closing {
-        let result = closing_table(&session, output, query).await;
-        console.show(result.about("the job is done, but its recipe's `then:` query failed")?)?;
+    let summary = summary?;
+    if let Some(rows) = summary.closing {
+        to_stdout(&table(&rows.schema(), &[rows], usize::MAX)?)?;
     }
-    if failed > 0 {
-        let folder = output.replace('\'', "''");
-        console.say(format_args!(
-            "for the reasons: SELECT key, error FROM read_status('{folder}') WHERE status = 'failed'"
-        ));
-    }
-    Ok(Outcome { some_failed: failed > 0, summary })
-}
-
-async fn closing_table(session: &Session, folder: &str, query: &str) -> Result<String> {
-    session.context().register_table("output", jobs::dataset(folder)?)?;
-    session.context().register_table("status", jobs::status(folder)?)?;
-    let only_queries = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
-    let rows = session.context().sql_with_options(query, only_queries).await?;
-    let schema = Arc::clone(rows.schema().inner());
-    table(&schema, &rows.collect().await?, usize::MAX)
-}
-
-async fn watch(progress: &Progress, console: &Console) -> std::convert::Infallible {
-    loop {
-        tokio::time::sleep(REDRAW_EVERY).await;
-        let Some(tally) = progress.tally() else { continue };
-        let left = tally.time_left().map(|left| format!(", {} left", HumanDuration(left)));
-        console.progress(pace(&tally) + &left.unwrap_or_default());
-    }
-}
-
-fn pace(tally: &Tally) -> String {
-    let seconds = tally.audio_seconds();
-    let audio = if seconds < 3600.0 {
-        format!("{:.1} min", seconds / 60.0)
-    } else {
-        format!("{:.2} h", seconds / 3600.0)
-    };
-    format!(
-        "{} recordings, {audio} of audio, {:.1}× real time",
-        HumanCount(tally.done.recordings),
-        seconds / tally.elapsed().as_secs_f64()
-    )
+    Ok(done_with(summary.failed))
 }

@@ -4,18 +4,20 @@ use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
 
 use clap::Args;
+use tokio_util::sync::CancellationToken;
 
-use super::flags::Machine;
+use super::flags::MachineFlags;
 use super::signals::Signals;
-use super::{Host, Outcome};
+use super::status::{DONE, Exit};
+use crate::api::Machine;
+use crate::api::console::Console;
 use crate::cluster::{self, Client};
-use crate::error::Result;
 
 const BIND_HELP: &str =
     "The address to listen on, such as 0.0.0.0. Beyond loopback, EARROW_CLUSTER_SECRET must be set";
 
 #[derive(Args)]
-pub struct Scheduler {
+pub struct SchedulerFlags {
     #[arg(long, value_name = "IP", default_value = "127.0.0.1", help = BIND_HELP)]
     bind: IpAddr,
     #[arg(long, default_value_t = cluster::USUAL_PORT)]
@@ -26,7 +28,7 @@ pub struct Scheduler {
 }
 
 #[derive(Args)]
-pub struct Executor {
+pub struct ExecutorFlags {
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1")]
     scheduler: String,
     #[arg(long, value_name = "IP", default_value = "127.0.0.1", help = BIND_HELP)]
@@ -41,26 +43,28 @@ pub struct Executor {
     #[arg(long, value_name = "N", default_value = "1")]
     tasks: NonZeroUsize,
     #[command(flatten)]
-    pub machine: Machine,
+    machine: MachineFlags,
 }
 
-pub async fn schedule(flags: Scheduler, host: &Host) -> Result<Outcome> {
+pub async fn schedule(flags: SchedulerFlags) -> Exit {
     let session =
-        host.session(&Machine { threads: Some(NonZeroUsize::MIN), ..Machine::default() })?;
+        Machine { threads: Some(NonZeroUsize::MIN), ..Machine::default() }.session(None)?;
     let address = SocketAddr::new(flags.bind, flags.port);
     let scheduler = cluster::Scheduler { address, executor_timeout: flags.executor_timeout };
-    scheduler.serve(session.context().state()).await.map(|()| Outcome::default())
+    scheduler.serve(session.context().state()).await?;
+    Ok(DONE)
 }
 
-pub async fn execute(flags: Executor, host: &Host) -> Result<Outcome> {
-    let (session, signals) = (host.session(&flags.machine)?, host.listen_for_signals(|| true)?);
+pub async fn execute(flags: ExecutorFlags, console: &Console) -> Exit {
+    let (session, stop) = (flags.machine.parse()?.session(None)?, CancellationToken::new());
+    let signals = Signals::listen(stop.clone(), console.clone(), || true)?;
     let executor = cluster::Executor {
-        scheduler: Client::new(&flags.scheduler, host.stop.clone())?,
+        scheduler: Client::new(&flags.scheduler, stop.clone())?,
         address: SocketAddr::new(flags.bind, flags.port),
         advertised: flags.advertise,
         tasks: flags.tasks.get(),
     };
-    executor.serve(session.context().state(), session.engine(), host.stop.clone()).await?;
-    signals.iter().for_each(Signals::obey);
-    Ok(Outcome::default())
+    executor.serve(session.context().state(), session.engine(), stop).await?;
+    signals.exit_if_received();
+    Ok(DONE)
 }

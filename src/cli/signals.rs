@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::console::Console;
+use crate::api::console::Console;
 use crate::error::Result;
 
-/// Schedulers mostly allow 30 s between SIGTERM and the kill.
+/// The time to commit in after a signal. Batch systems mostly allow 30 s between SIGTERM and the kill.
 const GRACE: Duration = Duration::from_secs(20);
-/// As a shell reports a process that the signal has ended.
+/// The exit statuses by which a shell reports a process that a signal has ended.
 const INTERRUPTED: u8 = 128 + 2;
 const TERMINATED: u8 = 128 + 15;
 
@@ -28,7 +28,7 @@ impl Signals {
     ) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (status, entered) = (Arc::new(AtomicU8::new(0)), runtime.enter());
-        let (mut source, noted) = (Source::new()?, Arc::clone(&status));
+        let (mut source, noted) = (SignalStreams::new()?, Arc::clone(&status));
         drop(entered);
         std::thread::spawn(move || {
             let status = runtime.block_on(async {
@@ -41,31 +41,32 @@ impl Signals {
                 }
                 status
             });
-            leave(status)
+            exit_now(status)
         });
         Ok(Self(status))
     }
 
     /// Ends the process if a signal has come.
-    pub fn obey(&self) {
+    pub fn exit_if_received(&self) {
         match self.0.load(Ordering::SeqCst) {
             0 => {}
-            status => leave(status),
+            status => exit_now(status),
         }
     }
 }
 
-/// An ordinary exit would either wait for the models' threads, or tear ONNX Runtime down under them.
-fn leave(status: u8) -> ! {
+/// Ends the process at once. An ordinary exit would either wait for the models' threads, or tear ONNX
+/// Runtime down under them.
+fn exit_now(status: u8) -> ! {
     // SAFETY: it only ends the process, which is never worse than a kill, and a job survives those.
     unsafe { libc::_exit(status.into()) }
 }
 
 #[cfg(unix)]
-struct Source([tokio::signal::unix::Signal; 2]);
+struct SignalStreams([tokio::signal::unix::Signal; 2]);
 
 #[cfg(unix)]
-impl Source {
+impl SignalStreams {
     fn new() -> Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
@@ -81,10 +82,10 @@ impl Source {
 }
 
 #[cfg(windows)]
-struct Source(tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlClose);
+struct SignalStreams(tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlClose);
 
 #[cfg(windows)]
-impl Source {
+impl SignalStreams {
     fn new() -> Result<Self> {
         Ok(Self(tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?))
     }

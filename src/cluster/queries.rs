@@ -25,21 +25,21 @@ use datafusion::prelude::SessionContext;
 use futures::TryFutureExt;
 use itertools::{Itertools, chain};
 
+use super::assignment::Assignment;
 use super::client::Client;
-use super::mend::mend;
-use super::step::{Scan, Step, StepExec};
-use super::ticket::Ticket;
-use super::wire::Constants;
+use super::rewrite::rewrite_for_ballista;
+use super::step::{Constants, Scan, Step, StepExec};
 use crate::error::{Error, Result};
 use crate::jobs::{self, unique_id};
 use crate::query::{self, Arguments, Engine, Lifted, Recordings, TableFunction};
 use crate::sources::absolute_input;
 use crate::sources::layouts::Share;
 
-/// The others give Parquet scans or rows in memory, which Ballista can send as they are.
+/// The table functions that executors run. The others give Parquet scans or rows in memory, which
+/// Ballista can send as they are.
 const RUN_BY_EXECUTORS: [&str; 4] =
     ["read_audio", "read_webdataset", "read_derived", "mix_datasets"];
-/// Of joins and aggregates, unless `datafusion.execution.target_partitions` is set.
+/// The partitions of joins and aggregates, unless `datafusion.execution.target_partitions` is set.
 const PARTITIONS: usize = 16;
 
 pub fn distribute(context: &SessionContext, engine: &Arc<Engine>, cluster: Client) {
@@ -130,9 +130,9 @@ impl TableProvider for RemoteTable {
         let recordings = self.local.downcast_ref::<Recordings>();
         let shards =
             recordings.map(|table| table.shards_that_pass(filters, session)).transpose()?;
-        let tickets = match shards.unwrap_or_default() {
-            shards if limit.is_none() && !shards.is_empty() => Ticket::divide(&shards),
-            shards => vec![Ticket::new(&shards, Share::ALL)],
+        let assignments = match shards.unwrap_or_default() {
+            shards if limit.is_none() && !shards.is_empty() => Assignment::divide(&shards),
+            shards => vec![Assignment::new(&shards, Share::ALL)],
         };
         let scan = Scan {
             id: unique_id(),
@@ -141,7 +141,7 @@ impl TableProvider for RemoteTable {
             limit,
         };
         let schema = datafusion::common::project_schema(&self.schema(), columns)?;
-        Ok(StepExec::plan(Step::Scan(scan), Ticket::plan(&tickets)?, schema))
+        Ok(StepExec::plan(Step::Scan(scan), Assignment::plan(&assignments)?, schema))
     }
 }
 
@@ -165,7 +165,7 @@ impl QueryPlanner for Planner {
                 Error::invalid("EXPLAIN ANALYZE cannot measure a query on a cluster").into()
             );
         }
-        let plan = mend(plan)?;
+        let plan = rewrite_for_ballista(plan)?;
         let schema = plan.schema();
         let submission =
             Arc::new(Submission { cluster: self.0.clone(), schema: Arc::clone(&schema), plan });
@@ -173,7 +173,7 @@ impl QueryPlanner for Planner {
     }
 }
 
-/// A plan that has no such operator gains nothing from a cluster.
+/// Whether this operator reads files. A plan that reads none gains nothing from a cluster.
 fn reads_storage(plan: &dyn ExecutionPlan) -> bool {
     let source = plan.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
     plan.is::<StepExec>() || source.is_some_and(|source| source.is::<FileScanConfig>())

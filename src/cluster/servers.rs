@@ -28,16 +28,16 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Status};
 
-use super::client::{Client, MAX_MESSAGE_BYTES};
-use super::trust::{SECRET, Trust};
-use super::wire::Codec;
+use super::auth::{ClusterAuth, SECRET};
+use super::client::{Client, Failure, MAX_MESSAGE_BYTES};
+use super::codec::Codec;
 use super::worker::Worker;
-use crate::error::{About, Error, ErrorKind, Result};
+use crate::error::{About, Error, Result};
 use crate::query::Engine;
 
-/// For a client to fetch a query's rows in.
+/// How long a query's rows are kept for the client to fetch.
 const RESULTS_KEPT_SECONDS: u64 = 3600;
-/// For the last executor to come back in, before the jobs fail.
+/// How long the scheduler waits with no executor before its jobs fail.
 const NO_EXECUTOR_SECONDS: u64 = 3600;
 
 pub struct Scheduler {
@@ -47,10 +47,10 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// `state` has the functions that plans may name.
+    /// Runs the scheduler. `state` has the functions that plans may name.
     pub async fn serve(self, state: SessionState) -> Result<()> {
-        let trust = Trust::from_env()?;
-        let listener = listen(self.address, &trust).await?;
+        let auth = ClusterAuth::from_env()?;
+        let listener = listen(self.address, &auth).await?;
         let address = listener.local_addr()?;
         let config = state.config().clone().upgrade_for_ballista();
         let session = move |config| {
@@ -78,7 +78,7 @@ impl Scheduler {
         let service = SchedulerGrpcServer::new(scheduler)
             .max_encoding_message_size(MAX_MESSAGE_BYTES)
             .max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let mut server = trust.guard(Server::builder()).map_err(BallistaError::from)?;
+        let mut server = auth.secure_server(Server::builder()).map_err(BallistaError::from)?;
         let served = server
             .add_service(InterceptedService::new(service, with_caller))
             .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
@@ -90,9 +90,9 @@ pub struct Executor {
     pub scheduler: Client,
     /// Where it serves rows to the client and to other executors. Port 0 is any that is free.
     pub address: SocketAddr,
-    /// The name by which those reach it.
+    /// The host name by which the client and other executors reach it.
     pub advertised: Option<String>,
-    /// Each task uses all its threads, so a second only fills the gaps of the first.
+    /// The tasks to run at once. Each uses all threads, so a second only fills the gaps of the first.
     pub tasks: usize,
 }
 
@@ -104,23 +104,25 @@ impl Executor {
         engine: &Arc<Engine>,
         stop: CancellationToken,
     ) -> Result<()> {
-        let trust = &self.scheduler.trust;
-        let address = listen(self.address, trust).await?.local_addr()?;
+        let auth = &self.scheduler.auth;
+        let address = listen(self.address, auth).await?.local_addr()?;
         if stop.run_until_cancelled(self.wait_for_scheduler()).await.transpose()?.is_none() {
             return Ok(());
         }
         let (worker, runtime) =
             (Arc::new(Worker::new(Arc::clone(engine), stop)), Arc::clone(&engine.runtime));
-        let config =
-            state.config().clone().upgrade_for_ballista().with_extension(Arc::clone(&worker));
-        let config =
-            config.with_ballista_override_create_grpc_client_endpoint(trust.for_ballista());
+        let config = state
+            .config()
+            .clone()
+            .upgrade_for_ballista()
+            .with_extension(Arc::new(Arc::clone(&worker).handler()));
+        let config = config.with_ballista_override_create_grpc_client_endpoint(auth.for_ballista());
         let shuffles = tempfile::tempdir().about(std::env::temp_dir().display())?;
         let host = |ip: IpAddr| if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() };
         let config = ExecutorProcessConfig {
             bind_host: host(address.ip()),
             port: address.port(),
-            // Without one, the scheduler takes the address that it is called from.
+            // Without a host name, the scheduler takes the address that it is called from.
             external_host: self
                 .advertised
                 .or((!address.ip().is_unspecified()).then(|| host(address.ip()))),
@@ -137,8 +139,8 @@ impl Executor {
             override_config_producer: Some(Arc::new(move || config.clone())),
             override_function_registry: Some(Arc::new((&state).into())),
             override_physical_codec: Some(Arc::new(Codec::default())),
-            override_create_grpc_client_endpoint: Some(trust.for_ballista()),
-            override_arrow_flight_service: Some(serve_rows(trust.clone())),
+            override_create_grpc_client_endpoint: Some(auth.for_ballista()),
+            override_arrow_flight_service: Some(serve_rows(auth.clone())),
             ..ExecutorProcessConfig::default()
         };
         tracing::info!("executor listening on {address}, for {}", self.scheduler);
@@ -152,25 +154,27 @@ impl Executor {
     async fn wait_for_scheduler(&self) -> Result<()> {
         loop {
             match self.scheduler.connect().await {
-                Err(error) if error.kind() == ErrorKind::Io => {
+                Err(Failure::NoAnswer { is_down, .. }) => {
                     tracing::warn!("waiting for the scheduler at {}", self.scheduler);
-                    if error.to_string().contains(SECRET) {
+                    if !is_down {
                         tracing::warn!(
                             "it hangs up; check that {SECRET} is the same on both sides"
                         );
                     }
                     tokio::time::sleep(Duration::from_millis(500)).await;
                 }
-                connected => return connected.map(drop),
+                connected => {
+                    return connected.map(drop).map_err(|failure| self.scheduler.explain(failure));
+                }
             }
         }
     }
 }
 
-/// Ballista's own service for a query's rows, which only those whom `trust` knows may call.
-fn serve_rows(trust: Trust) -> Arc<ArrowFlightServerProvider> {
+/// Ballista's own service for a query's rows, which only peers that have the cluster's secret may call.
+fn serve_rows(auth: ClusterAuth) -> Arc<ArrowFlightServerProvider> {
     Arc::new(move |folder, address, mut shutdown, config| {
-        let server = trust.guard(create_grpc_server(&config));
+        let server = auth.secure_server(create_grpc_server(&config));
         let service = FlightServiceServer::new(BallistaFlightService::new(folder))
             .max_encoding_message_size(MAX_MESSAGE_BYTES)
             .max_decoding_message_size(MAX_MESSAGE_BYTES);
@@ -188,17 +192,11 @@ fn with_caller(mut request: Request<()>) -> Result<Request<()>, Status> {
     Ok(request)
 }
 
-async fn listen(address: SocketAddr, trust: &Trust) -> Result<TcpListener> {
-    if !address.ip().is_loopback() && !trust.has_secret() {
+async fn listen(address: SocketAddr, auth: &ClusterAuth) -> Result<TcpListener> {
+    if !address.ip().is_loopback() && !auth.has_secret() {
         return Err(Error::invalid(format!(
             "whoever reaches {address} could read and write all that the executors can; set {SECRET} to one long random text for the scheduler, the executors and the clients"
         )));
     }
     TcpListener::bind(address).await.about(format_args!("cannot listen on {address}"))
-}
-
-impl From<BallistaError> for Error {
-    fn from(error: BallistaError) -> Self {
-        Self::new(ErrorKind::Io, error)
-    }
 }

@@ -2,9 +2,9 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -13,48 +13,61 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
+use datafusion_proto::protobuf;
+use futures::future::BoxFuture;
 use futures::{TryFutureExt, TryStreamExt};
+use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::wire::{Constants, to_ballista};
-use super::worker::Worker;
-use crate::error::Error;
+use super::errors::to_ballista;
+use crate::error::{Error, Result};
+use crate::jobs::JobSpec;
 use crate::storage::keyring;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Step {
     /// Readies a job's folder, and gives a row with its [`super::worker::Backlog`].
-    Start(Order),
-    /// Does the tickets of the job with this id. It gives no rows, but commits them.
-    Work(Order, String),
-    /// The rows that a table function has for the tickets.
+    Start(JobSpec),
+    /// Does the assigned recordings of a job. It gives no rows, but commits them.
+    Work(Work),
+    /// The rows that a table function has for the assignments.
     Scan(Scan),
     /// The input, with the result of a function that reads audio as its last column.
     Call { function: String, constants: Constants, audio: usize },
 }
 
-/// A job, as a command has asked for it.
+/// Constant arguments, each in DataFusion's protobuf encoding.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Order {
-    /// Of the command. Its tasks on one executor share a listing and a log.
-    pub run: String,
-    pub recipe: String,
-    pub is_built_in: bool,
-    pub sql: String,
-    pub parameters: Vec<(String, String)>,
-    pub inputs: Vec<String>,
-    pub layout: Option<String>,
-    pub output: String,
-    pub partition_by: Option<Vec<String>>,
-    pub limit: Option<u64>,
-    pub overwrite: bool,
-    pub retry_failed: bool,
-    pub commit_every: Duration,
+pub struct Constants(Vec<Vec<u8>>);
+
+impl Constants {
+    pub fn new(values: &[ScalarValue]) -> Result<Self> {
+        let encode =
+            |value| protobuf::ScalarValue::try_from(value).map(|value| value.encode_to_vec());
+        values.iter().map(encode).collect::<Result<_, _>>().map(Self).map_err(Error::invalid)
+    }
+
+    pub fn values(&self) -> Result<Vec<ScalarValue>> {
+        let decode = |bytes: &Vec<u8>| {
+            let value = protobuf::ScalarValue::decode(&bytes[..]).map_err(Error::internal)?;
+            ScalarValue::try_from(&value).map_err(Error::internal)
+        };
+        self.0.iter().map(decode).collect()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Work {
+    /// Identifies the command. Its tasks on one executor share a listing and a log.
+    pub id: String,
+    /// The id of the job that the folder must hold.
+    pub job_id: String,
+    pub job: JobSpec,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scan {
-    /// Its tasks on one executor share a listing.
+    /// Identifies the scan. Its tasks on one executor share a listing.
     pub id: String,
     pub function: String,
     pub arguments: Constants,
@@ -62,19 +75,27 @@ pub struct Scan {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Signed(Vec<String>);
+pub struct SignedUrls(Vec<String>);
 
-impl fmt::Debug for Signed {
+impl fmt::Debug for SignedUrls {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} signed URLs", self.0.len())
     }
 }
 
+/// Executes a partition of a step. An executor keeps one as an extension of its session's configuration.
+pub struct StepHandler(
+    pub Box<dyn Fn(StepExec, usize, Arc<TaskContext>) -> StepRows + Send + Sync>,
+);
+
+type StepRows = BoxFuture<'static, Result<SendableRecordBatchStream>>;
+
 #[derive(Clone, Debug)]
 pub struct StepExec {
     pub step: Step,
-    /// The URLs that the client was given with credentials. A store's keys never travel: each process has its own.
-    pub signed: Signed,
+    /// The URLs that the client was given with credentials. A store's keys never travel: each process
+    /// has its own.
+    pub signed: SignedUrls,
     pub input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
@@ -85,12 +106,12 @@ impl StepExec {
         input: Arc<dyn ExecutionPlan>,
         schema: SchemaRef,
     ) -> Arc<dyn ExecutionPlan> {
-        Self::signed_plan(step, Signed(keyring::all()), input, schema)
+        Self::signed_plan(step, SignedUrls(keyring::all()), input, schema)
     }
 
     pub fn signed_plan(
         step: Step,
-        signed: Signed,
+        signed: SignedUrls,
         input: Arc<dyn ExecutionPlan>,
         schema: SchemaRef,
     ) -> Arc<dyn ExecutionPlan> {
@@ -108,7 +129,7 @@ impl StepExec {
 impl DisplayAs for StepExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what = match &self.step {
-            Step::Start(order) | Step::Work(order, _) => &order.recipe,
+            Step::Start(job) | Step::Work(Work { job, .. }) => &job.recipe.name,
             Step::Scan(Scan { function, .. }) | Step::Call { function, .. } => function,
         };
         write!(f, "StepExec: {what}, tasks={}", self.properties.partitioning.partition_count())
@@ -160,10 +181,11 @@ impl ExecutionPlan for StepExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> DataFusionResult<SendableRecordBatchStream> {
-        let worker = context.session_config().get_extension::<Worker>();
-        let worker = worker.ok_or_else(|| Error::internal("a step is run outside an executor"))?;
+        let handler = context.session_config().get_extension::<StepHandler>();
+        let handler =
+            handler.ok_or_else(|| Error::internal("a step is run outside an executor"))?;
         self.signed.0.iter().for_each(|url| drop(keyring::remember(url)));
-        let rows = worker.execute(self.clone(), partition, context).err_into().try_flatten_stream();
+        let rows = handler.0(self.clone(), partition, context).err_into().try_flatten_stream();
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows.map_err(to_ballista))))
     }
 }

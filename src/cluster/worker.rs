@@ -16,11 +16,11 @@ use tokio::runtime::Handle;
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
+use super::assignment::{Assignment, from_rows, to_row};
 use super::queries::open_table;
-use super::step::{Order, Scan, Step, StepExec};
-use super::ticket::{Ticket, from_rows, to_row};
+use super::step::{Scan, Step, StepExec, StepHandler, Work};
 use crate::error::{Error, ErrorKind, Result};
-use crate::jobs::{Log, Running, blocking};
+use crate::jobs::{JobSpec, Log, RunningJob, blocking};
 use crate::query::{self, Engine, Recordings, Settings};
 use crate::sources::layouts::Share;
 use crate::storage::Cache;
@@ -32,18 +32,18 @@ const KEPT: u64 = 4;
 /// What a job that has been started still needs.
 #[derive(Serialize, Deserialize)]
 pub struct Backlog {
-    pub job: String,
-    pub tickets: Vec<Ticket>,
+    pub job_id: String,
+    pub assignments: Vec<Assignment>,
     pub bytes: Option<u64>,
 }
 
-/// One for the life of the process, so that each model is loaded once.
+/// Executes steps. An executor has one for its whole life, so that each model is loaded once.
 pub struct Worker {
     engine: Arc<Engine>,
-    runs: Cache<String, Arc<Running>>,
+    runs: Cache<String, Arc<RunningJob>>,
     tables: Cache<String, Arc<dyn TableProvider>>,
     stop: CancellationToken,
-    /// Each task that may have something to commit reads this.
+    /// Each task that may have something to commit holds a read lock on this.
     busy: RwLock<()>,
 }
 
@@ -60,32 +60,38 @@ impl Worker {
         drop(self.busy.write().await);
     }
 
-    pub async fn execute(
+    pub fn handler(self: Arc<Self>) -> StepHandler {
+        StepHandler(Box::new(move |exec, partition, context| {
+            Box::pin(Arc::clone(&self).execute(exec, partition, context))
+        }))
+    }
+
+    async fn execute(
         self: Arc<Self>,
         exec: StepExec,
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let (schema, settings) = (exec.schema(), Settings::of(context.session_config().options()));
-        let tickets = async || {
-            from_rows::<Ticket>(
+        let assignments = async || {
+            from_rows::<Assignment>(
                 &collect(exec.input.execute(partition, Arc::clone(&context))?).await?,
             )
         };
         let rows: Vec<RecordBatch> = match exec.step.clone() {
-            Step::Start(order) => vec![to_row(&self.start(order, settings).await?)?],
-            Step::Work(order, job) => {
-                let running = Arc::clone(&self).join(order, job, settings).await?;
-                for ticket in tickets().await? {
-                    self.work(&running, &ticket).await?;
+            Step::Start(job) => vec![to_row(&self.start(job, settings).await?)?],
+            Step::Work(work) => {
+                let running = Arc::clone(&self).join(work, settings).await?;
+                for assignment in assignments().await? {
+                    self.work(&running, &assignment).await?;
                 }
                 Vec::new()
             }
             Step::Scan(scan) => {
                 let mut streams = Vec::new();
-                for ticket in tickets().await? {
+                for assignment in assignments().await? {
                     let plan =
-                        Arc::clone(&self).scan(scan.clone(), &ticket, &exec, &context).await?;
+                        Arc::clone(&self).scan(scan.clone(), &assignment, &exec, &context).await?;
                     streams.push(execute_stream(plan, Arc::clone(&context))?);
                 }
                 let rows = futures::stream::iter(streams).flatten();
@@ -103,56 +109,52 @@ impl Worker {
     }
 
     /// Starting lists a corpus and loads models, so it must not hold up the threads that Ballista runs on.
-    fn open(&self, order: Order, settings: Settings) -> Result<Arc<Running>> {
-        Handle::current().block_on(order.into_job(settings)?.start(&self.engine, &Arc::default()))
+    fn open(&self, job: &JobSpec, settings: &Settings) -> Result<Arc<RunningJob>> {
+        Handle::current().block_on(job.start(&self.engine, settings, &Arc::default()))
     }
 
-    async fn start(self: Arc<Self>, order: Order, settings: Settings) -> Result<Backlog> {
-        let has_limit = order.limit.is_some();
-        let running = blocking(move || self.open(order, settings)).await?;
+    async fn start(self: Arc<Self>, job: JobSpec, settings: Settings) -> Result<Backlog> {
+        let has_limit = job.limit.is_some();
+        let running = blocking(move || self.open(&job, &settings)).await?;
         let shards = running.shards_to_do();
-        let tickets = match running.is_one_part() {
-            true => vec![Ticket::new(&shards, Share::ALL)],
+        let assignments = match running.is_one_part() {
+            true => vec![Assignment::new(&shards, Share::ALL)],
             // A limit counts from the first shard, so each task must know them all.
-            false if has_limit => Ticket::by_hash(&shards),
-            false => Ticket::divide(&shards),
+            false if has_limit => Assignment::by_hash(&shards),
+            false => Assignment::divide(&shards),
         };
         let bytes = shards.iter().map(|shard| shard.bytes().filter(|_| !has_limit)).sum();
-        Ok(Backlog { job: running.job_id(), tickets, bytes })
+        Ok(Backlog { job_id: running.job_id(), assignments, bytes })
     }
 
-    async fn join(
-        self: Arc<Self>,
-        order: Order,
-        job: String,
-        settings: Settings,
-    ) -> Result<Arc<Running>> {
+    async fn join(self: Arc<Self>, work: Work, settings: Settings) -> Result<Arc<RunningJob>> {
+        let Work { id, job_id, job } = work;
         let open = move || {
-            self.runs.get_or_compute(&order.run.clone(), || {
-                if Log::open(Location::parse(&order.output)?)?
-                    .job
-                    .is_none_or(|found| found.id != job)
-                {
+            self.runs.get_or_compute(&id, || {
+                let log = Log::open(Location::parse(&job.output)?)?;
+                if log.job.is_none_or(|found| found.id != job_id) {
                     let why = "an executor does not find the job there; all must share the folder";
-                    return Err(Error::invalid(why).about(&order.output));
+                    return Err(Error::invalid(why).about(&job.output));
                 }
-                tracing::info!("working on {}", order.output);
-                self.open(order, settings)
+                tracing::info!("working on {}", job.output);
+                self.open(&job, &settings)
             })
         };
         blocking(open).await
     }
 
-    async fn work(&self, running: &Arc<Running>, ticket: &Ticket) -> Result<()> {
+    async fn work(&self, running: &Arc<RunningJob>, assignment: &Assignment) -> Result<()> {
         let (busy, before) = (self.busy.read().await, running.recordings_done());
-        let worked =
-            running.work(ticket.shards(running.corpus.shards())?, ticket.share, &self.stop).await;
+        let worked = running
+            .work(assignment.shards(running.corpus.shards())?, assignment.share, &self.stop)
+            .await;
         drop(busy);
         if let count @ 1.. = running.recordings_done() - before {
             tracing::info!("committed {count} recordings");
         }
         match worked {
-            // As a failure, it would count against the task. The scheduler gives it to another once this process has gone.
+            // As a failure, it would count against the task. The scheduler gives it to another once
+            // this process has gone.
             Err(error) if error.kind() == ErrorKind::Interrupted => std::future::pending().await,
             worked => worked.inspect_err(|error| tracing::warn!("{error}")),
         }
@@ -161,7 +163,7 @@ impl Worker {
     async fn scan(
         self: Arc<Self>,
         scan: Scan,
-        ticket: &Ticket,
+        assignment: &Assignment,
         exec: &StepExec,
         context: &TaskContext,
     ) -> Result<Arc<dyn ExecutionPlan>> {
@@ -173,7 +175,7 @@ impl Worker {
         };
         let mut table = blocking(open).await?;
         if let Some(recordings) = table.downcast_ref::<Recordings>() {
-            table = recordings.part(ticket.shards(recordings.shards())?, ticket.share);
+            table = recordings.part(assignment.shards(recordings.shards())?, assignment.share);
         }
         let schema = table.schema();
         let columns = exec

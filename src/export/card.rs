@@ -5,7 +5,7 @@ use std::fmt::Write;
 use arrow::datatypes::{DataType, TimeUnit};
 use serde_json::{Value as Json, json};
 
-use super::Split;
+use super::format::Split;
 
 pub enum Feature {
     Audio(Option<u32>),
@@ -49,7 +49,7 @@ impl Feature {
         Some(Self::Value(name))
     }
 
-    /// For a Parquet file's metadata. A list is an array of one, because version 3 knows no `List`.
+    /// The notation of a Parquet file's metadata. A list is an array of one, because version 3 knows no `List`.
     fn to_json(&self) -> Json {
         match self {
             Self::Audio(None) => json!({"_type": "Audio"}),
@@ -60,7 +60,7 @@ impl Feature {
         }
     }
 
-    /// For the card: what kind it is, and the details.
+    /// The notation of the dataset card: the key for its kind, and the details.
     fn to_yaml(&self) -> (&'static str, Json) {
         match self {
             Self::Audio(None) => ("dtype", "audio".into()),
@@ -87,7 +87,7 @@ fn features_yaml(features: &[(String, Feature)]) -> Vec<Json> {
         .collect()
 }
 
-/// JSON is YAML, and keeps any name text, but for the characters that YAML forbids or takes for line ends.
+/// `value` as YAML. JSON is valid YAML, except for characters that YAML forbids or takes for line ends.
 fn yaml(value: &Json) -> String {
     let escaped = |c: char| match c {
         '\u{7F}'..='\u{9F}' | '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}' => {
@@ -98,7 +98,7 @@ fn yaml(value: &Json) -> String {
     value.to_string().chars().map(escaped).collect()
 }
 
-/// `README.md`. Loading fails unless its counts are exact.
+/// The text of `README.md`. `datasets` refuses to load the export unless its counts are exact.
 pub fn card(features: &[(String, Feature)], splits: &[Split], provenance: &str) -> String {
     let splits = || splits.iter().filter(|split| split.rows > 0);
     let items = |values: Vec<Json>| {

@@ -1,4 +1,5 @@
-//! Cutting the rows' audio on the workers, so that each recording is decoded once whatever the order of the rows.
+//! Cutting the rows' audio on the workers, so that each recording is decoded once whatever the order of
+//! the rows.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,79 +7,49 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use itertools::Itertools;
 
-use super::folder::Folder;
+use super::folder::ExportFolder;
+use super::format::Format;
 use super::paths::suggest_map;
-use super::rows::{Row, Rows};
-use super::shelf::Shelf;
-use super::{Format, Sample};
+use super::rows::{ExportRow, SpilledRows};
+use super::sample::{FileSpan, Sample, SampleAudio};
+use super::spill::SpillWriter;
 use crate::error::{Error, Result};
 use crate::query::{Engine, bytes_of};
 use crate::sources::Resolver;
 use crate::sources::reference::{AudioRef, Kind};
-use crate::sources::resolve::{Clip, Encoding};
+use crate::sources::resolve::Encoding;
 use crate::storage::Location;
 use crate::workers::in_order;
 
-/// A row's audio, as an export has it.
-pub enum Sound {
-    Embedded(Clip),
-    InFile(Span),
-}
-
-/// Some frames of an audio file.
-pub struct Span {
-    pub file: Location,
-    /// Its path below the export's folder, if it was written there.
-    pub written_as: Option<String>,
-    pub rate: u32,
-    pub channels: usize,
-    pub file_frames: u64,
-    pub frames: std::ops::Range<u64>,
-    pub channel: Option<u32>,
-}
-
-impl Sound {
-    pub fn seconds(&self) -> f64 {
-        match self {
-            Self::Embedded(clip) => clip.frames as f64 / f64::from(clip.rate),
-            Self::InFile(span) => {
-                (span.frames.end - span.frames.start) as f64 / f64::from(span.rate)
-            }
-        }
-    }
-}
-
-pub struct Cutter<'a> {
+pub struct ClipCutter<'a> {
     engine: &'a Engine,
-    knife: Arc<Knife>,
+    encoder: Arc<ClipEncoder>,
 }
 
-struct Knife {
+struct ClipEncoder {
     resolver: Arc<Resolver>,
     encoding: Encoding,
     format: Format,
-    /// For a manifest: the export's folder, and the name of the one in it for clips.
+    /// For a manifest: the export's folder, and the name of its subfolder for clips.
     clips: Option<(Location, String)>,
 }
 
-impl<'a> Cutter<'a> {
-    pub fn new(format: Format, encoding: Encoding, folder: &Folder, engine: &'a Engine) -> Self {
+impl<'a> ClipCutter<'a> {
+    pub fn new(
+        format: Format,
+        encoding: Encoding,
+        folder: &ExportFolder,
+        engine: &'a Engine,
+    ) -> Self {
         let clips = matches!(format, Format::Nemo | Format::Lhotse).then(|| folder.clips());
-        Self {
-            engine,
-            knife: Arc::new(Knife {
-                resolver: Arc::clone(&engine.resolver),
-                encoding,
-                format,
-                clips,
-            }),
-        }
+        let resolver = Arc::clone(&engine.resolver);
+        Self { engine, encoder: Arc::new(ClipEncoder { resolver, encoding, format, clips }) }
     }
 
     /// Gives `take` the sample of each row in `order`, and tells `report` how many are cut.
     pub fn for_each(
         &self,
-        rows: &Rows,
+        rows: &SpilledRows,
         order: &[usize],
         report: &mut dyn FnMut(usize) -> Result<()>,
         mut take: impl FnMut(usize, Sample) -> Result<()>,
@@ -87,33 +58,33 @@ impl<'a> Cutter<'a> {
             return self.cut(rows, order, report, take);
         }
         // The rows go back to recordings that they have left, so all clips are cut first and wait on disk.
-        let (mut shelf, mut waiting) = (Shelf::new()?, HashMap::new());
+        let (mut spill, mut waiting) = (SpillWriter::new()?, HashMap::new());
         let by_source = order.iter().copied().sorted_by_key(|&row| rows.source(row)).collect_vec();
         self.cut(rows, &by_source, report, |row, Sample { mut sound, .. }| {
-            let bytes = if let Some(Sound::Embedded(clip)) = &mut sound {
+            let bytes = if let Some(SampleAudio::Embedded(clip)) = &mut sound {
                 std::mem::take(&mut clip.bytes)
             } else {
                 Vec::new()
             };
-            waiting.insert(row, (shelf.put(&bytes)?, sound));
+            waiting.insert(row, (spill.put(&bytes)?, sound));
             Ok(())
         })?;
-        let shelved = shelf.finish()?;
+        let spilled = spill.finish()?;
         order.iter().filter_map(|row| waiting.remove_entry(row)).try_for_each(
             |(row, (place, mut sound))| {
-                if let Some(Sound::Embedded(clip)) = &mut sound {
-                    clip.bytes = shelved.get(&place)?;
+                if let Some(SampleAudio::Embedded(clip)) = &mut sound {
+                    clip.bytes = spilled.get(&place)?;
                 }
-                let Row { name, fields, .. } = rows.get(row)?;
+                let ExportRow { name, fields, .. } = rows.get(row)?;
                 take(row, Sample { name, fields, sound })
             },
         )
     }
 
-    /// The same, for an `order` in which the rows of a recording are together.
+    /// Like [`Self::for_each`], for an `order` in which the rows of a recording are together.
     fn cut(
         &self,
-        rows: &Rows,
+        rows: &SpilledRows,
         order: &[usize],
         report: &mut dyn FnMut(usize) -> Result<()>,
         mut take: impl FnMut(usize, Sample) -> Result<()>,
@@ -121,15 +92,15 @@ impl<'a> Cutter<'a> {
         let workers = self.engine.workers();
         let weigh = |&row: &usize| async move {
             let row = rows.get(row);
-            let rate = |own: u32| self.knife.encoding.rate.unwrap_or(own);
+            let rate = |own: u32| self.encoder.encoding.rate.unwrap_or(own);
             let audio = row.as_ref().ok().and_then(|row| row.audio.as_ref());
             (bytes_of(self.engine, audio, rate).await, row)
         };
-        let start = |row: Result<Row>| async move {
-            let Row { name, audio, fields } = row?;
-            let (knife, clip, called) = (Arc::clone(&self.knife), audio.clone(), name.clone());
+        let start = |row: Result<ExportRow>| async move {
+            let ExportRow { name, audio, fields } = row?;
+            let (encoder, clip, called) = (Arc::clone(&self.encoder), audio.clone(), name.clone());
             let sound = workers
-                .run(move || clip.map(|clip| knife.cut(&clip, &called)).transpose())
+                .run(move || clip.map(|clip| encoder.cut(&clip, &called)).transpose())
                 .await
                 .map_err(suggest_map)?;
             Ok::<_, Error>((Sample { name, fields, sound }, audio))
@@ -154,10 +125,10 @@ impl<'a> Cutter<'a> {
     }
 }
 
-impl Knife {
-    fn cut(&self, audio: &AudioRef, name: &str) -> Result<Sound> {
+impl ClipEncoder {
+    fn cut(&self, audio: &AudioRef, name: &str) -> Result<SampleAudio> {
         let Some((folder, clips)) = &self.clips else {
-            return self.resolver.clip(audio, &self.encoding).map(Sound::Embedded);
+            return self.resolver.clip(audio, &self.encoding).map(SampleAudio::Embedded);
         };
         // Lhotse's manifest states the rate, so the file must have it for every reader.
         let own_rate = (self.format == Format::Lhotse)
@@ -168,7 +139,7 @@ impl Knife {
             ..self.encoding
         };
         if let Some(span) = self.in_original(audio, &encoding, folder)? {
-            return Ok(Sound::InFile(span));
+            return Ok(SampleAudio::InFile(span));
         }
         // A thousand folders keep each to a size that file systems are good at.
         let stem =
@@ -189,7 +160,7 @@ impl Knife {
         };
         let file = folder.join(&path)?.canonical()?;
         let span = self.span(&self.resolver.refer_to_file(&file, None)?, file)?;
-        Ok(Sound::InFile(Span { written_as: Some(path), ..span }))
+        Ok(SampleAudio::InFile(FileSpan { written_as: Some(path), ..span }))
     }
 
     /// Where `audio` is in its own file, if a manifest can say that and the file is as asked for.
@@ -198,7 +169,7 @@ impl Knife {
         audio: &AudioRef,
         encoding: &Encoding,
         output: &Location,
-    ) -> Result<Option<Span>> {
+    ) -> Result<Option<FileSpan>> {
         // What is in the output folder may be the clips of an export that this one replaces.
         let is_in_output =
             audio.source.place.uri.starts_with(&format!("{}/", output.canonical()?.uri()));
@@ -218,10 +189,10 @@ impl Knife {
         Ok(can_point.then_some(span))
     }
 
-    fn span(&self, audio: &AudioRef, file: Location) -> Result<Span> {
+    fn span(&self, audio: &AudioRef, file: Location) -> Result<FileSpan> {
         let info = self.resolver.info(&audio.source)?;
         let (rate, channels) = (info.format.rate, info.format.channels);
-        Ok(Span {
+        Ok(FileSpan {
             file,
             written_as: None,
             rate,

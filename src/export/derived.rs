@@ -13,7 +13,7 @@ use datafusion::logical_expr::{ident, lit};
 use datafusion::prelude::SessionContext;
 use itertools::Itertools;
 
-use super::paths::{Roots, safe_name, suggest_map};
+use super::paths::{MovedRoots, safe_name, suggest_map};
 use super::webdataset::Tar;
 use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::{self, Log, SRC_KEY, Status, scratch_file};
@@ -25,7 +25,7 @@ use crate::sources::npy;
 use crate::sources::record::Wanted;
 use crate::storage::{Location, display_uri, unless_missing};
 
-pub struct Written {
+pub struct DerivedShards {
     pub shards: usize,
     pub failed_recordings: usize,
 }
@@ -38,10 +38,10 @@ pub async fn derived(
     source: &str,
     output: &str,
     kind: &str,
-    roots: &Roots,
+    roots: &MovedRoots,
     overwrite: bool,
     engine: &Arc<Engine>,
-) -> Result<Written> {
+) -> Result<DerivedShards> {
     let is_vad = kind == "vad";
     if !(is_vad || kind.ends_with("txt")) || safe_name(kind) != kind.replace('.', "_") {
         return Err(Error::invalid(format!(
@@ -83,7 +83,7 @@ pub async fn derived(
 
     let table = SessionContext::new_with_config_rt(Default::default(), Arc::clone(&engine.runtime))
         .read_table(jobs::dataset(source)?)?;
-    let mut written = Written { shards: shards.len(), failed_recordings: 0 };
+    let mut written = DerivedShards { shards: shards.len(), failed_recordings: 0 };
     for (shard, place) in shards.into_iter().zip(places) {
         let stored_as = log.signed.get(shard).into_iter().flatten().chain([shard]);
         let rows = table
@@ -102,11 +102,9 @@ pub async fn derived(
         let mut tar = Tar::new(scratch_file()?, true);
         let mut failed = Vec::new();
         for key in keys_in_order(shard, &log, roots, engine)? {
-            failed.extend(
-                log.find(shard, &key)
-                    .filter(|covered| covered.coverage.status == Status::Failed)
-                    .map(|_| key.clone()),
-            );
+            if log.find(shard, &key).is_some_and(|done| done.coverage.status == Status::Failed) {
+                failed.push(key.clone());
+            }
             let none = if is_vad {
                 vec![(format!("{key}.{VAD_FIELD}"), npy::of_pairs(&[])?)]
             } else {
@@ -133,7 +131,12 @@ pub async fn derived(
 }
 
 /// The keys of the audio shard as it is now, all of which the job must have done.
-fn keys_in_order(shard: &str, log: &Log, roots: &Roots, engine: &Engine) -> Result<Vec<String>> {
+fn keys_in_order(
+    shard: &str,
+    log: &Log,
+    roots: &MovedRoots,
+    engine: &Engine,
+) -> Result<Vec<String>> {
     let found = engine
         .corpus(&[roots.uri(shard)?], Some("webdataset"))
         .map_err(|error| suggest_map(error.with_kind(ErrorKind::Missing)))?;

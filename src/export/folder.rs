@@ -16,14 +16,15 @@ use crate::jobs::unique_id;
 use crate::sources::layouts::audio_rank;
 use crate::storage::{DRAFT, Depth, Location, unless_missing};
 
-/// Followed by the export's digest, so that the clips of two exports never meet.
+/// The prefix of the folder of clips. The export's digest follows, so that the clips of two exports never meet.
 const CLIPS: &str = "clips-";
-/// After a digest in the staging area, before any of that export's clips is written.
+/// The suffix of a file in the staging area, named by a digest, that is created before any of that
+/// export's clips.
 const BEGUN: &str = ".begun";
 
 /// A finished file of a split.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Staged {
+pub struct StagedFile {
     pub split: String,
     pub index: usize,
     pub rows: u64,
@@ -36,31 +37,31 @@ pub struct Staged {
     staged_as: String,
 }
 
-impl Staged {
+impl StagedFile {
     pub fn new(split: &str, index: usize) -> Self {
         Self { split: split.into(), index, ..Self::default() }
     }
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct ExportRecord {
     digest: String,
-    files: Vec<Staged>,
+    files: Vec<StagedFile>,
     descriptions: Vec<String>,
     clips: usize,
 }
 
-impl Record {
+impl ExportRecord {
     fn paths(&self) -> impl Iterator<Item = &String> {
         // The descriptions go first when an export is taken away, as they came last.
         self.descriptions.iter().chain(self.files.iter().map(|file| &file.path))
     }
 }
 
-pub struct Folder {
+pub struct ExportFolder {
     root: Location,
     /// The exports that are in place, or were being put there.
-    earlier: Vec<Record>,
+    earlier: Vec<ExportRecord>,
     is_complete: bool,
     /// The digests of all exports that were begun here, and so may have clips.
     begun: HashSet<String>,
@@ -81,7 +82,7 @@ fn create(location: &Location, value: &impl Serialize) -> Result<bool> {
     location.create(&serde_json::to_vec(value).map_err(Error::internal)?)
 }
 
-impl Folder {
+impl ExportFolder {
     /// Refuses a folder that has files of its own and no export.
     pub fn open(output: &str) -> Result<Self> {
         let root = Location::parse(output)?;
@@ -89,7 +90,7 @@ impl Folder {
             return Err(Error::invalid(format!("{output} is a file; the output is a folder")));
         }
         let lock = root.as_local().and_then(lock);
-        let mut earlier: Vec<Record> = read(&root.join(RECORD)?)?.into_iter().collect();
+        let mut earlier: Vec<ExportRecord> = read(&root.join(RECORD)?)?.into_iter().collect();
         let is_complete = !earlier.is_empty();
         let staged = root.join(STAGING)?.list(Depth::Children)?;
         for file in staged.iter().filter(|file| file.name.ends_with(".json")) {
@@ -125,7 +126,7 @@ impl Folder {
     }
 
     /// Starts on the export with this `digest`, or gives its files if they are all in place.
-    pub fn begin(&mut self, digest: u64, overwrite: bool) -> Result<Option<Vec<Staged>>> {
+    pub fn begin(&mut self, digest: u64, overwrite: bool) -> Result<Option<Vec<StagedFile>>> {
         self.digest = format!("{digest:016x}");
         match self.earlier.first().filter(|_| self.is_complete && !overwrite) {
             Some(record) if record.digest != self.digest => Err(Error::invalid(format!(
@@ -143,7 +144,7 @@ impl Folder {
         }
     }
 
-    fn is_in_place(&self, record: &Record) -> Result<bool> {
+    fn is_in_place(&self, record: &ExportRecord) -> Result<bool> {
         let sizes: HashMap<String, u64> = self
             .root
             .list(Depth::Descendants)?
@@ -160,7 +161,7 @@ impl Folder {
         Ok(clips.iter().filter(|file| audio_rank(&file.name).is_some()).count())
     }
 
-    /// The folder, and the name of the one in it for this export's clips.
+    /// The export's folder, and the name of its subfolder for this export's clips.
     pub fn clips(&self) -> (Location, String) {
         (self.root.clone(), format!("{CLIPS}{}", self.digest))
     }
@@ -170,12 +171,12 @@ impl Folder {
     }
 
     /// The first files of each split, as far as an earlier run of this export staged them.
-    pub fn staged(&self, splits: &[String]) -> Result<Vec<Staged>> {
+    pub fn staged(&self, splits: &[String]) -> Result<Vec<StagedFile>> {
         let mut files = Vec::new();
         for split in splits {
             for index in 0.. {
                 let note = self.staging(&format!("{split}-{index}.json"))?;
-                let Some(file) = read::<Staged>(&note)? else { break };
+                let Some(file) = read::<StagedFile>(&note)? else { break };
                 if self.staging(&file.staged_as)?.stat()?.is_none() && !self.is_half_done() {
                     note.delete()?;
                     break;
@@ -191,7 +192,7 @@ impl Folder {
         !self.is_complete && self.earlier.iter().any(|record| record.digest == self.digest)
     }
 
-    pub fn stage(&self, mut content: File, mut file: Staged) -> Result<Staged> {
+    pub fn stage(&self, mut content: File, mut file: StagedFile) -> Result<StagedFile> {
         (file.bytes, file.staged_as) = (content.metadata()?.len(), unique_id());
         content.rewind()?;
         self.staging(&file.staged_as)?.upload(content)?;
@@ -201,22 +202,27 @@ impl Folder {
     }
 
     /// Takes away any earlier export, and puts this one's `files` and then its `descriptions` in place.
-    pub fn finish(&self, files: Vec<Staged>, descriptions: Vec<(String, String)>) -> Result<()> {
-        let listed = files.iter().map(|file| Staged { staged_as: String::new(), ..file.clone() });
+    pub fn finish(
+        &self,
+        files: Vec<StagedFile>,
+        descriptions: Vec<(String, String)>,
+    ) -> Result<()> {
+        let listed =
+            files.iter().map(|file| StagedFile { staged_as: String::new(), ..file.clone() });
         let listed = listed.sorted_by(|a, b| a.path.cmp(&b.path)).collect();
-        let record = Record {
+        let record = ExportRecord {
             digest: self.digest.clone(),
             files: listed,
             clips: self.count_clips()?,
             descriptions: descriptions.iter().map(|(name, _)| name.clone()).collect(),
         };
         // In a store there is no lock, and the same export may be putting the same files there.
-        let twins = [format!("{STAGING}/{}.json", self.digest), RECORD.into()];
-        let twins: Vec<Option<Record>> =
-            twins.iter().map(|name| read(&self.root.join(name)?)).try_collect()?;
-        let twins = twins.iter().flatten().filter(|twin| twin.digest == self.digest);
+        let concurrent = [format!("{STAGING}/{}.json", self.digest), RECORD.into()];
+        let concurrent: Vec<Option<ExportRecord>> =
+            concurrent.iter().map(|name| read(&self.root.join(name)?)).try_collect()?;
+        let concurrent = concurrent.iter().flatten().filter(|other| other.digest == self.digest);
         let ours: HashSet<&String> =
-            self.earlier.iter().chain(twins).flat_map(Record::paths).collect();
+            self.earlier.iter().chain(concurrent).flat_map(ExportRecord::paths).collect();
         for path in record.paths().filter(|path| !ours.contains(path)) {
             if self.root.join(path)?.stat()?.is_some() {
                 return Err(Error::invalid(format!(
@@ -234,7 +240,7 @@ impl Folder {
             .earlier
             .iter()
             .filter(|earlier| earlier.digest != self.digest)
-            .flat_map(Record::paths);
+            .flat_map(ExportRecord::paths);
         // A file of the same name is replaced by the move, unless that was done before a kill.
         let kept: HashSet<&String> =
             record.files.iter().map(|file| &file.path).filter(|_| self.is_half_done()).collect();

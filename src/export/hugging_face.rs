@@ -14,13 +14,13 @@ use parquet::schema::types::ColumnPath;
 use serde_json::json;
 
 use super::card::{self, Feature};
-use super::clips::Sound;
-use super::rows::Rows;
-use super::{Layout, Sample, Split, Writer};
+use super::format::{FileFormat, Split, SplitWriter};
+use super::rows::SpilledRows;
+use super::sample::{Sample, SampleAudio};
 use crate::error::{Error, Result};
 use crate::jobs::unwritable;
 
-/// The viewer reads a row group at a time.
+/// The rows in a row group. The Hub's viewer reads one group at a time.
 const GROUP_ROWS: usize = 100;
 const GROUP_BYTES: usize = 100 << 20;
 
@@ -32,7 +32,7 @@ pub struct HuggingFace {
     provenance: String,
 }
 
-/// Exactly these fields and types, or the column loads as a plain struct.
+/// The fields of an audio column. They must be exactly these, or the column loads as a plain struct.
 fn audio_fields() -> Fields {
     vec![Field::new("bytes", DataType::Binary, true), Field::new("path", DataType::Utf8, true)]
         .into()
@@ -40,7 +40,7 @@ fn audio_fields() -> Fields {
 
 impl HuggingFace {
     /// Only a `rate` that all clips have is declared, because readers resample to it.
-    pub fn new(rows: &Rows, rate: Option<u32>, provenance: String) -> Result<Self> {
+    pub fn new(rows: &SpilledRows, rate: Option<u32>, provenance: String) -> Result<Self> {
         let mut fields = rows.schema.fields().to_vec();
         if let Some((name, at)) = &rows.audio {
             fields.insert(*at, Arc::new(Field::new(name, DataType::Struct(audio_fields()), true)));
@@ -78,12 +78,12 @@ impl HuggingFace {
     }
 }
 
-impl Layout for HuggingFace {
+impl FileFormat for HuggingFace {
     fn path(&self, split: &str, index: usize, count: usize) -> String {
         format!("data/{split}-{index:05}-of-{count:05}.parquet")
     }
 
-    fn begin(&self, file: File) -> Result<Box<dyn Writer>> {
+    fn begin(&self, file: File) -> Result<Box<dyn SplitWriter>> {
         let metadata = self
             .schema
             .metadata()
@@ -102,7 +102,7 @@ impl Layout for HuggingFace {
         }
         let writer = ArrowWriter::try_new(file, Arc::clone(&self.schema), Some(properties.build()))
             .map_err(unwritable)?;
-        Ok(Box::new(Shard { writer, schema: Arc::clone(&self.schema), audio: self.audio }))
+        Ok(Box::new(ParquetShard { writer, schema: Arc::clone(&self.schema), audio: self.audio }))
     }
 
     fn descriptions(&self, splits: &[Split]) -> Vec<(String, String)> {
@@ -110,22 +110,25 @@ impl Layout for HuggingFace {
     }
 }
 
-struct Shard {
+struct ParquetShard {
     writer: ArrowWriter<File>,
     schema: SchemaRef,
     audio: Option<usize>,
 }
 
-impl Writer for Shard {
+impl SplitWriter for ParquetShard {
     fn has_room(&self, sample: &Sample, limit: u64) -> Result<bool> {
-        let audio =
-            if let Some(Sound::Embedded(clip)) = &sample.sound { clip.bytes.len() } else { 0 };
+        let audio = if let Some(SampleAudio::Embedded(clip)) = &sample.sound {
+            clip.bytes.len()
+        } else {
+            0
+        };
         Ok((self.writer.bytes_written() + self.writer.in_progress_size() + audio) as u64 <= limit)
     }
 
     fn write(&mut self, sample: Sample) -> Result<()> {
         let mut columns = sample.fields.columns().to_vec();
-        if let (Some(at), Some(Sound::Embedded(clip))) = (self.audio, sample.sound) {
+        if let (Some(at), Some(SampleAudio::Embedded(clip))) = (self.audio, sample.sound) {
             let parts: Vec<ArrayRef> = vec![
                 Arc::new(BinaryArray::from(vec![&clip.bytes[..]])),
                 Arc::new(StringArray::from(vec![format!("{}.{}", sample.name, clip.suffix)])),

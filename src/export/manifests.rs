@@ -6,8 +6,8 @@ use std::io::{BufWriter, Write};
 use flate2::write::GzEncoder;
 use serde_json::{Map, Value as Json, json};
 
-use super::clips::{Sound, Span};
-use super::{Layout, Sample, Writer, to_json};
+use super::format::{FileFormat, SplitWriter};
+use super::sample::{FileSpan, Sample, SampleAudio, to_json};
 use crate::error::{Error, Result};
 use crate::sources::columns::KEY;
 use crate::sources::layouts::TEXT;
@@ -16,13 +16,13 @@ type Fields = Map<String, Json>;
 
 pub struct Nemo;
 
-impl Layout for Nemo {
+impl FileFormat for Nemo {
     fn path(&self, split: &str, _: usize, _: usize) -> String {
         format!("{split}.jsonl")
     }
 
-    fn begin(&self, file: File) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(Lines {
+    fn begin(&self, file: File) -> Result<Box<dyn SplitWriter>> {
+        Ok(Box::new(JsonLines {
             sink: BufWriter::new(file),
             line: nemo,
             finish: |sink| sink.into_inner().map_err(std::io::IntoInnerError::into_error),
@@ -32,13 +32,13 @@ impl Layout for Nemo {
 
 pub struct Lhotse;
 
-impl Layout for Lhotse {
+impl FileFormat for Lhotse {
     fn path(&self, split: &str, _: usize, _: usize) -> String {
         format!("cuts_{split}.jsonl.gz")
     }
 
-    fn begin(&self, file: File) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(Lines {
+    fn begin(&self, file: File) -> Result<Box<dyn SplitWriter>> {
+        Ok(Box::new(JsonLines {
             sink: GzEncoder::new(file, flate2::Compression::default()),
             line: cut,
             finish: GzEncoder::finish,
@@ -46,15 +46,15 @@ impl Layout for Lhotse {
     }
 }
 
-struct Lines<W> {
+struct JsonLines<W> {
     sink: W,
-    line: fn(&str, &Span, Fields) -> Json,
+    line: fn(&str, &FileSpan, Fields) -> Json,
     finish: fn(W) -> std::io::Result<File>,
 }
 
-impl<W: Write> Writer for Lines<W> {
+impl<W: Write> SplitWriter for JsonLines<W> {
     fn write(&mut self, sample: Sample) -> Result<()> {
-        let Some(Sound::InFile(span)) = &sample.sound else {
+        let Some(SampleAudio::InFile(span)) = &sample.sound else {
             return Err(Error::internal("a manifest's row has no file"));
         };
         let mut fields = to_json(&sample.fields)?;
@@ -72,7 +72,7 @@ impl<W: Write> Writer for Lines<W> {
     }
 }
 
-impl Span {
+impl FileSpan {
     fn seconds(&self, frames: u64) -> f64 {
         frames as f64 / f64::from(self.rate)
     }
@@ -82,8 +82,9 @@ impl Span {
     }
 }
 
-/// NeMo looks for a relative path beside the manifest, so written clips can move with it.
-fn nemo(name: &str, span: &Span, fields: Fields) -> Json {
+/// A line of a NeMo manifest. NeMo looks for a relative path beside the manifest, so written clips can
+/// move with it.
+fn nemo(name: &str, span: &FileSpan, fields: Fields) -> Json {
     let (start, duration) = span.start_and_duration();
     let mut line = Fields::new();
     line.insert(
@@ -104,8 +105,8 @@ fn nemo(name: &str, span: &Span, fields: Fields) -> Json {
     line.into()
 }
 
-/// Lhotse takes a relative path from the working directory, so all are absolute.
-fn cut(name: &str, span: &Span, mut fields: Fields) -> Json {
+/// A cut of a Lhotse manifest. Lhotse takes a relative path from the working directory, so all are absolute.
+fn cut(name: &str, span: &FileSpan, mut fields: Fields) -> Json {
     let (start, duration) = span.start_and_duration();
     let (path, all_channels) = (span.file.to_string(), (0..span.channels).collect::<Vec<_>>());
     let recording_id = match span.written_as {

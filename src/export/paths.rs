@@ -8,9 +8,9 @@ use crate::storage::Location;
 
 /// Folders that have moved, as old and new URIs.
 #[derive(Debug)]
-pub struct Roots(Vec<(String, String)>);
+pub struct MovedRoots(Vec<(String, String)>);
 
-impl Roots {
+impl MovedRoots {
     pub fn new(moves: &[(String, String)]) -> Result<Self> {
         let uri = |text: &str| {
             let location = Location::parse(text)?;

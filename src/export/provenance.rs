@@ -46,7 +46,7 @@ impl Provenance {
 
     pub fn add_query(&mut self, query: &str) -> Result<()> {
         let (shown, texts) = without_paths(query)?;
-        // Whichever of its strings name jobs' folders.
+        // Any string in the query may name a job's folder.
         if shown.contains("read_dataset") || shown.contains("mix_datasets") {
             texts
                 .iter()

@@ -13,10 +13,10 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
-use super::paths::{Roots, safe_name, suggest_map};
+use super::paths::{MovedRoots, safe_name, suggest_map};
 use super::private::clean;
-use super::selection::{Leading, Selected};
-use super::shelf::{Shelf, Shelved};
+use super::selection::{ControlColumn, SelectedRows};
+use super::spill::{SpillFile, SpillWriter};
 use super::times::from_clip_start;
 use crate::error::{About, Error, Result};
 use crate::jobs::storable;
@@ -25,10 +25,10 @@ use crate::segments::Draws;
 use crate::sources::reference::{AudioRef, Source};
 use crate::sources::texts::map_texts;
 
-struct Placed {
+struct IndexEntry {
     bytes: Range<u64>,
     split: u32,
-    /// Numbered in the order in which sources first appear.
+    /// The number of its audio file, in the order in which files first appear.
     source: u32,
     name_hash: u64,
     has_text: bool,
@@ -37,7 +37,7 @@ struct Placed {
 /// A column with more values than this is not one of splits.
 const MAX_SPLITS: usize = 100;
 
-pub struct Rows {
+pub struct SpilledRows {
     pub splits: Vec<String>,
     /// The columns other than the audio.
     pub schema: SchemaRef,
@@ -45,23 +45,23 @@ pub struct Rows {
     pub audio: Option<(String, usize)>,
     /// A hash of the rows and of how they are to be written.
     pub digest: u64,
-    placed: Vec<Placed>,
-    /// For a name, a reference, and the other columns.
+    index: Vec<IndexEntry>,
+    /// Encodes a row as bytes: its name, its audio reference, and its other columns.
     converter: RowConverter,
-    shelved: Shelved,
+    spilled: SpillFile,
 }
 
-pub struct Row {
+pub struct ExportRow {
     pub name: String,
     pub audio: Option<AudioRef>,
     pub fields: RecordBatch,
 }
 
-impl Rows {
-    /// Runs the query. `how` goes into the digest.
-    pub async fn read(selected: Selected, roots: &Roots, how: &str) -> Result<Self> {
-        let Selected { rows, mut splits, audio, tidy, needs_text, .. } = selected;
-        let (first, are_splits_given) = (Leading::Count as usize, !splits.is_empty());
+impl SpilledRows {
+    /// Runs the query, and spills its rows. `how` describes the export's options, and goes into the digest.
+    pub async fn read(selected: SelectedRows, roots: &MovedRoots, how: &str) -> Result<Self> {
+        let SelectedRows { rows, mut splits, audio, sanitize, needs_text, .. } = selected;
+        let (first, are_splits_given) = (ControlColumn::Count as usize, !splits.is_empty());
         // A column without an alias is named after its expression, with any paths in that.
         let public = |field: &FieldRef| storable(field).with_name(clean("", field.name()));
         let schema =
@@ -80,17 +80,17 @@ impl Rows {
 
         let mut digest = XxHash3_64::new();
         digest.write(format!("{how} {audio:?} {schema}").as_bytes());
-        let (mut shelf, mut placed, mut names, mut without_sound) =
-            (Shelf::new()?, Vec::new(), Names::default(), 0);
+        let (mut spill, mut index, mut names, mut without_sound) =
+            (SpillWriter::new()?, Vec::new(), UniqueNames::default(), 0);
         let (mut suspect, mut empty) = (0, 0);
         let mut sources: HashMap<Option<Arc<Source>>, u32> = HashMap::new();
         let mut batches = rows.execute_stream().await?;
         while let Some(batch) =
             batches.try_next().await.map_err(|error| suggest_map(error.into()))?
         {
-            let leading = |which: Leading| batch.column(which as usize);
+            let control = |which: ControlColumn| batch.column(which as usize);
             let sounds = if audio.is_some() {
-                AudioRef::from_array(leading(Leading::Audio))?
+                AudioRef::from_array(control(ControlColumn::Audio))?
             } else {
                 vec![None; batch.num_rows()]
             };
@@ -98,7 +98,7 @@ impl Rows {
                 .into_iter()
                 .map(|sound| sound.map(|sound| roots.apply(sound)).transpose())
                 .try_collect()?;
-            let keys = leading(Leading::Key).as_string::<i32>().iter().zip(&sounds);
+            let keys = control(ControlColumn::Key).as_string::<i32>().iter().zip(&sounds);
             let unique = keys
                 .map(|(key, sound)| {
                     let key = key
@@ -106,7 +106,7 @@ impl Rows {
                         .or_else(|| sound.as_ref().map(AudioRef::name));
                     names.unique(
                         key.filter(|key| !key.is_empty())
-                            .map_or_else(|| safe_name(""), |key| tidy(&key)),
+                            .map_or_else(|| safe_name(""), |key| sanitize(&key)),
                     )
                 })
                 .collect_vec();
@@ -117,13 +117,18 @@ impl Rows {
             ];
             for (column, field) in batch.columns()[first..].iter().zip(schema.fields()) {
                 let column = map_texts(field.name(), &cast(column, field.data_type())?, clean)?;
-                let said = [Leading::Start, Leading::End].map(|time| leading(time).as_primitive());
-                columns.push(from_clip_start(field.name(), &column, &sounds, said)?);
+                let row_times = [ControlColumn::Start, ControlColumn::End]
+                    .map(|time| control(time).as_primitive());
+                columns.push(from_clip_start(field.name(), &column, &sounds, row_times)?);
             }
-            let (converted, split_names) =
-                (converter.convert_columns(&columns)?, leading(Leading::Split).as_string::<i32>());
-            let (texts, doubts) =
-                (leading(Leading::Text).as_string::<i32>(), leading(Leading::Suspect).as_boolean());
+            let (converted, split_names) = (
+                converter.convert_columns(&columns)?,
+                control(ControlColumn::Split).as_string::<i32>(),
+            );
+            let (texts, suspects) = (
+                control(ControlColumn::Text).as_string::<i32>(),
+                control(ControlColumn::Suspect).as_boolean(),
+            );
             for (row, sound) in sounds.into_iter().enumerate() {
                 if audio.is_some()
                     && sound
@@ -138,7 +143,7 @@ impl Rows {
                     empty += 1;
                     continue;
                 }
-                if doubts.is_valid(row) && doubts.value(row) {
+                if suspects.is_valid(row) && suspects.value(row) {
                     suspect += 1;
                     continue;
                 }
@@ -151,8 +156,8 @@ impl Rows {
                 let source = *sources.entry(sound.map(|sound| sound.source)).or_insert(next);
                 digest.write_u32(split);
                 digest.write(converted.row(row).data());
-                placed.push(Placed {
-                    bytes: shelf.put(converted.row(row).data())?,
+                index.push(IndexEntry {
+                    bytes: spill.put(converted.row(row).data())?,
                     split,
                     source,
                     name_hash: XxHash3_64::oneshot(unique[row].as_bytes()),
@@ -165,8 +170,8 @@ impl Rows {
                 "{without_sound} rows have no audio, or none of any length, and are left out"
             );
         }
-        if needs_text && placed.iter().any(|row| row.has_text) {
-            empty += placed.extract_if(.., |row| !row.has_text).count();
+        if needs_text && index.iter().any(|row| row.has_text) {
+            empty += index.extract_if(.., |row| !row.has_text).count();
         }
         if suspect + empty > 0 {
             tracing::warn!(
@@ -174,8 +179,8 @@ impl Rows {
                 suspect + empty
             );
         }
-        digest.write(format!("{splits:?} {}", placed.len()).as_bytes());
-        if placed.is_empty() {
+        digest.write(format!("{splits:?} {}", index.len()).as_bytes());
+        if index.is_empty() {
             return Err(Error::invalid("there are no rows to export"));
         }
         Ok(Self {
@@ -183,24 +188,24 @@ impl Rows {
             schema,
             audio,
             digest: digest.finish(),
-            placed,
+            index,
             converter,
-            shelved: shelf.finish()?,
+            spilled: spill.finish()?,
         })
     }
 
     pub fn len(&self) -> usize {
-        self.placed.len()
+        self.index.len()
     }
 
     /// The position of a row's split in `splits`.
     pub fn split(&self, row: usize) -> usize {
-        self.placed[row].split as usize
+        self.index[row].split as usize
     }
 
-    /// The same for rows whose audio is in the same file.
+    /// A number that is equal for rows whose audio is in the same file.
     pub fn source(&self, row: usize) -> u32 {
-        self.placed[row].source
+        self.index[row].source
     }
 
     /// The rows as the query gave them, or shuffled by a seed and their names.
@@ -208,17 +213,17 @@ impl Rows {
         let mut order = (0..self.len()).collect_vec();
         if let Some(seed) = seed {
             order.sort_by_cached_key(|&row| {
-                Draws::new(seed, &self.placed[row].name_hash.to_le_bytes()).uniform().to_bits()
+                Draws::new(seed, &self.index[row].name_hash.to_le_bytes()).uniform().to_bits()
             });
         }
         order
     }
 
-    pub fn get(&self, row: usize) -> Result<Row> {
-        let (bytes, parser) = (self.shelved.get(&self.placed[row].bytes)?, self.converter.parser());
+    pub fn get(&self, row: usize) -> Result<ExportRow> {
+        let (bytes, parser) = (self.spilled.get(&self.index[row].bytes)?, self.converter.parser());
         let columns = self.converter.convert_rows([parser.parse(&bytes)])?;
         let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-        Ok(Row {
+        Ok(ExportRow {
             name: columns[0].as_string::<i32>().value(0).into(),
             audio: AudioRef::from_array(&columns[1])?.pop().flatten(),
             fields: RecordBatch::try_new_with_options(
@@ -258,12 +263,12 @@ fn own_split(value: &str, splits: &mut Vec<String>) -> Result<usize> {
 
 /// The names that have been given, by their hashes. Case is ignored, as some file systems do.
 #[derive(Default)]
-struct Names {
+struct UniqueNames {
     given: HashSet<u128>,
     repeats: HashMap<String, u64>,
 }
 
-impl Names {
+impl UniqueNames {
     fn unique(&mut self, plain: String) -> String {
         let mut name = plain.clone();
         while !self.given.insert(XxHash3_128::oneshot(name.to_lowercase().as_bytes())) {

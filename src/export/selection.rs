@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, cast, ident, lit};
 use datafusion::prelude::{DataFrame, SessionConfig};
 use itertools::Itertools;
 
-use super::Format;
+use super::format::Format;
 use super::paths::safe_name;
 use super::provenance::Provenance;
 use crate::error::{About, Error, Result};
@@ -25,14 +25,14 @@ use crate::storage::is_url;
 
 /// Which rows and columns to export.
 #[derive(Debug)]
-pub struct Selection {
+pub struct RowSelection {
     /// A job's folder, a query, or a file with one.
     pub source: String,
     pub condition: Option<String>,
     pub columns: Option<Vec<String>>,
     /// Whether rows are kept whose transcript is suspect or empty.
     pub all: bool,
-    /// Names and weights. Without any, a column `split` says, or else all rows are `train`.
+    /// The splits' names and weights. Without any, a column `split` says, or else all rows are `train`.
     pub splits: Vec<(String, f64)>,
     pub split_by: Option<String>,
     pub seed: u64,
@@ -40,15 +40,15 @@ pub struct Selection {
     pub catalogs: Option<Arc<dyn CatalogProviderList>>,
 }
 
-pub struct Selected {
-    /// The columns of [`Leading`], and then those that are exported besides the audio.
+pub struct SelectedRows {
+    /// The columns of [`ControlColumn`], and then those that are exported besides the audio.
     pub rows: DataFrame,
-    /// None if the rows have their own.
+    /// The splits' names. It is empty if the rows have a column `split` that names them.
     pub splits: Vec<String>,
     /// Whether a row without any transcript is left out, if others have one.
     pub needs_text: bool,
     /// Makes a key fit for where the format writes it.
-    pub tidy: fn(&str) -> String,
+    pub sanitize: fn(&str) -> String,
     /// Unless it is left out: the audio column's name, and how many of the other columns come before it.
     pub audio: Option<(String, usize)>,
     /// How the rows were made, in Markdown, without local paths.
@@ -56,30 +56,30 @@ pub struct Selected {
 }
 
 /// The positions of the columns that say what to do with a row.
-pub enum Leading {
+pub enum ControlColumn {
     Split,
     Key,
     Audio,
-    /// The transcript that it is judged by.
+    /// The transcript that decides whether the row is left out.
     Text,
     Suspect,
-    /// Where the row says that it starts and ends.
+    /// The row's `tstart` and `tend`.
     Start,
     End,
-    /// How many of these there are.
+    /// The number of control columns.
     Count,
 }
 
 const SPLIT: &str = "split";
 const SPEAKER: &str = "speaker";
 
-impl Selection {
+impl RowSelection {
     pub(super) async fn plan(
         &self,
         engine: &Arc<Engine>,
         settings: Settings,
         format: Format,
-    ) -> Result<Selected> {
+    ) -> Result<SelectedRows> {
         // One partition makes the order of the rows, and so the files, the same every time.
         let config = SessionConfig::new().with_target_partitions(1).with_batch_size(256);
         let context = query::context(engine, Settings { fail_on_error: true, ..settings }, config)?
@@ -102,7 +102,8 @@ impl Selection {
             }
             None => {
                 let (_, job) = Log::open_job(&self.source)?;
-                lacks_roots = job.is_second_pass() && job.schema.0.index_of(ROOT_KEY).is_err();
+                lacks_roots = jobs::is_job_output(&job.input_schema.0)
+                    && job.schema.0.index_of(ROOT_KEY).is_err();
                 provenance.add_job(&job)?;
                 context.read_table(jobs::dataset(&self.source)?)?
             }
@@ -213,7 +214,7 @@ impl Selection {
         let suspect = typed("suspect", |kind| *kind == DataType::Boolean).filter(|_| is_judged);
         let time =
             |name| cast(typed(name, DataType::is_numeric).unwrap_or_else(null), DataType::Float64);
-        let leading = [
+        let control = [
             split.clone(),
             key,
             sound,
@@ -222,8 +223,8 @@ impl Selection {
             time("tstart"),
             time("tend"),
         ];
-        let leading =
-            leading.into_iter().enumerate().map(|(at, expr)| expr.alias(format!("__{at}")));
+        let control =
+            control.into_iter().enumerate().map(|(at, expr)| expr.alias(format!("__{at}")));
         // A row must not name another split than the one that it is in.
         let exported = |name: &String| match name == SPLIT && !self.splits.is_empty() {
             true => split.clone().alias(name),
@@ -237,18 +238,22 @@ impl Selection {
         if let Some(name) = splits.iter().duplicates().next() {
             return Err(Error::invalid(format!("the split {name} is named twice")));
         }
-        Ok(Selected {
+        Ok(SelectedRows {
             rows: rows
-                .select(leading.chain(columns.iter().map(exported)).collect::<Vec<Expr>>())?,
+                .select(control.chain(columns.iter().map(exported)).collect::<Vec<Expr>>())?,
             audio: audio.map(|name| (name.clone(), audio_at)),
-            tidy: if is_tensors { |key| key.replace(char::is_whitespace, "_") } else { safe_name },
+            sanitize: if is_tensors {
+                |key| key.replace(char::is_whitespace, "_")
+            } else {
+                safe_name
+            },
             provenance: provenance.to_markdown(),
             splits,
             needs_text: transcript.is_some() && !is_tensors,
         })
     }
 
-    /// A list of numbers, and the text if there is any.
+    /// The columns of a tensor export: a list of numbers, and the text if there is any.
     fn tensor_columns(&self, fields: &Fields) -> Result<Vec<String>> {
         let find = |name: &str| fields.find(name).map(|(_, field)| field);
         let usual = || {

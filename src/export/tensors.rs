@@ -10,11 +10,12 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float32Type};
 use itertools::Itertools;
 
-use super::rows::{Row, Rows};
-use super::{Layout, Sample, Split, Writer};
+use super::format::{FileFormat, Split, SplitWriter};
+use super::rows::{ExportRow, SpilledRows};
+use super::sample::Sample;
 use crate::error::{Error, Result};
 
-/// Its rows have the samples first, and then perhaps a text.
+/// The `tensors` format. Its rows have the samples first, and then perhaps a text.
 pub struct Tensors {
     batch_size: usize,
     has_folders: bool,
@@ -24,10 +25,10 @@ pub struct Tensors {
 
 impl Tensors {
     /// Refuses rows of unequal length, which a reader could not tell apart.
-    pub fn new(rows: &Rows, order: &[usize], batch_size: usize) -> Result<Self> {
+    pub fn new(rows: &SpilledRows, order: &[usize], batch_size: usize) -> Result<Self> {
         let (mut splits, mut first) = (BTreeMap::<_, Vec<_>>::new(), None);
         for &row in order {
-            let Row { name, fields, .. } = rows.get(row)?;
+            let ExportRow { name, fields, .. } = rows.get(row)?;
             let len = samples(&name, fields.column(0))?.len();
             let (other, expected) = first.get_or_insert_with(|| (name.clone(), len));
             if len != *expected {
@@ -58,13 +59,13 @@ fn samples(name: &str, column: &ArrayRef) -> Result<ArrayRef> {
     })
 }
 
-impl Layout for Tensors {
+impl FileFormat for Tensors {
     fn path(&self, split: &str, index: usize, _: usize) -> String {
         self.place(split, format!("batch_{index}.bin"))
     }
 
-    fn begin(&self, file: File) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(Batch { file: BufWriter::new(file), room: self.batch_size }))
+    fn begin(&self, file: File) -> Result<Box<dyn SplitWriter>> {
+        Ok(Box::new(BatchFile { file: BufWriter::new(file), room: self.batch_size }))
     }
 
     fn descriptions(&self, _: &[Split]) -> Vec<(String, String)> {
@@ -87,12 +88,12 @@ impl Layout for Tensors {
     }
 }
 
-struct Batch {
+struct BatchFile {
     file: BufWriter<File>,
     room: usize,
 }
 
-impl Writer for Batch {
+impl SplitWriter for BatchFile {
     fn has_room(&self, _: &Sample, _: u64) -> Result<bool> {
         Ok(self.room > 0)
     }

@@ -14,37 +14,38 @@ const TIMED: [&str; 2] = ["words", "segments"];
 const TIMES: [&str; 2] = ["tstart", "tend"];
 const MILLISECOND: f64 = 1e-3;
 
-/// What is known of the clock on which some times are.
+/// What is known of the origin that some times count from.
 #[derive(Clone, Copy)]
-enum Clock {
-    /// They are of this clip, whose row says that it starts and ends so.
+enum TimeBase {
+    /// The times are of this clip, whose row has this `tstart` and `tend`.
     Of(Stretch, [Option<f64>; 2]),
     /// The clip starts at this time.
     From(f64),
 }
 
-/// The `column` called `name`, for rows that have these `sounds` and `say` that they start and end so.
+/// The `column` called `name`, with its times counted from each clip's start. `row_times` are the rows'
+/// `tstart` and `tend`.
 pub fn from_clip_start(
     name: &str,
     column: &ArrayRef,
-    sounds: &[Option<AudioRef>],
-    say: [&Float64Array; 2],
+    clips: &[Option<AudioRef>],
+    row_times: [&Float64Array; 2],
 ) -> Result<ArrayRef> {
-    let clock = |(row, sound): (usize, &Option<AudioRef>)| {
-        let said = say.map(|times| times.is_valid(row).then(|| times.value(row)));
-        sound.as_ref().map_or(Clock::From(0.0), |sound| Clock::Of(sound.stretch, said))
+    let base = |(row, sound): (usize, &Option<AudioRef>)| {
+        let stated = row_times.map(|times| times.is_valid(row).then(|| times.value(row)));
+        sound.as_ref().map_or(TimeBase::From(0.0), |sound| TimeBase::Of(sound.stretch, stated))
     };
-    shift_within(name, column, &sounds.iter().enumerate().map(clock).collect_vec())
+    shift_within(name, column, &clips.iter().enumerate().map(base).collect_vec())
 }
 
-/// There is one of the `clocks` for each value of `array`.
-fn shift_within(name: &str, array: &ArrayRef, clocks: &[Clock]) -> Result<ArrayRef> {
+/// Shifts the times of words and segments in `array`, at any depth. `bases` has one for each of its values.
+fn shift_within(name: &str, array: &ArrayRef, bases: &[TimeBase]) -> Result<ArrayRef> {
     if let Some(parts) = array.as_struct_opt().filter(|parts| parts.num_columns() > 0) {
         let (fields, columns, nulls) = parts.clone().into_parts();
         let columns = fields
             .iter()
             .zip(&columns)
-            .map(|(field, column)| shift_within(field.name(), column, clocks))
+            .map(|(field, column)| shift_within(field.name(), column, bases))
             .try_collect()?;
         return Ok(Arc::new(StructArray::try_new(fields, columns, nulls)?));
     }
@@ -66,9 +67,9 @@ fn shift_within(name: &str, array: &ArrayRef, clocks: &[Clock]) -> Result<ArrayR
     };
 
     let (starts, mut origins) = (seconds(&columns[starts_at])?, vec![0.0; items.len()]);
-    for (clock, (&first, &end)) in clocks.iter().zip(lists.offsets().iter().tuple_windows()) {
+    for (base, (&first, &end)) in bases.iter().zip(lists.offsets().iter().tuple_windows()) {
         let own = first as usize..end as usize;
-        let origin = clock.origin(&starts.slice(own.start, own.len()));
+        let origin = base.origin(&starts.slice(own.start, own.len()));
         origins[own].fill(origin);
     }
     for at in [starts_at, ends_at] {
@@ -80,20 +81,20 @@ fn shift_within(name: &str, array: &ArrayRef, clocks: &[Clock]) -> Result<ArrayR
             seconds(&columns[at])?.iter().zip(&origins).map(shift).collect();
         columns[at] = cast(&shifted, fields[at].data_type())?;
     }
-    // A segment's words are on its clock.
+    // A segment's words have the segment's time base.
     let items: ArrayRef = Arc::new(StructArray::try_new(fields, columns, nulls)?);
-    let items = shift_within(name, &items, &origins.into_iter().map(Clock::From).collect_vec())?;
+    let items = shift_within(name, &items, &origins.into_iter().map(TimeBase::From).collect_vec())?;
     let (item, offsets, _, absent) = lists.clone().into_parts();
     Ok(Arc::new(ListArray::try_new(item, offsets, items, absent)?))
 }
 
-impl Clock {
+impl TimeBase {
     /// The time at which the clip starts, given the `starts` of its words. A recipe counts as the row's
     /// own `tstart` does, `transcribe()` by default from the start of the file, and an earlier export
-    /// from 0. Of those, it is the first that leaves the words least outside the clip.
+    /// from 0. Of these three, it is the first that leaves the words least outside the clip.
     fn origin(self, starts: &Float64Array) -> f64 {
         let (clip, [start, end]) = match self {
-            Self::Of(clip, said) => (clip, said),
+            Self::Of(clip, stated) => (clip, stated),
             Self::From(origin) => return origin,
         };
         let length = clip.end.map_or(f64::INFINITY, |end| end - clip.start);
@@ -108,7 +109,7 @@ impl Clock {
                 .map(|time| (origin - time).max(time - origin - length).max(0.0));
             (distances.sum::<f64>() / MILLISECOND) as u64
         };
-        let said = start.filter(|start| !is_whole_file && is_of_clip(start));
-        said.into_iter().chain([clip.start, 0.0]).min_by_key(outside).unwrap_or(0.0)
+        let stated = start.filter(|start| !is_whole_file && is_of_clip(start));
+        stated.into_iter().chain([clip.start, 0.0]).min_by_key(outside).unwrap_or(0.0)
     }
 }

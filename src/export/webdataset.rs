@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Write};
 
 use flate2::write::GzEncoder;
 
-use super::clips::Sound;
-use super::{Layout, Sample, Writer, to_json};
+use super::format::{FileFormat, SplitWriter};
+use super::sample::{Sample, SampleAudio, to_json};
 use crate::error::Result;
 use crate::sources::layouts::TEXT;
 
@@ -16,12 +16,12 @@ pub struct WebDataset {
     pub gzip: bool,
 }
 
-impl Layout for WebDataset {
+impl FileFormat for WebDataset {
     fn path(&self, split: &str, index: usize, _: usize) -> String {
         format!("{split}-{index:06}.tar{}", if self.gzip { ".gz" } else { "" })
     }
 
-    fn begin(&self, file: File) -> Result<Box<dyn Writer>> {
+    fn begin(&self, file: File) -> Result<Box<dyn SplitWriter>> {
         Ok(Box::new(Tar::new(file, self.gzip)))
     }
 }
@@ -46,7 +46,7 @@ impl Write for Sink {
 
 pub struct Tar {
     builder: tar::Builder<Sink>,
-    /// Before compression, with the two blocks that end a tar.
+    /// The size so far before compression, with the two blocks that end a tar.
     bytes: u64,
 }
 
@@ -86,7 +86,8 @@ fn member_bytes(name: &str, content: &[u8]) -> u64 {
     long_name + BLOCK + (content.len() as u64).next_multiple_of(BLOCK)
 }
 
-/// The text as `.txt`, even if it is NULL, so that all samples have the same members; the rest as `.json`.
+/// A sample's members besides its audio: the text as `.txt`, even if it is NULL, so that all samples
+/// have the same members; the rest as `.json`.
 fn side_members(sample: &Sample) -> Result<Vec<(String, Vec<u8>)>> {
     let mut fields = to_json(&sample.fields)?;
     let is_text = |name: &&str| {
@@ -106,11 +107,11 @@ fn side_members(sample: &Sample) -> Result<Vec<(String, Vec<u8>)>> {
 }
 
 fn audio_member(sample: &Sample) -> Option<(String, &[u8])> {
-    let Some(Sound::Embedded(clip)) = &sample.sound else { return None };
+    let Some(SampleAudio::Embedded(clip)) = &sample.sound else { return None };
     Some((format!("{}.{}", sample.name, clip.suffix), &clip.bytes))
 }
 
-impl Writer for Tar {
+impl SplitWriter for Tar {
     fn has_room(&self, sample: &Sample, limit: u64) -> Result<bool> {
         let sides: u64 =
             side_members(sample)?.iter().map(|(name, content)| member_bytes(name, content)).sum();

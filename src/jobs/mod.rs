@@ -2,47 +2,31 @@
 //!
 //! `docs/format.md` specifies the folder and the commit protocol.
 
-mod blobs;
-mod changes;
-mod commit;
-mod definition;
-mod done;
-mod feed;
-mod files;
-mod follower;
-mod job;
-mod layout;
-mod lineage;
-mod log;
-mod marker;
-mod mix;
-mod moves;
-mod notes;
-mod part;
-mod plan;
-mod progress;
-mod publish;
-mod recipe;
-mod relatives;
-mod roots;
-mod running;
-mod sides;
-mod status;
-mod survey;
-mod tables;
-mod work;
+// Each uses only those listed after it.
+mod run;
 
-pub use files::{Table, scratch_file, unwritable};
-pub use follower::Follower;
-pub use job::Job;
-pub use layout::JobFolder;
-pub use log::{JOB_FOLDER, Log};
-pub use marker::{Definition, PartFile, StoredSchema, unique_id};
-pub use plan::{SRC_KEY, preview, storable};
-pub use progress::{Progress, Summary, Tally};
-pub use recipe::{Parameter, Recipe};
-pub use roots::ROOT_KEY;
-pub use running::{Running, blocking};
-pub use status::Status;
-pub use survey::Survey;
-pub use tables::{ALL as TABLE_FUNCTIONS, dataset, register, status};
+mod recipe;
+
+pub mod layout;
+mod tables;
+
+mod log;
+
+mod scratch;
+mod task;
+
+pub use self::layout::JobFolder;
+#[cfg(feature = "cluster")]
+pub use self::log::StoredSchema;
+pub use self::log::{
+    Definition, JOB_FOLDER, Log, PartFile, SRC_KEY, Status, Survey, Table, storable, unique_id,
+};
+pub use self::recipe::{Parameter, Recipe};
+pub use self::run::{
+    FolderTotals, JobSpec, ProgressSnapshot, ProgressTracker, ROOT_KEY, is_job_output, preview,
+};
+#[cfg(feature = "cluster")]
+pub use self::run::{LogFollower, RunningJob};
+pub use self::scratch::{scratch_file, unwritable};
+pub use self::tables::{ALL as TABLE_FUNCTIONS, dataset, register, register_output};
+pub use self::task::blocking;

@@ -10,7 +10,7 @@ const MOST_BINS: f64 = 40.0;
 /// Bins of a round width. Values beyond them count in the outermost.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bins {
-    /// The lower edge of the first, in widths.
+    /// The lower edge of the first bin, in bin widths.
     pub first: i64,
     pub count: usize,
     pub width: f64,

@@ -16,7 +16,7 @@ use crate::sources::reference::AudioRef;
 const CLIPS: usize = 12;
 const LISTED: usize = 12;
 
-/// A column of `clips`, a title and a unit.
+/// The histograms, each as a column of the view `clips`, a title and a unit.
 const CHARTS: [(&str, &str, &str); 4] = [
     ("seconds", "Duration", "seconds"),
     ("confidence", "Confidence", "mean log probability"),
@@ -24,36 +24,36 @@ const CHARTS: [(&str, &str, &str); 4] = [
     ("wer", "Word error rate", "per clip"),
 ];
 
-/// A message without the file that it begins with.
+/// SQL for an error message without the file name that it begins with.
 const CAUSE: &str = r"regexp_replace(error, '^.*?\.\w{1,5}(: .*?\.\w{1,5}|: row \d+)?: ', '')";
 
 pub struct Facts {
     pub name: String,
     pub job: Arc<Definition>,
-    /// Recordings, by `ok`, `empty` and `failed`.
-    pub statuses: Vec<Share>,
-    /// Rows.
-    pub kept: Share,
+    /// The recordings, grouped by status: `ok`, `empty` and `failed`.
+    pub statuses: Vec<Group>,
+    /// The count and the length of the job's rows.
+    pub kept: Group,
     pub histograms: Vec<Histogram>,
-    pub languages: Vec<Share>,
+    pub languages: Vec<Group>,
     /// Why recordings failed, and why they are empty.
-    pub failures: Vec<Share>,
-    pub empties: Vec<Share>,
-    /// None, unless the rows have a confidence or an error rate.
-    pub worst: Vec<Clip>,
-    pub typical: Vec<Clip>,
+    pub failures: Vec<Group>,
+    pub empties: Vec<Group>,
+    /// The worst clips. It is empty unless the rows have a confidence or an error rate.
+    pub worst: Vec<ExampleClip>,
+    pub typical: Vec<ExampleClip>,
 }
 
 #[derive(Default)]
-pub struct Share {
+pub struct Group {
     pub name: String,
     pub count: u64,
     pub seconds: f64,
-    /// The key of one of them.
+    /// The key of one member of the group.
     pub example: String,
 }
 
-pub struct Clip {
+pub struct ExampleClip {
     pub key: String,
     pub text: Option<String>,
     pub language: Option<String>,
@@ -68,8 +68,7 @@ pub async fn gather(folder: &str, context: &SessionContext) -> Result<Facts> {
     let (log, job) = Log::open_job(folder)?;
     let name = log.folder.canonical()?.name();
     drop(log);
-    context.register_table("output", jobs::dataset(folder)?)?;
-    context.register_table("status", jobs::status(folder)?)?;
+    jobs::register_output(context, folder)?;
     context.sql(&clips_view(&job.schema.0)).await?;
 
     let mut histograms = Vec::new();
@@ -78,7 +77,7 @@ pub async fn gather(folder: &str, context: &SessionContext) -> Result<Facts> {
     }
     let causes = |status| {
         let from = format!("(SELECT *, {CAUSE} AS cause FROM status WHERE status = '{status}')");
-        shares(context, "min(cause)", from, r"regexp_replace(cause, '[0-9]+', '0', 'g')")
+        groups(context, "min(cause)", from, r"regexp_replace(cause, '[0-9]+', '0', 'g')")
     };
     let badness = "coalesce(wer, -confidence)";
     // The middle half, in an order that favours no shard.
@@ -88,11 +87,11 @@ pub async fn gather(folder: &str, context: &SessionContext) -> Result<Facts> {
     );
     let spoken = "(SELECT * FROM clips WHERE language IS NOT NULL)";
     let all = "(SELECT *, 'kept' AS everything FROM clips)";
-    let mut kept = shares(context, "everything", all.into(), "everything").await?;
+    let mut kept = groups(context, "everything", all.into(), "everything").await?;
     Ok(Facts {
-        statuses: shares(context, "status", "status".into(), "status").await?,
+        statuses: groups(context, "status", "status".into(), "status").await?,
         kept: kept.pop().unwrap_or_default(),
-        languages: shares(context, "language", spoken.into(), "language").await?,
+        languages: groups(context, "language", spoken.into(), "language").await?,
         failures: causes("failed").await?,
         empties: causes("empty").await?,
         worst: clips(context, &format!("{badness} IS NOT NULL ORDER BY {badness} DESC, key"))
@@ -158,29 +157,29 @@ async fn histogram(
 }
 
 /// The largest groups of the rows `from` some table.
-async fn shares(
+async fn groups(
     context: &SessionContext,
     name: &str,
     from: String,
     by: &str,
-) -> Result<Vec<Share>> {
+) -> Result<Vec<Group>> {
     let query = format!(
         "SELECT {name} AS name, count(*) AS count, sum(seconds), min(key) FROM {from}
          GROUP BY {by} ORDER BY count DESC, name LIMIT {LISTED}"
     );
     let found = rows(context, &query).await?;
     let all = izip!(texts(&found, 0)?, numbers(&found, 1)?, numbers(&found, 2)?, texts(&found, 3)?);
-    let shares = all.map(|(name, count, seconds, example)| Share {
+    let groups = all.map(|(name, count, seconds, example)| Group {
         name: name.unwrap_or_default(),
         count: count.unwrap_or(0.0) as u64,
         seconds: seconds.unwrap_or(0.0),
         example: example.unwrap_or_default(),
     });
-    Ok(shares.collect())
+    Ok(groups.collect())
 }
 
 /// The first clips that `choice`, a condition and an order, leaves.
-async fn clips(context: &SessionContext, choice: &str) -> Result<Vec<Clip>> {
+async fn clips(context: &SessionContext, choice: &str) -> Result<Vec<ExampleClip>> {
     let columns = "key, text, language, audio, seconds, confidence, rate, wer";
     let found =
         rows(context, &format!("SELECT {columns} FROM clips WHERE {choice} LIMIT {CLIPS}")).await?;
@@ -191,16 +190,17 @@ async fn clips(context: &SessionContext, choice: &str) -> Result<Vec<Clip>> {
     let (text, number) = (|at| texts(&found, at), |at| numbers(&found, at));
     let all =
         izip!(text(0)?, text(1)?, text(2)?, audio, number(4)?, number(5)?, number(6)?, number(7)?);
-    let clips = all.map(|(key, text, language, audio, seconds, confidence, rate, wer)| Clip {
-        key: key.unwrap_or_default(),
-        text,
-        language,
-        audio,
-        seconds,
-        confidence,
-        rate,
-        wer,
-    });
+    let clips =
+        all.map(|(key, text, language, audio, seconds, confidence, rate, wer)| ExampleClip {
+            key: key.unwrap_or_default(),
+            text,
+            language,
+            audio,
+            seconds,
+            confidence,
+            rate,
+            wer,
+        });
     Ok(clips.filter(|clip| clip.text.is_some() || clip.audio.is_some()).collect())
 }
 

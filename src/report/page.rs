@@ -1,18 +1,31 @@
 //! The report's layout. Every list and text in it has a limit, so its size does not grow with the corpus.
 
+use datafusion::prelude::SessionContext;
 use indicatif::HumanCount;
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::chart::histogram;
-use super::facts::{Clip, Facts, Share};
-use super::shorten;
+use super::facts::{ExampleClip, Facts, Group, gather};
+use super::player::{SECONDS, player};
+use super::text::shorten;
+use crate::error::Result;
+use crate::query::Engine;
 
 /// A second guard, behind the escaping: the page can neither run nor fetch anything.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; media-src data:";
 
-/// `players` are those of the worst clips and then of the typical ones.
-pub fn page(facts: &Facts, players: &[Markup]) -> Markup {
+/// The report on the job in `folder`. It registers tables in `context`.
+pub async fn report(folder: &str, context: &SessionContext, engine: &Engine) -> Result<String> {
+    let facts = gather(folder, context).await?;
+    let clips = facts.worst.iter().chain(&facts.typical);
+    let players = clips.map(|clip| player(clip.audio.clone(), SECONDS, engine));
+    let players = futures::future::try_join_all(players).await?;
+    Ok(page(&facts, &players).into_string())
+}
+
+/// The report's markup. `players` has one for each of the worst clips, and then for each typical clip.
+fn page(facts: &Facts, players: &[Markup]) -> Markup {
     let (worst, typical) = players.split_at(facts.worst.len());
     let recipe = facts.job.recipe.as_deref().unwrap_or("a recipe of your own");
     let has_wer = facts.worst.iter().any(|clip| clip.wer.is_some());
@@ -52,10 +65,10 @@ pub fn page(facts: &Facts, players: &[Markup]) -> Markup {
 }
 
 fn totals(facts: &Facts) -> Markup {
-    let none = Share::default();
-    let status = |name| facts.statuses.iter().find(|share| share.name == name).unwrap_or(&none);
-    let seconds: f64 = facts.statuses.iter().map(|share| share.seconds).sum();
-    let recordings = facts.statuses.iter().map(|share| share.count).sum();
+    let none = Group::default();
+    let status = |name| facts.statuses.iter().find(|group| group.name == name).unwrap_or(&none);
+    let seconds: f64 = facts.statuses.iter().map(|group| group.seconds).sum();
+    let recordings = facts.statuses.iter().map(|group| group.count).sum();
     let (kept, empty, failed) = (&facts.kept, status("empty"), status("failed"));
     // Rows that say nothing of their length stand for their recordings.
     let kept_seconds = if kept.seconds > 0.0 { kept.seconds } else { status("ok").seconds };
@@ -81,7 +94,7 @@ fn totals(facts: &Facts) -> Markup {
     }
 }
 
-fn languages(languages: &[Share], all: &Share) -> Markup {
+fn languages(languages: &[Group], all: &Group) -> Markup {
     html! {
         div #languages {
             strong { "Languages" }
@@ -99,7 +112,7 @@ fn languages(languages: &[Share], all: &Share) -> Markup {
     }
 }
 
-fn causes(title: &str, if_none: &str, causes: &[Share]) -> Markup {
+fn causes(title: &str, if_none: &str, causes: &[Group]) -> Markup {
     html! {
         div.causes {
             strong { (title) }
@@ -119,7 +132,7 @@ fn causes(title: &str, if_none: &str, causes: &[Share]) -> Markup {
     }
 }
 
-fn clips(title: &str, which: &str, clips: &[Clip], players: &[Markup]) -> Markup {
+fn clips(title: &str, which: &str, clips: &[ExampleClip], players: &[Markup]) -> Markup {
     html! {
         @if !clips.is_empty() {
             section.clips {
@@ -142,7 +155,7 @@ fn clips(title: &str, which: &str, clips: &[Clip], players: &[Markup]) -> Markup
     }
 }
 
-fn details(clip: &Clip) -> String {
+fn details(clip: &ExampleClip) -> String {
     let details = [
         Some(shorten(&clip.key, 200)),
         clip.language.as_deref().map(|language| shorten(language, 40)),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use maud::{Markup, html};
 
-use super::shorten;
+use super::text::shorten;
 use crate::audio::{OPUS_RATE, encode_opus};
 use crate::error::Result;
 use crate::query::Engine;
@@ -17,7 +17,7 @@ use crate::sources::reference::AudioRef;
 pub const SECONDS: f64 = 30.0;
 const BARS: usize = 100;
 
-/// Audio that cannot be read is shown as the reason.
+/// A player for the first `seconds` of `audio`. For audio that cannot be read, it shows the reason.
 pub async fn player(audio: Option<AudioRef>, seconds: f64, engine: &Engine) -> Result<Markup> {
     let Some(audio) = audio else { return Ok(html! {}) };
     let resolver = Arc::clone(&engine.resolver);
@@ -47,7 +47,8 @@ fn draw(audio: &AudioRef, seconds: f64, resolver: &Resolver) -> Result<Markup> {
     })
 }
 
-/// Heights are the roots of the peaks, so that a quiet clip both has a shape and looks quiet.
+/// The waveform as an SVG path. Heights are the square roots of the peaks, so that a quiet clip both
+/// has a shape and looks quiet.
 fn bars(samples: &[f32]) -> String {
     let mut path = String::new();
     for bar in 0..BARS {

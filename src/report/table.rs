@@ -7,21 +7,21 @@ use futures::future::try_join_all;
 use maud::{Markup, PreEscaped, html};
 
 use super::player::{SECONDS, player};
-use super::shorten;
+use super::text::shorten;
 use crate::error::Result;
 use crate::query::{AudioArg, Engine};
 use crate::sources::reference::AudioRef;
 
-/// Shared by all the players, which keeps a table under 3 MB.
+/// The seconds of audio that all players share, which keeps a table under 3 MB.
 const TABLE_SECONDS: f64 = 300.0;
 const MAX_ROWS: usize = 100;
 const MAX_COLUMNS: usize = 40;
 const MAX_CHARACTERS: usize = 500;
-/// Of a list, a struct or bytes.
+/// The most characters shown of a list, a struct or bytes.
 const MAX_NESTED_CHARACTERS: usize = 120;
 
 /// The first of `rows`, and below them `caption`.
-pub async fn table(rows: &RecordBatch, caption: &str, engine: &Engine) -> Result<String> {
+pub async fn html_table(rows: &RecordBatch, caption: &str, engine: &Engine) -> Result<String> {
     let shown = rows.slice(0, rows.num_rows().min(MAX_ROWS));
     let columns = &shown.columns()[..shown.num_columns().min(MAX_COLUMNS)];
     let players = columns.iter().filter(|column| is_audio(column)).count() * shown.num_rows();
@@ -55,7 +55,7 @@ pub async fn table(rows: &RecordBatch, caption: &str, engine: &Engine) -> Result
     Ok(markup.into_string())
 }
 
-/// References, and files as `encode_audio` gives them.
+/// Whether `column` holds audio: references, or files as `encode_audio` gives them.
 fn is_audio(column: &ArrayRef) -> bool {
     AudioRef::is_type(column.data_type())
         || column.as_struct_opt().is_some_and(|file| file.column_names() == ["bytes", "path"])

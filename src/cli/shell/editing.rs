@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer, TokenizerError};
 use itertools::{Itertools, chain};
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
@@ -25,24 +25,24 @@ pub fn command_in(input: &str) -> Option<Vec<&str>> {
     (input.starts_with(['\\', '.']) || is_plain).then_some(words)
 }
 
-pub struct Assistant {
+pub struct ShellHelper {
     session: Session,
-    /// Columns that results have had.
-    learnt: BTreeSet<String>,
+    /// Column names to complete: the usual ones, and those of earlier results.
+    columns: BTreeSet<String>,
     paths: FilenameCompleter,
 }
 
-impl Assistant {
+impl ShellHelper {
     pub fn new(session: Session) -> Self {
-        let learnt = USUAL_COLUMNS.split(' ').map(String::from).collect();
-        Self { session, learnt, paths: FilenameCompleter::new() }
+        let columns = USUAL_COLUMNS.split(' ').map(String::from).collect();
+        Self { session, columns, paths: FilenameCompleter::new() }
     }
 
-    pub fn learn(&mut self, columns: &[String]) {
-        self.learnt.extend(columns.iter().filter(|name| name.chars().all(is_in_word)).cloned());
+    pub fn add_columns(&mut self, columns: &[String]) {
+        self.columns.extend(columns.iter().filter(|name| name.chars().all(is_in_word)).cloned());
     }
 
-    /// `suffix` follows the name of a function.
+    /// All words that can be completed. `suffix` follows the name of a function.
     fn words(&self, suffix: &str) -> BTreeSet<String> {
         let (context, state) = (self.session.context(), self.session.context().state());
         let functions = chain!(
@@ -57,7 +57,7 @@ impl Assistant {
             help::pages().flat_map(|page| page.option_names()).map(String::from),
             KEYWORDS.split_whitespace().map(String::from),
             tables.iter().flat_map(|schema| schema.table_names()),
-            self.learnt.iter().cloned(),
+            self.columns.iter().cloned(),
         )
         .collect()
     }
@@ -67,7 +67,7 @@ fn is_in_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 
-impl Completer for Assistant {
+impl Completer for ShellHelper {
     type Candidate = Pair;
 
     fn complete(&self, line: &str, cursor: usize, _: &Context<'_>) -> Result<(usize, Vec<Pair>)> {
@@ -85,7 +85,13 @@ impl Completer for Assistant {
     }
 }
 
-impl Validator for Assistant {
+/// Whether the input ended in a string, a quoted name or a comment. sqlparser's error has no kind,
+/// only a message, so this is the one place that reads it.
+fn ends_inside_token(error: &TokenizerError) -> bool {
+    ["Unterminated", "EOF"].iter().any(|sign| error.message.contains(sign))
+}
+
+impl Validator for ShellHelper {
     /// A `;` in a string or a comment ends nothing.
     fn validate(&self, context: &mut ValidationContext<'_>) -> Result<ValidationResult> {
         let input = context.input();
@@ -95,16 +101,16 @@ impl Validator for Assistant {
                 let last = tokens.iter().rfind(|token| !matches!(token, Token::Whitespace(_)));
                 last.is_none_or(|token| *token == Token::SemiColon)
             }
-            Err(error) => !["Unterminated", "EOF"].iter().any(|open| error.message.contains(open)),
+            Err(error) => !ends_inside_token(&error),
         };
         Ok(if is_whole { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
     }
 }
 
-impl rustyline::hint::Hinter for Assistant {
+impl rustyline::hint::Hinter for ShellHelper {
     type Hint = String;
 }
 
-impl rustyline::highlight::Highlighter for Assistant {}
+impl rustyline::highlight::Highlighter for ShellHelper {}
 
-impl Helper for Assistant {}
+impl Helper for ShellHelper {}

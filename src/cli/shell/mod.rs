@@ -12,13 +12,14 @@ use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
 use serde_json::{Map, Value};
 
-use self::editing::{Assistant, command_in};
-use super::console::Console;
-use super::flags::Format;
+use self::editing::{ShellHelper, command_in};
+use super::flags::OutputFormat;
 use super::help;
-use super::print::{print, table, to_stdout};
+use super::print::{print, to_stdout};
+use crate::api::console::Console;
 use crate::error::{Error, ErrorKind, Result};
 use crate::home::folder as cache_folder;
+use crate::report::text::table;
 use crate::secrets::redact;
 use crate::session::Session;
 
@@ -32,24 +33,24 @@ const CELL_CHARACTERS: usize = 80;
 #[derive(Clone)]
 struct Shell {
     session: Session,
-    format: Format,
+    format: OutputFormat,
     values: Map<String, Value>,
     console: Console,
-    /// `None` is all.
+    /// The most rows to show of a result. `None` shows all.
     rows: Option<usize>,
 }
 
 pub async fn run(
     session: &Session,
-    format: Format,
+    format: OutputFormat,
     values: &Map<String, Value>,
     console: &Console,
 ) -> Result<()> {
     let (session, values, console) = (session.clone(), values.clone(), console.clone());
     let mut shell = Shell { session, format, values, console, rows: Some(USUAL_ROWS) };
     let config = Config::builder().completion_type(CompletionType::List).max_history_size(2000)?;
-    let mut editor = Editor::<Assistant, FileHistory>::with_config(config.build())?;
-    editor.set_helper(Some(Assistant::new(shell.session.clone())));
+    let mut editor = Editor::<ShellHelper, FileHistory>::with_config(config.build())?;
+    editor.set_helper(Some(ShellHelper::new(shell.session.clone())));
     // A shell without its history is better than none.
     let history = cache_folder().ok().filter(|folder| std::fs::create_dir_all(folder).is_ok());
     let history = history.map(|folder| folder.join("history"));
@@ -67,9 +68,9 @@ pub async fn run(
         shell.console.forget_warnings();
         let done = match command_in(&input).as_deref() {
             Some(["q" | "quit" | "exit"]) => return Ok(()),
-            Some(words) => shell.obey(words),
+            Some(words) => shell.run_command(words),
             None => shell.interruptible(input).await.map(|columns| {
-                editor.helper_mut().into_iter().for_each(|assistant| assistant.learn(&columns))
+                editor.helper_mut().into_iter().for_each(|helper| helper.add_columns(&columns))
             }),
         };
         done.unwrap_or_else(|error| shell.console.say(format_args!("error: {error}")));
@@ -77,7 +78,7 @@ pub async fn run(
 }
 
 impl Shell {
-    fn obey(&mut self, words: &[&str]) -> Result<()> {
+    fn run_command(&mut self, words: &[&str]) -> Result<()> {
         match words {
             ["h" | "help" | "?"] => {
                 let functions = help::pages().map(|page| page.syntax).join("\n  ");
@@ -108,7 +109,7 @@ impl Shell {
         }
     }
 
-    /// Gives the names of the results' columns.
+    /// Runs `script`, prints its results, and gives the names of their columns.
     async fn execute(&self, script: &str) -> Result<Vec<String>> {
         let mut columns = Vec::new();
         for statement in Session::parse(script, &self.values)? {
@@ -118,7 +119,7 @@ impl Shell {
             columns.extend(schema.fields().iter().map(|field| field.name().clone()));
             let in_words =
                 |count| if count == 1 { "1 row".into() } else { format!("{count} rows") };
-            let summary = match self.rows.filter(|_| self.format == Format::Table) {
+            let summary = match self.rows.filter(|_| self.format == OutputFormat::Table) {
                 _ if schema.fields().is_empty() => "done".to_owned(),
                 None => in_words(print(stream, self.format).await?),
                 Some(most) => {

@@ -1,0 +1,24 @@
+//! The typed API for jobs, exports and reports. The command and the Python package both call it.
+//!
+//! Each operation is a struct of options with a `run` method. Its fields are the command's flags,
+//! and its errors name them as flags. What an operation has to say, it logs through `tracing`.
+
+pub(crate) mod console;
+mod export;
+mod job;
+mod machine;
+mod monitor;
+mod report;
+mod transcribe;
+pub(crate) mod values;
+
+pub use tokio_util::sync::CancellationToken;
+
+pub use self::export::{AudioFormat, Export, ExportFormat, ExportSummary};
+pub use self::job::{Job, JobSummary};
+pub use self::machine::Machine;
+pub use self::monitor::{Monitor, Progress};
+pub use self::report::Report;
+pub use self::transcribe::{Transcribe, Vad};
+pub use crate::export::Split;
+pub use crate::models::Precision;

@@ -1,0 +1,95 @@
+//! The list of commands, and running one.
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+
+use clap::Parser;
+
+use super::flags::Setup;
+#[cfg(feature = "cluster")]
+use super::servers;
+use super::status::{DONE, Exit, Failure};
+use super::{export, job, report, setup, sql, stderr};
+use crate::api::console::Console;
+use crate::error::Error;
+use crate::secrets::redact;
+
+/// SQL over speech corpora: find, cut and transcribe speech, into partitioned Parquet.
+#[derive(Parser)]
+#[command(name = "earrow", version, max_term_width = 100)]
+#[command(
+    after_help = "Exit status: 0 done, 1 error, 2 wrong usage, 3 done but some recordings failed, 130 or 143 stopped."
+)]
+enum Command {
+    /// Transcribe recordings into a folder; the same command finishes a job that was stopped
+    Transcribe(Box<job::TranscribeFlags>),
+    /// Run a recipe, built in or your own, over recordings into a folder
+    Run(Box<job::RunFlags>),
+    /// Run SQL, from the argument, a file or standard input, or else in a shell
+    Sql(sql::SqlFlags),
+    /// Write a job's rows or a query's, with their audio, as a training set
+    Export(Box<export::ExportFlags>),
+    /// Write one HTML file about a job: hours, histograms, failures, and clips to listen to
+    Report(report::ReportFlags),
+    /// Fetch ONNX Runtime and the models ahead of time, and print what is in use
+    Setup(Setup),
+    /// Hand out the work of `--cluster` commands to executors
+    #[cfg(feature = "cluster")]
+    Scheduler(servers::SchedulerFlags),
+    /// Work for a scheduler
+    #[cfg(feature = "cluster")]
+    Executor(servers::ExecutorFlags),
+}
+
+impl Command {
+    fn threads(&self) -> Option<NonZeroUsize> {
+        match self {
+            Self::Transcribe(flags) => flags.machine.threads,
+            Self::Run(flags) => flags.machine.threads,
+            Self::Sql(flags) => flags.machine.threads,
+            Self::Export(flags) => flags.machine.threads,
+            _ => None,
+        }
+    }
+
+    async fn run(self, console: &Console) -> Exit {
+        match self {
+            Self::Transcribe(flags) => job::transcribe(*flags, console).await,
+            Self::Run(flags) => job::run(*flags, console).await,
+            Self::Sql(flags) => sql::run(flags, console).await,
+            Self::Export(flags) => export::run(*flags, console).await,
+            Self::Report(flags) => report::run(flags).await,
+            Self::Setup(flags) => Ok(setup::run(&flags).map(|()| DONE)?),
+            #[cfg(feature = "cluster")]
+            Self::Scheduler(flags) => servers::schedule(flags).await,
+            #[cfg(feature = "cluster")]
+            Self::Executor(flags) => servers::execute(flags, console).await,
+        }
+    }
+}
+
+/// Runs the `earrow` command with `arguments`, the program's name first, and gives its exit status.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let command = match Command::try_parse_from(arguments) {
+        Ok(command) => command,
+        Err(usage) => {
+            match redact(&usage.to_string()) {
+                Cow::Borrowed(_) => drop(usage.print()),
+                Cow::Owned(public) => stderr::console().say(public.trim_end()),
+            }
+            return usage.exit_code() as u8;
+        }
+    };
+    let console = stderr::console().install();
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if let Some(threads) = command.threads() {
+        runtime.worker_threads(threads.get());
+    }
+    let runtime = runtime.enable_all().build().map_err(|error| Error::from(error).into());
+    let exit = runtime.and_then(|runtime| runtime.block_on(command.run(&console)));
+    exit.unwrap_or_else(|Failure(error, status)| {
+        console.say(format_args!("error: {error}"));
+        status
+    })
+}

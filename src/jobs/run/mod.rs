@@ -1,0 +1,29 @@
+//! Running a job: planning its recipe, feeding it the recordings still to do, and committing the parts.
+
+mod changes;
+mod definition;
+#[cfg(feature = "cluster")]
+mod distributed;
+mod driver;
+mod feed;
+mod job;
+mod moves;
+mod nested;
+mod observations;
+mod outcomes;
+mod part;
+mod plan;
+mod progress;
+mod roots;
+mod running;
+mod sides;
+mod work;
+
+#[cfg(feature = "cluster")]
+pub use self::distributed::LogFollower;
+pub use self::job::JobSpec;
+pub use self::plan::preview;
+pub use self::progress::{FolderTotals, ProgressSnapshot, ProgressTracker};
+pub use self::roots::{ROOT_KEY, is_job_output};
+#[cfg(feature = "cluster")]
+pub use self::running::RunningJob;

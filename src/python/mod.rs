@@ -1,0 +1,12 @@
+//! What only the Python package needs. It is no part of the API, and changes with that package.
+
+mod inbox;
+mod keywords;
+mod session;
+
+pub use self::inbox::Inbox;
+pub use self::keywords::{Keyword, Keywords};
+#[cfg(feature = "cluster")]
+pub use self::session::distribute;
+pub use self::session::{close, html, session, sql, text, use_python};
+pub use crate::api::console::MessageKind;
