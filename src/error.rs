@@ -34,6 +34,7 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    is_denied: bool,
 }
 
 impl Error {
@@ -43,7 +44,8 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: crate::secrets::redact(&message.to_string()).into() }
+        let message = crate::secrets::redact(&message.to_string()).into();
+        Self { kind, message, is_denied: false }
     }
 
     pub(crate) fn invalid(message: impl Display) -> Self {
@@ -62,6 +64,16 @@ impl Error {
         Self::new(ErrorKind::Internal, format_args!("internal error: {message}"))
     }
 
+    /// An I/O error in which a file system or a store refuses access.
+    pub(crate) fn denied(message: impl Display) -> Self {
+        Self { is_denied: true, ..Self::new(ErrorKind::Io, message) }
+    }
+
+    /// Whether a file system or a store refused access.
+    pub(crate) fn is_denied(&self) -> bool {
+        self.is_denied
+    }
+
     pub(crate) fn interrupted() -> Self {
         Self::new(ErrorKind::Interrupted, "interrupted")
     }
@@ -78,7 +90,8 @@ impl Error {
 
     /// Puts the name of the thing that failed in front.
     pub(crate) fn about(self, subject: impl Display) -> Self {
-        Self::new(self.kind, format_args!("{subject}: {}", self.message))
+        let message = format_args!("{subject}: {}", self.message);
+        Self { is_denied: self.is_denied, ..Self::new(self.kind, message) }
     }
 }
 
@@ -90,6 +103,7 @@ impl From<io::Error> for Error {
         }
         match error.kind() {
             io::ErrorKind::NotFound => Self::new(ErrorKind::Missing, "no such file or folder"),
+            io::ErrorKind::PermissionDenied => Self::denied(error),
             _ => Self::new(ErrorKind::Io, error),
         }
     }

@@ -12,45 +12,52 @@
 //! # }
 //! ```
 
-// Some of the lower layers is only there for the cluster.
-#![cfg_attr(not(feature = "cluster"), allow(dead_code, unused_imports))]
-
-// Each layer uses only those listed after it.
+// Each layer uses only those listed after it, which `.ci/layers.py` checks.
 pub mod cli;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
+#[doc(hidden)]
+pub mod python;
+
+mod api;
+
+mod session;
 
 mod layouts;
-mod session;
 
 #[cfg(feature = "cluster")]
 mod cluster;
 mod export;
-mod files;
 mod report;
 
 mod jobs;
 
 mod query;
 
+mod models;
 mod sources;
+
+mod nn;
 mod storage;
 
 mod hub;
-mod models;
-mod nn;
+
+mod home;
 
 mod budget;
-mod error;
-mod home;
+mod files;
 mod patience;
-mod secrets;
 mod workers;
+
+mod error;
+
+mod secrets;
 
 pub use datafusion;
 use earrow_signal::{audio, segments, text};
 
+pub use self::api::*;
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::nn::Device;
 pub use self::query::{Resources, Usage};

@@ -18,23 +18,25 @@ const MAX_LINKS: usize = 1000;
 
 /// The statements of `script`.
 pub fn parse(script: &str) -> Result<Vec<Statement>> {
-    fn shorten_in(statement: Statement) -> Result<Statement> {
-        Ok(match statement {
-            Statement::Statement(inner) => Statement::Statement(shorten(inner)?),
-            Statement::Explain(mut explain) => {
-                explain.statement = Box::new(shorten_in(*explain.statement)?);
-                Statement::Explain(explain)
+    DFParser::parse_sql(script)?.into_iter().map(shorten_statement).collect()
+}
+
+/// Like [`shorten`], for any of DataFusion's statements.
+pub fn shorten_statement(statement: Statement) -> Result<Statement> {
+    Ok(match statement {
+        Statement::Statement(inner) => Statement::Statement(shorten(inner)?),
+        Statement::Explain(mut explain) => {
+            explain.statement = Box::new(shorten_statement(*explain.statement)?);
+            Statement::Explain(explain)
+        }
+        Statement::CopyTo(mut copy) => {
+            if let CopyToSource::Query(query) = copy.source {
+                copy.source = CopyToSource::Query(shorten(query)?);
             }
-            Statement::CopyTo(mut copy) => {
-                if let CopyToSource::Query(query) = copy.source {
-                    copy.source = CopyToSource::Query(shorten(query)?);
-                }
-                Statement::CopyTo(copy)
-            }
-            other => other,
-        })
-    }
-    DFParser::parse_sql(script)?.into_iter().map(shorten_in).collect()
+            Statement::CopyTo(copy)
+        }
+        other => other,
+    })
 }
 
 pub fn parse_one(sql: &str) -> Result<Statement> {

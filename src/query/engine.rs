@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::models::Models;
 use crate::nn::{Device, ModelMemory};
 use crate::sources::Resolver;
-use crate::sources::layouts::{Corpus, Layout};
+use crate::sources::layouts::{Corpus, Layouts};
 use crate::workers::{Pool, Workers};
 
 /// How much of the machine a session may use.
@@ -44,12 +44,12 @@ pub struct Engine {
     pub resolver: Arc<Resolver>,
     pub models: Models,
     pub runtime: Arc<RuntimeEnv>,
-    layouts: Vec<Arc<dyn Layout>>,
+    pub layouts: Layouts,
     pub(super) model_calls: AtomicU64,
 }
 
 impl Engine {
-    pub fn new(resources: Resources, layouts: Vec<Arc<dyn Layout>>) -> Result<Arc<Self>> {
+    pub fn new(resources: Resources, layouts: Layouts) -> Result<Arc<Self>> {
         let threads = resources
             .threads
             .or_else(|| std::thread::available_parallelism().ok())

@@ -4,6 +4,7 @@
 //! Tests that are a query and its rows are in `tests/slt`, which `slt.rs` runs.
 //! Comparisons with other programs on real corpora are in `tests/reference`.
 
+mod api;
 mod cli;
 mod codecs;
 mod commits;
