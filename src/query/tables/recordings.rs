@@ -49,7 +49,6 @@ impl Recordings {
         })
     }
 
-    #[cfg(feature = "cluster")]
     pub fn shards(&self) -> &[Arc<dyn Shard>] {
         &self.shards
     }
