@@ -20,7 +20,9 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 
 pub use self::engine::{Engine, Resources, Usage};
 pub use self::functions::pages as function_pages;
-pub use self::inference::{Lifted, decodes_audio, models_in};
+#[cfg(feature = "cluster")]
+pub use self::inference::Lifted;
+pub use self::inference::{decodes_audio, models_in};
 pub use self::manual::{Page, SEED};
 pub use self::options::{Arguments, constant};
 pub use self::settings::{Event, Observer, Settings};

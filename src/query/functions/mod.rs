@@ -71,6 +71,8 @@ pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
     error_rate::aggregates().into_iter().for_each(|aggregate| context.register_udaf(aggregate));
 }
 
+/// The function called `name`, for a call that another process has described.
+#[cfg(feature = "cluster")]
 pub fn named(name: &str, engine: &Arc<Engine>) -> Option<Udf> {
     ALL.iter()
         .find(|function| function.name == name)

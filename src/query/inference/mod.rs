@@ -9,6 +9,7 @@
 mod exec;
 mod guards;
 mod lift;
+#[cfg(feature = "cluster")]
 mod lifted;
 mod node;
 mod prune;
@@ -28,6 +29,7 @@ use itertools::Itertools;
 
 use self::exec::InferenceExec;
 pub use self::lift::LiftCalls;
+#[cfg(feature = "cluster")]
 pub use self::lifted::Lifted;
 use self::node::Inference;
 pub use self::prune::DropUnusedCalls;

@@ -27,7 +27,7 @@ pub struct Call(Arc<Bound>);
 
 struct Bound {
     name: &'static str,
-    /// What the function was bound to.
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     constants: Vec<ScalarValue>,
     data_type: DataType,
     function: Box<dyn AudioCall>,
@@ -61,6 +61,8 @@ impl Call {
         self.0.name
     }
 
+    /// The constant arguments, from which another process can bind the same call.
+    #[cfg(feature = "cluster")]
     pub fn constants(&self) -> &[ScalarValue] {
         &self.0.constants
     }
