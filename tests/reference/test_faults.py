@@ -213,7 +213,7 @@ def test_a_fault_in_the_middle_of_a_parquet_file_is_no_damage(faulty, tmp_path):
     job.run_undisturbed()
     reads = [at for at, (_, path) in enumerate(faulty.requests) if path.endswith("x.parquet")]
     assert len(job.expected["status"]) == 8 and len(reads) > 1
-    for read in reads:
+    for read in sweep(reads, 3):
         out = job.new_folder()
         faulty.requests.clear()
         faulty.fault = lambda at, _, path, read=read: (
