@@ -25,7 +25,6 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "shard" => |bytes| drop((npy::parse(bytes, 1 << 28), read_folder([("x.tar", bytes)]))),
         "manifest" => |bytes| drop(read_folder(bytes.split(|&byte| byte == 0x0C).filter_map(file))),
         "text" => |bytes| text(&String::from_utf8_lossy(bytes)),
-        "checkpoint" => |bytes| drop(crate::models::torch_tensors(bytes)),
         _ => return None,
     })
 }

@@ -6,7 +6,7 @@ use indicatif::HumanBytes;
 
 use super::values::{invalid_value, refuse_with};
 use crate::error::Result;
-use crate::models::{Device, Precision};
+use crate::nn::{Device, Precision};
 use crate::query::{Resources, Settings};
 use crate::session::Session;
 

@@ -21,4 +21,4 @@ pub use self::monitor::{Monitor, Progress};
 pub use self::report::Report;
 pub use self::transcribe::{Transcribe, Vad};
 pub use crate::export::Split;
-pub use crate::models::Precision;
+pub use crate::nn::Precision;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
-use crate::models::Precision;
+use crate::nn::Precision;
 
 /// The flag of the option that Rust and Python call `name`.
 pub fn flag(name: &str) -> String {

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use super::status::{Exit, wrong_usage};
 use crate::api::{Machine, values};
 use crate::error::Result;
-use crate::models::Device;
+use crate::nn::Device;
 use crate::query::Settings;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

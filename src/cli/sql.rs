@@ -14,7 +14,7 @@ use crate::api::{Machine, values};
 use crate::error::{About, Result};
 use crate::query::parameters::plain_value;
 use crate::session::Session;
-use crate::sources::record::decode_text;
+use crate::sources::text_file::decode_text;
 
 #[derive(Args)]
 pub struct SqlFlags {

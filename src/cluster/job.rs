@@ -14,9 +14,9 @@ use super::worker::Backlog;
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::jobs::{FolderTotals, JobSpec, LogFollower, ProgressTracker, blocking, unique_id};
 use crate::query::Settings;
-use crate::sources::absolute_input;
 use crate::sources::layouts::Share;
 use crate::storage::Location;
+use crate::storage::pattern::absolute_input;
 
 const FOLLOW_EVERY: Duration = Duration::from_secs(1);
 

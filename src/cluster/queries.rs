@@ -32,8 +32,8 @@ use super::step::{Constants, Scan, Step, StepExec};
 use crate::error::{Error, Result};
 use crate::jobs::{self, unique_id};
 use crate::query::{self, Arguments, Engine, Lifted, Recordings, TableFunction};
-use crate::sources::absolute_input;
 use crate::sources::layouts::Share;
+use crate::storage::pattern::absolute_input;
 
 /// The table functions that executors run. The others give Parquet scans or rows in memory, which
 /// Ballista can send as they are.

@@ -19,10 +19,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::{self, Log, SRC_KEY, Status, scratch_file};
 use crate::query::Engine;
 use crate::sources::columns::{KEY, SHARD};
+use crate::sources::layouts::TEXT;
 use crate::sources::layouts::derived::{Naming, VAD_FIELD};
-use crate::sources::layouts::{TEXT, has_tar_suffix};
 use crate::sources::npy;
 use crate::sources::record::Wanted;
+use crate::storage::names::has_tar_suffix;
 use crate::storage::{Location, display_uri, unless_missing};
 
 pub struct DerivedShards {

@@ -10,11 +10,11 @@ use itertools::Itertools;
 use super::private::clean;
 use crate::error::{Error, Result};
 use crate::jobs::{Definition, Log};
-use crate::models::ModelId;
+use crate::nn::ModelId;
 use crate::query::chains;
 use crate::secrets::redact;
-use crate::sources::layouts::file_name;
 use crate::storage::is_url;
+use crate::storage::names::file_name;
 
 #[derive(Default)]
 pub struct Provenance {

@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 
 use crate::error::{Error, Result};
-use crate::sources::resolve::Clip;
+use crate::sources::resolve::EncodedAudio;
 use crate::storage::Location;
 
 /// One row, ready to be written.
@@ -17,7 +17,7 @@ pub struct Sample {
 
 /// A row's audio, as an export has it.
 pub enum SampleAudio {
-    Embedded(Clip),
+    Embedded(EncodedAudio),
     InFile(FileSpan),
 }
 

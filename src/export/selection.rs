@@ -19,8 +19,9 @@ use crate::jobs::{self, Log, ROOT_KEY, SRC_KEY, storable};
 use crate::query::{self, Engine, Settings};
 use crate::sources::columns::{KEY, OTHER_FIELDS, SHARD};
 use crate::sources::layouts::TEXT;
-use crate::sources::record::{AUDIO, decode_text};
+use crate::sources::record::AUDIO;
 use crate::sources::reference::AudioRef;
+use crate::sources::text_file::decode_text;
 use crate::storage::is_url;
 
 /// Which rows and columns to export.

@@ -10,5 +10,3 @@ mod tokenizer;
 
 pub use self::registry::Models;
 pub use self::tokenizer::Tokenizer;
-pub use crate::nn::wheel::use_python;
-pub use crate::nn::{Device, ModelId, Precision};

@@ -42,7 +42,7 @@ pub fn close(session: &Session) {
 
 /// Has the wheels of ONNX Runtime and Silero fetched by this interpreter's pip.
 pub fn use_python(program: PathBuf) {
-    crate::models::use_python(program);
+    crate::nn::wheel::use_python(program);
 }
 
 /// Runs the statements of `script`, but only plans a last one that is a query. `values` is a JSON object.

@@ -3,10 +3,10 @@
 use std::fmt::Write;
 
 /// An option's name, its default and its meaning.
-pub type Choice = (&'static str, &'static str, &'static str);
+pub type OptionDoc = (&'static str, &'static str, &'static str);
 
-pub const SEED: Choice = ("seed", "0", "Another gives other draws");
-pub const KEY: Choice =
+pub const SEED: OptionDoc = ("seed", "0", "Another gives other draws");
+pub const KEY: OptionDoc =
     ("key", "by the values", "What a row's draws depend on, beside the seed. It may be a column");
 
 /// A function's entry in the reference. The texts are Markdown.
@@ -14,7 +14,7 @@ pub const KEY: Choice =
 pub struct Page {
     pub syntax: &'static str,
     pub description: &'static str,
-    pub options: &'static [Choice],
+    pub options: &'static [OptionDoc],
     pub example: &'static str,
 }
 

@@ -15,7 +15,7 @@ pub enum Event<'a> {
     Failed(&'a Error),
     NoSpeech,
     /// A recogniser has transcribed this much of it.
-    Heard {
+    Transcribed {
         seconds: f64,
     },
 }

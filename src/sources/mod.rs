@@ -11,5 +11,3 @@ pub mod text_file;
 pub mod texts;
 
 pub use self::resolve::{Info, Resolver};
-#[cfg(feature = "cluster")]
-pub use crate::storage::pattern::absolute_input;

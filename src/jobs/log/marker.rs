@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::status::Status;
 use crate::error::{Error, Result};
-use crate::models::ModelId;
+use crate::nn::ModelId;
 
 /// The newest version of the folder's format that this release reads.
 pub const FORMAT: u32 = 2;

@@ -18,7 +18,7 @@ use super::built_in::{BUILT_IN, expand_includes};
 use super::parameter::Parameter;
 use crate::error::{About, Error, Result};
 use crate::query::chains;
-use crate::sources::record::decode_text;
+use crate::sources::text_file::decode_text;
 use crate::storage::keyring;
 
 #[derive(Clone, Debug)]

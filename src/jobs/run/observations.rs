@@ -82,7 +82,7 @@ impl Observer for Observations {
             (Event::NoSpeech, all) => {
                 all.iter().for_each(|&at| self.observations.lock()[at].is_silent = true)
             }
-            (Event::Heard { seconds }, [.., last]) => {
+            (Event::Transcribed { seconds }, [.., last]) => {
                 self.observations.lock()[*last].seconds_heard += seconds;
                 self.progress.update().seconds_heard += seconds;
             }

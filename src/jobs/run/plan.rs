@@ -19,7 +19,7 @@ use crate::jobs::log::{Origin, SRC_KEY, storable};
 use crate::jobs::recipe::lineage::{Lineage, RECORDINGS, named_audio, scans, side_inputs, trace};
 use crate::jobs::recipe::{ParameterValues, Recipe};
 use crate::jobs::tables;
-use crate::models::ModelId;
+use crate::nn::ModelId;
 use crate::query::{self, Engine, Observer, Recordings, Settings};
 use crate::sources::columns::{Projection, SHARD};
 use crate::sources::layouts::Corpus;

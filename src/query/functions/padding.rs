@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, Fields, Int64Type};
 use super::values::keys;
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
-use crate::query::manual::{Choice, KEY, SEED};
+use crate::query::manual::{KEY, OptionDoc, SEED};
 use crate::query::options::Options;
 use crate::query::udf::{Argument, Body, Function, Kernel};
 use crate::segments::Draws;
@@ -35,7 +35,7 @@ pub struct Padder {
 }
 
 impl Padder {
-    pub const OPTIONS: &[Choice] = &[
+    pub const OPTIONS: &[OptionDoc] = &[
         ("random_shift", "false", "Puts a uniform share of the zeros before the samples"),
         SEED,
         KEY,

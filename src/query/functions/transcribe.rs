@@ -14,7 +14,7 @@ use crate::models::asr::{
 use crate::models::silero::Silero;
 use crate::nn::ModelId;
 use crate::query::engine::Engine;
-use crate::query::manual::Choice;
+use crate::query::manual::OptionDoc;
 use crate::query::options::Options;
 use crate::query::settings::{Event, Observer, Settings};
 use crate::query::udf::{Argument, AudioCall, Body, Cost, Function};
@@ -36,13 +36,13 @@ pub const TRANSCRIBE: Function = Function {
 };
 
 /// The options of the call itself, which come before the decoding options.
-const OWN_OPTIONS: [Choice; 3] = [
+const OWN_OPTIONS: [OptionDoc; 3] = [
     ("model", "`base`", "A Whisper size, or a repository or folder"),
     ("precision", "`auto`", "`int8`, `f16` or `f32`"),
     ("tstart", "its place in the file", "The time at which the audio starts. It may be a column"),
 ];
 
-const OPTIONS: [Choice; OWN_OPTIONS.len() + DecodeOptions::DECLARED.len()] = {
+const OPTIONS: [OptionDoc; OWN_OPTIONS.len() + DecodeOptions::DECLARED.len()] = {
     let mut all = [OWN_OPTIONS[0]; _];
     let mut index = 0;
     while index < all.len() {
@@ -154,7 +154,7 @@ impl AudioCall for Transcribe {
             let request = TranscribeRequest { samples, start, options, batch_size, vad: vad? };
             let transcript = recognizer.transcribe(request).await.about(&audio.source.place)?;
             if let Some(observer) = observer {
-                observer.observe(&audio, Event::Heard { seconds });
+                observer.observe(&audio, Event::Transcribed { seconds });
             }
             Ok(column(&[transcript], timestamps))
         }

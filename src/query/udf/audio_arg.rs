@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use crate::error::{Error, Result};
 use crate::sources::Resolver;
 use crate::sources::reference::AudioRef;
-use crate::sources::resolve::Loan;
+use crate::sources::resolve::BlobGuard;
 use crate::storage::Location;
 
 /// An argument where audio is expected.
@@ -63,11 +63,11 @@ impl AudioArg {
         }
     }
 
-    /// Like [`Self::resolve`], but bytes are only kept for as long as the loan is held.
-    pub fn borrow(self, resolver: &Resolver) -> Result<(AudioRef, Option<Loan>)> {
+    /// Like [`Self::resolve`], but bytes are only kept for as long as the guard is held.
+    pub fn borrow(self, resolver: &Resolver) -> Result<(AudioRef, Option<BlobGuard>)> {
         match self {
             Self::Blob(bytes) => {
-                resolver.lend_blob(&bytes).map(|(audio, loan)| (audio, Some(loan)))
+                resolver.lend_blob(&bytes).map(|(audio, guard)| (audio, Some(guard)))
             }
             other => Ok((other.resolve(resolver)?, None)),
         }

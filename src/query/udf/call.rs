@@ -111,7 +111,7 @@ impl Call {
                 engine.workers().run(move || other.borrow(&resolver)).await.ok()
             }
         };
-        let audio = audio.as_ref().map(|(audio, _loan)| audio);
+        let audio = audio.as_ref().map(|(audio, _guard)| audio);
         bytes_of(engine, audio, |rate| function.rate_held(rate).unwrap_or(0)).await
     }
 
@@ -146,7 +146,7 @@ impl Call {
                     call.engine.workers().run(move || resolve(other, &resolver)).await
                 }
             };
-            let (audio, _loan) = match resolved {
+            let (audio, _guard) = match resolved {
                 Ok(resolved) => resolved,
                 Err(error) => return call.recover(None, error),
             };

@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use crate::error::{Error, Result};
 use crate::nn::{GraphRunner, ModelId};
 use crate::query::engine::Engine;
-use crate::query::manual::{Choice, Page};
+use crate::query::manual::{OptionDoc, Page};
 use crate::query::options::Options;
 use crate::query::settings::Settings;
 use crate::sources::reference::AudioRef;
@@ -25,7 +25,7 @@ pub struct Function {
     pub constants: &'static [&'static str],
     /// Named options. If there are any, the function takes a struct of them last. All are constants, except those
     /// in [`super::scalar::PER_ROW`]. A kernel is given `key` as one more column.
-    pub options: &'static [Choice],
+    pub options: &'static [OptionDoc],
     pub returns: fn() -> DataType,
     pub body: Body,
 }

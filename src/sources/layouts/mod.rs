@@ -24,4 +24,3 @@ pub use self::manifest::AudioPaths;
 pub use self::samples::{TEXT, audio_rank};
 pub use self::shard::{Entries, Shard, unique_keys};
 pub use self::share::Share;
-pub use crate::storage::names::{file_name, has_tar_suffix};

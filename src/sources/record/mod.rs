@@ -14,4 +14,3 @@ pub use self::fields::{AUDIO, KEY, OTHER_FIELDS, SHARD, column_name};
 pub use self::read::{Record, read_fitting, take_fitting};
 pub use self::side_file::type_of_field;
 pub use self::value::Value;
-pub use super::text_file::decode_text;

@@ -13,9 +13,9 @@ mod pcm;
 mod resolver;
 mod samples;
 
-pub use self::blobs::BlobGuard as Loan;
+pub use self::blobs::BlobGuard;
 pub use self::cells::audio_cells;
-pub use self::encode::{EncodedAudio as Clip, Encoding};
+pub use self::encode::{EncodedAudio, Encoding};
 pub use self::parquet::ParquetFile;
 pub use self::pcm::Info;
 pub use self::resolver::Resolver;
