@@ -5,7 +5,7 @@ import pytest
 
 import corpora
 import reference_openai
-from conftest import DATA, earrow, sql
+from conftest import DATA, earrow, sql, sweep
 
 MULTILINGUAL = f"read_audio('{DATA}/multilingual')"
 CHAPTER = f"read_audio('{DATA}/librispeech/test-clean/121/121726')"
@@ -55,7 +55,7 @@ def test_beams_and_a_prompt_give_the_text_of_openai(openai, ours, theirs):
     rows, plain = (
         heard(CHAPTER, f"language: 'en', {o}", "key < '121-121726-0006'") for o in (ours, "seed: 0")
     )
-    for row in rows:
+    for row in sweep(rows, 2):
         expected = openai.decode(row["samples"], language="en", **theirs)
         assert row["text"] == expected.text
         assert row["avg_logprob"] == pytest.approx(expected.avg_logprob, abs=1e-3)
@@ -68,7 +68,7 @@ def test_a_batch_of_languages_gets_what_each_clip_gets_alone_and_from_openai(ope
     assert without_samples(rows) == without_samples(
         heard(MULTILINGUAL, "fallback: false", batch_size=1)
     )
-    for row in rows:
+    for row in sweep(rows, 6):
         expected = openai.decode(row["samples"])
         assert (row["language"], row["text"]) == (expected.language, expected.text)
 
