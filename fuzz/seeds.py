@@ -1,16 +1,13 @@
 """Writes small, sound inputs for a fuzz target to start from."""
 
-import collections
 import gzip
 import io
 import json
-import pickle
 import struct
 import subprocess
 import sys
 import tarfile
 import tempfile
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -97,24 +94,8 @@ def text() -> Iterator[bytes]:
     yield b"minus twenty first double seven nineteen sixties, 3 million dollars and ten cents"
 
 
-def checkpoint() -> Iterator[bytes]:
-    def string(text: str) -> bytes:
-        return b"X" + struct.pack("<I", len(text)) + text.encode()
-
-    storage = b"(" + string("storage") + b"ctorch\nFloatStorage\n" + string("0") + b"NK\x02tQ"
-    tensor = b"ctorch._utils\n_rebuild_tensor_v2\n(" + storage + b"K\x00K\x02\x85K\x01\x85tR"
-    tensors = b"\x80\x02}q\x00" + string("weight") + tensor + b"s."
-    header = pickle.dumps(collections.OrderedDict(a=[1.5, 2**40, b"b"]), 4)
-    yield 3 * header + tensors + pickle.dumps(["0"], 2) + struct.pack("<Q2f", 2, 1, 2)
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("m/data.pkl", tensors)
-        archive.writestr("m/data/0", bytes(8))
-    yield file.getvalue()
-
-
 if __name__ == "__main__":
-    makers = {make.__name__: make for make in (audio, shard, manifest, text, checkpoint)}
+    makers = {make.__name__: make for make in (audio, shard, manifest, text)}
     seeds, corpus = list(makers[sys.argv[1]]()), Path(sys.argv[2])
     corpus.mkdir(parents=True)
     for number, seed in enumerate(seeds):

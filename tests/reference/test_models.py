@@ -13,7 +13,7 @@ import torch
 
 import corpora
 import reference_whisper
-from conftest import DATA, SWEEP, earrow, sql
+from conftest import DATA, earrow, sql
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def test_f32_gives_the_text_and_numbers_of_transformers(chapters, job):
         )
 
 
-@pytest.mark.parametrize("size", ["base", "small"] if SWEEP else ["base"])
+@pytest.mark.parametrize("size", ["base", "small"])
 def test_larger_models_give_the_text_of_transformers(size):
     whisper = reference_whisper.Greedy(f"openai/whisper-{size}")
     rows = sql(

@@ -251,6 +251,13 @@ impl Lifter {
 
     fn bind(&self, expr: &Expr) -> Result<Option<Bound>> {
         let Some((function, arguments)) = Udf::in_expr(expr) else { return Ok(None) };
+        // CREATE TABLE AS analyses its plan again after optimising it. Options that two calls share
+        // have been checked by then, and made a column.
+        if !function.reads_audio()
+            && function.constants_in(arguments).iter().any(is_common_subexpression)
+        {
+            return Ok(None);
+        }
         let (mut constants, mut per_row) = (Vec::new(), Vec::new());
         for mut options in function.constants_in(arguments).iter().cloned() {
             let varies =
@@ -260,6 +267,12 @@ impl Lifter {
         }
         Ok(function.bind(&constants, &self.settings)?.map(|call| Bound { call, per_row }))
     }
+}
+
+/// Whether `expr` is a column that DataFusion's optimizer has made of a repeated expression.
+fn is_common_subexpression(expr: &Expr) -> bool {
+    let column = expr.clone().unalias();
+    column.try_as_col().is_some_and(|column| column.name.starts_with("__common_expr_"))
 }
 
 fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
