@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use itertools::Itertools;
-
 use super::asr::{Recognizer, wav2vec2, whisper};
 use super::family::{Family, Open};
 use super::silero::Silero;
@@ -48,16 +46,17 @@ impl Models {
             return Err(Error::invalid("int8 is for the CPU; CUDA has f16 and f32"));
         }
         self.loader.open(ModelRequest { name, precision, variant: 0, pinned }, |model| {
-            if let Some(Open::Recognizer(open)) =
-                family_of(&model.checkpoint)?.map(|family| &family.open)
-            {
-                return open(model);
+            let mut names = Vec::new();
+            for family in FAMILIES {
+                match family.open {
+                    Open::Recognizer(open) if (family.includes)(&model.checkpoint)? => {
+                        return open(model);
+                    }
+                    Open::Recognizer(_) => names.push(family.name),
+                    Open::Other(_) => {}
+                }
             }
-            let recognizers =
-                FAMILIES.iter().filter(|family| matches!(family.open, Open::Recognizer(_)));
-            Err(model
-                .checkpoint
-                .is_not(&format!("a {}", recognizers.map(|family| family.name).join(" or "))))
+            Err(model.checkpoint.is_not(&format!("a {}", names.join(" or "))))
         })
     }
 

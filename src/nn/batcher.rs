@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::FutureExt;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::device::ComputeDevice;
 use super::memory::Reservation;
@@ -115,6 +115,7 @@ pub struct DeviceWorker<M> {
     /// Batches larger than this have run out of memory.
     pub size_limit: AtomicUsize,
     usage: Mutex<MemoryUsage>,
+    batch_ended: Condvar,
 }
 
 /// What the batches under way on one device take.
@@ -127,7 +128,8 @@ struct MemoryUsage {
 
 impl<M> DeviceWorker<M> {
     pub fn new(device: ComputeDevice, model: M, memory: BatchMemory) -> Self {
-        Self { device, model, memory, size_limit: usize::MAX.into(), usage: Mutex::default() }
+        let (usage, batch_ended) = Default::default();
+        Self { device, model, memory, size_limit: usize::MAX.into(), usage, batch_ended }
     }
 }
 
@@ -167,15 +169,21 @@ impl<M: BatchModel> Batcher<M> {
     }
 
     /// Runs `input` and waits for its output. On the CPU the calling thread runs batches meanwhile,
-    /// so it may be one of the workers.
+    /// so it may be one of the workers, and it gets its output even if their pool is closing.
     pub fn run_blocking(self: &Arc<Self>, input: M::Input) -> Result<M::Output> {
         let mut result = pin!(self.submit(input, None, Priority::Normal));
-        while self.is_on_cpu() && self.serve(0) {
-            if let Some(result) = result.as_mut().now_or_never() {
-                return result;
+        if !self.is_on_cpu() {
+            return futures::executor::block_on(result);
+        }
+        let mut usage = self.workers[0].usage.lock();
+        loop {
+            match result.as_mut().now_or_never() {
+                Some(result) => return result,
+                None if self.serve(0, &mut usage) => {}
+                // A batch under way has the input, or the memory that the input needs.
+                None => self.workers[0].batch_ended.wait(&mut usage),
             }
         }
-        futures::executor::block_on(result)
     }
 
     fn push(self: &Arc<Self>, request: Request<M>, goes_first: bool) {
@@ -190,15 +198,17 @@ impl<M: BatchModel> Batcher<M> {
     fn wake(self: &Arc<Self>, index: usize) {
         // A task that is still queued must not keep the model loaded.
         let batcher = Arc::downgrade(self);
-        let serve = move || _ = batcher.upgrade().map(|batcher| batcher.serve(index));
-        self.workers[index].device.workers.run_batch(serve);
+        self.workers[index].device.workers.run_batch(move || {
+            if let Some(batcher) = batcher.upgrade() {
+                batcher.serve(index, &mut batcher.workers[index].usage.lock());
+            }
+        });
     }
 
     /// Runs a batch on the device at `index`, and gives whether it did. It does if an input waits,
     /// and either there is memory for its batch or no other batch is under way.
-    fn serve(self: &Arc<Self>, index: usize) -> bool {
+    fn serve(self: &Arc<Self>, index: usize, usage: &mut MutexGuard<'_, MemoryUsage>) -> bool {
         let worker = &self.workers[index];
-        let mut usage = worker.usage.lock();
         let mut waiting = std::iter::from_fn(|| self.queue.lock().pop_front());
         let Some(first) = waiting.find(|request| !request.reply.is_canceled()) else {
             return false;
@@ -213,10 +223,9 @@ impl<M: BatchModel> Batcher<M> {
         }
         usage.bytes += cost.bytes(size);
         // A panic drops the replies, which tells those who wait for them.
-        MutexGuard::unlocked(&mut usage, || {
-            drop(catch_panic(|| self.run_batch(worker, first, size)))
-        });
+        MutexGuard::unlocked(usage, || drop(catch_panic(|| self.run_batch(worker, first, size))));
         usage.bytes -= cost.bytes(size);
+        worker.batch_ended.notify_all();
         (0..std::mem::take(&mut usage.deferred)).for_each(|_| self.wake(index));
         if usage.bytes == 0 && self.is_on_cpu() && self.queue.lock().is_empty() {
             worker.model.release_buffers();
@@ -349,5 +358,33 @@ mod tests {
                 .run(move || (0..200).map(|n| batcher.run_blocking(n % 10)).sum::<Result<u32>>())
         });
         assert_eq!(block_on(try_join_all(sums)).unwrap(), [20 * 285; 16]);
+    }
+
+    #[test]
+    fn a_worker_that_waits_for_memory_gets_its_output_after_the_pool_has_closed() {
+        let pool = Pool::new(2).unwrap();
+        let batcher = batcher(&pool, 110, 8);
+        let worker = &batcher.workers[0];
+        let both_started = Arc::new(std::sync::Barrier::new(2));
+        let square = |n| {
+            let (batcher, both_started) = (Arc::clone(&batcher), Arc::clone(&both_started));
+            pool.workers().run(move || {
+                both_started.wait();
+                batcher.run_blocking(n)
+            })
+        };
+        // The first batch cannot end while its log is held, so the second finds no memory.
+        let log = worker.model.batches.lock();
+        let squares = try_join_all([square(2), square(3)]);
+        while worker.usage.lock().deferred == 0 || batcher.queue.lock().is_empty() {
+            std::thread::yield_now();
+        }
+        std::thread::scope(|scope| {
+            scope.spawn(|| pool.close());
+            // Work that is given to a closed pool is dropped, which fails it at once.
+            while pool.workers().run(|| Ok(())).now_or_never().is_none() {}
+            drop(log);
+        });
+        assert_eq!(block_on(squares).unwrap(), [4, 9]);
     }
 }
