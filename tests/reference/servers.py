@@ -65,7 +65,7 @@ def seaweedfs(folder):
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
-    """Notes each request in `server.requests`, and gives it to `answer`.
+    """Notes each request in `server.requests`, gives it to `answer`, and counts the bytes `server.sent`.
 
     `server.fault` is asked about each, with its number, method and path. It gives None, a status
     to refuse it with, or what happens to the reply: it is "lost", "cut" in the middle, or "stalls" there.
@@ -86,6 +86,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         status, headers, body = (fault, {}, b"") if isinstance(fault, int) else self.answer()
         if fault == "lost":
             return
+        with self.server.lock:
+            self.server.sent += len(body)
         self.send_response(status)
         for name, value in ({"Content-Length": len(body)} | headers).items():
             self.send_header(name, str(value))
@@ -169,7 +171,7 @@ def no_fault(*_):
 @contextlib.contextmanager
 def serving(handler, **settings):
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
-    vars(server).update(settings, requests=[], url=f"http://127.0.0.1:{server.server_port}")
+    vars(server).update(settings, requests=[], sent=0, url=f"http://127.0.0.1:{server.server_port}")
     server.lock, server.fault = threading.Lock(), no_fault
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:

@@ -147,9 +147,43 @@ def test_a_damaged_mp3_frame_leaves_the_rest_in_its_place(tmp_path):
         content[start:end] = b"\x55" * (end - start)
         damaged.write_bytes(content)
         found, expected = samples_of(f"'{damaged}'"), samples_of(f"'{whole}'")
-        lost = len(expected) - len(found)
-        assert lost == 0 or (start % 192 == 0 and 0 < lost <= 1152)
-        assert lag_and_correlation(found[-96000:], expected[-96000:])[1] > 0.99
+        assert len(found) == len(expected)
+        assert lag_and_correlation(found[-96000:], expected[-96000:]) == (0, pytest.approx(1))
+
+
+def test_files_that_are_stored_oddly_give_their_own_samples(tmp_path):
+    source, rate = soundfile.read(SPEECH, dtype="float32")
+    soundfile.write(tmp_path / "rifx.wav", source, rate, endian="BIG")
+    soundfile.write(tmp_path / "unscaled.wav", source * 32768, rate, "FLOAT")
+    soundfile.write(tmp_path / "tagged.flac", source, rate)
+    with (tmp_path / "tagged.flac").open("ab") as file:
+        file.write(b"TAG".ljust(128, b" "))
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(samples_of(f"'{path}'"), source, path.name)
+
+
+def test_channels_that_cancel_only_late_in_a_recording_are_heard_throughout(tmp_path):
+    source, rate = soundfile.read(SPEECH, dtype="float32")
+    channels = np.concatenate([np.outer(source, [1, sign]) for sign in (1, 1, -1)])
+    soundfile.write(tmp_path / "a.wav", channels, rate)
+    for third in samples_of(f"'{tmp_path}/a.wav'").reshape(3, -1):
+        assert third.std() == pytest.approx(source.std(), rel=0.05)
+
+
+@pytest.mark.parametrize("suffix", ["mkv", "mp4"])
+def test_the_default_track_is_read_on_a_players_timeline(suffix, tmp_path):
+    path = tmp_path / f"a.{suffix}"
+    # The second track is the default. It starts a second late, and pauses for two at its fourth.
+    times = "asetpts='PTS+(1+2*gte(T,4))/TB'"
+    flags = "-map 0 -map 1 -disposition:a:0 0 -disposition:a:1 default -c:a aac"
+    ffmpeg(
+        "-f", "lavfi", "-i", "sine=d=13", "-i", SPEECH, *flags.split(), "-filter:a:1", times, path
+    )
+    found, (source, rate) = samples_of(f"'{path}'"), soundfile.read(SPEECH, dtype="float32")
+    for start, delay in [(0, 1), (5, 3)]:
+        heard = found[(start + delay) * rate :][: 3 * rate]
+        lag, correlation = lag_and_correlation(heard, source[start * rate :][: 3 * rate])
+        assert lag < 0.06 * rate and correlation > 0.9
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pytest
 import soundfile
 
 from conftest import earrow, sql
+from places import Place
 
 
 def wav(seconds):
@@ -120,6 +121,74 @@ CORPORA = {
         },
         "S0002",
     ),
+    "voxpopuli": (
+        {
+            "raw_audios/original/2019/20190101-0900-PLENARY_original.ogg": flac(4),
+            "annotations/asr_en.tsv": "id_|session_id|speaker_id|original_text|start_time|end_time\n"
+            f"a|20190101-0900-PLENARY|s1|{A}|0.5|1.5\nb|20190101-0900-PLENARY|s1|{B}|2|4\n",
+        },
+        "s1",
+    ),
+    "wenetspeech": (
+        {
+            "audio/talk.wav": wav(4),
+            "WenetSpeech.json": json.dumps(
+                {
+                    "audios": [
+                        {
+                            "path": "audio/talk.wav",
+                            "segments": [
+                                {
+                                    "sid": "a",
+                                    "begin_time": 0.5,
+                                    "end_time": 1.5,
+                                    "text": A,
+                                    "speaker": "s1",
+                                },
+                                {
+                                    "sid": "b",
+                                    "begin_time": 2,
+                                    "end_time": 4,
+                                    "text": B,
+                                    "speaker": "s1",
+                                },
+                            ],
+                        }
+                    ]
+                }
+            ),
+        },
+        "s1",
+    ),
+    "speechbrain": (
+        {
+            "talk.wav": wav(4),
+            "train.csv": "ID,duration,wav,start,stop,spk_id,wrd\n"
+            f"a,1,talk.wav,8000,24000,s1,{A}\nb,2,talk.wav,32000,64000,s1,{B}\n",
+        },
+        "s1",
+    ),
+    "tarred nemo": (
+        {
+            "audio_0.tar": pack({"talk.wav": wav(4)}, "tar"),
+            "tarred_audio_manifest.json": "\n".join(
+                json.dumps(
+                    {
+                        "audio_filepath": path,
+                        "offset": offset,
+                        "duration": seconds,
+                        "text": text,
+                        "speaker": "s1",
+                    }
+                )
+                for path, offset, seconds, text in [
+                    ("talk.wav", 0.5, 1, A),
+                    ("talk-sub1.wav", 2, 2, B),
+                ]
+            ),
+        },
+        "s1",
+    ),
     "piper": (
         {"metadata.csv": f"a|s1|{A}\nb|s1|{B}\n", "wav/a.wav": wav(1), "wav/b.wav": wav(2)},
         "s1",
@@ -191,6 +260,30 @@ LOOKALIKES = {
         "updated-000.tar": pack({"a.wav": wav(1), "a.txt": A}, "tar"),
         "lm/b.tar": pack({"b.wav": wav(2), "b.txt": B}, "tar"),
     },
+    "lists of words": {
+        "wav/a.wav": wav(1),
+        "wav/b.wav": wav(2),
+        "ctm/1.ctm": "a 1 0 0.3 It\na 1 0.3 0.3 rains\na 1 0.6 0.3 today.\n",
+        "ctm/2.ctm": "b 1 0 0.3 So\nb 1 0.3 0.3 it\nb 1 0.6 0.3 does.\n",
+    },
+    "a list for each speaker": {
+        "wav/s1/a.wav": wav(1),
+        "wav/s2/a.wav": wav(2),
+        "lists/s1.txt": f"a {A}\n",
+        "lists/s2.txt": f"a {B}\n",
+    },
+    "lists that are numbered as the folders are": {
+        "wav/1/a.wav": wav(1),
+        "wav/2/b.wav": wav(2),
+        "lists/1.txt": f"b {B}\n",
+        "lists/2.txt": f"a {A}\n",
+    },
+    "notes": {
+        "a.wav": wav(1),
+        "b.wav": wav(2),
+        "notes.txt": "a clip to record again\n",
+        "transcripts.txt": f"a {A}\nb {B}\n",
+    },
     "a backup": {
         "a.wav": wav(1),
         "a.txt": A,
@@ -204,6 +297,49 @@ LOOKALIKES = {
 @pytest.mark.parametrize("name", LOOKALIKES)
 def test_each_clip_is_read_once_with_its_own_text(name, tmp_path):
     assert read(write(tmp_path / "in", LOOKALIKES[name])) == [(1, A), (2, B)]
+
+
+def test_fleurs_gives_its_language_and_split_with_its_audio_packed_or_not(tmp_path):
+    table = {"en_us/test.tsv": f"7\t11.wav\t{A}\tit rains today\ti t\t16000\tMALE\n"}
+    loose = {"en_us/audio/test/11.wav": wav(1)}
+    packed = {"en_us/audio/test.tar.gz": pack({"test/11.wav": wav(1)}, "tar.gz")}
+    for name, audio in [("loose", loose), ("packed", packed)]:
+        folder = write(tmp_path / name, table | audio)
+        assert read(folder, "text, language, split") == [(1, A, "en", "test")]
+
+
+def test_a_field_that_only_a_later_folders_manifest_has_is_a_column(tmp_path):
+    files = {
+        "data/sph/a.wav": wav(1),
+        "data/stm/a.stm": f"a 1 host 0 1 {A}\n",
+        "legacy/test/sph/b.wav": wav(2),
+        "legacy/test/stm/b.stm": f"b 1 host 0 2 {B}\n",
+    }
+    assert read(write(tmp_path / "in", files), "split") == [(1, None), (2, "test")]
+
+
+def test_one_member_of_a_zip_on_a_store_is_fetched_alone(store, tmp_path):
+    noise = np.random.default_rng(0)
+    files = {f"{n:02}.wav": wav(64)[:44] + noise.bytes(64 * 32000) for n in range(20)}
+    archive = pack(files, "zip")
+    Place("s3://bucket/zipped", "bucket/zipped", store.client, store.env).write({"c.zip": archive})
+    before = store.sent
+    query = "SELECT cardinality(samples(audio)) AS n FROM read_audio('s3://bucket/zipped/c.zip') WHERE key = '07'"
+    assert sql(query, store.env) == [{"n": 64 * 16000}]
+    # The member is a twentieth. The archive's start and its directory are read too.
+    assert store.sent - before < len(archive) / 8
+
+
+def test_transcribe_carries_the_corpuss_fields_into_its_rows_and_its_export(tmp_path):
+    table = f"file_name,text,speaker_id,duration,split\na.wav,{A},s1,1,test\n"
+    folder = write(tmp_path / "in", {"metadata.csv": table, "a.wav": wav(1)})
+    job = tmp_path / "job"
+    earrow("transcribe", folder, "-o", job, "--model", "tiny", "--vad", "none")
+    rows = sql(f"SELECT src_text, speaker, src_duration, split FROM read_dataset('{job}')")
+    assert rows == [{"src_text": A, "speaker": "s1", "src_duration": 1, "split": "test"}]
+    earrow("export", job, "-o", tmp_path / "hub", "--format", "hf", "--all")
+    (written,) = (tmp_path / "hub/data").iterdir()
+    assert written.name.startswith("test-")
 
 
 def test_a_list_of_one_split_says_nothing_of_another(tmp_path):

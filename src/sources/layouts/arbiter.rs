@@ -159,13 +159,21 @@ fn cover_folders(tree: &mut Tree, claims: &[Claim], named: &HashSet<u64>) {
 
 impl Settlement {
     /// The fields of each layout's first sound shard, or `None` if no shard has recordings. Reading every shard could take hours.
+    ///
+    /// Manifests and zips are quick to open, so the first in each of a few folders counts too.
     pub fn columns(&self, resolver: &Resolver) -> Result<Option<Columns>> {
         /// After this many damaged shards, the rest are unlikely to be better.
         const TRIES: usize = 8;
         let (mut columns, mut unreadable) = (None::<Columns>, None);
+        const FOLDERS: usize = 16;
         let mut tries = HashMap::new();
         for (layout, shard) in &self.shards {
-            let left = tries.entry(layout.map(Layout::name)).or_insert(TRIES);
+            let folder = shard.has_loose_files().then(|| folder_of(shard.name()));
+            let mut group = (layout.map(Layout::name), folder);
+            if tries.len() >= FOLDERS && !tries.contains_key(&group) {
+                group.1 = None;
+            }
+            let left = tries.entry(group).or_insert(TRIES);
             if *left == 0 {
                 continue;
             }

@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 
 use super::arbiter::{Settlement, settle};
-use super::built_in::{ARCHIVE, WEBDATASET};
+use super::built_in::{ARCHIVE, FOLDER, TRANSCRIPTS, WEBDATASET};
 use super::claim::{Context, Layout};
 use super::shard::{Explanation, Shard};
 use crate::error::{Error, Result};
@@ -79,6 +79,10 @@ impl Corpus {
             None => (layouts.known.clone(), layouts.known.clone()),
             Some(layout) if [ARCHIVE, WEBDATASET].iter().any(|own| own.name() == layout.name()) => {
                 (vec![layout], layouts.known.clone())
+            }
+            // Lists only describe audio, which the folder's layout reads.
+            Some(layout) if layout.name() == TRANSCRIPTS.name() => {
+                (vec![layout, ARCHIVE, FOLDER], vec![layout, ARCHIVE, FOLDER])
             }
             Some(layout) => (vec![ARCHIVE, layout], vec![ARCHIVE, layout]),
         };

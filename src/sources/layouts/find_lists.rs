@@ -1,7 +1,7 @@
 //! Finding the files of a tree that are lists of transcripts.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -16,7 +16,8 @@ use crate::error::{ErrorKind, Result};
 use crate::sources::Resolver;
 use crate::sources::text_file::head;
 use crate::storage::names::{
-    ancestors, file_name, folder_of, has_archive_suffix, has_suffix, without_compression,
+    ancestors, file_name, folder_of, has_archive_suffix, has_suffix, split_suffix,
+    without_compression,
 };
 use crate::storage::{FileId, Reach, Tree, TreeFile, concurrently};
 
@@ -132,15 +133,44 @@ pub fn of_any_corpus(tree: &Tree, resolver: &Resolver) -> Result<Vec<(FileId, Li
                 List::new(file, read(file)?, tree.full_name(scope), Origin::UNKNOWN),
             ))
         };
-        let first = list(&files[0])?;
-        if describes_any(&first.1, tree, resolver)? {
-            lists.push(first);
-            files[1..].iter().map(list).process_results(|alike| lists.extend(alike))?;
+        let (_, first) = list(&files[0])?;
+        if !describes_any(&first, tree, resolver, |_| true)? {
+            continue;
+        }
+        // With a list for each recording or speaker, asking them all about every file would take quadratic time.
+        let mut namesakes = if files.len() > 1 { namesakes(tree, &files) } else { HashMap::new() };
+        let is_elsewhere = |name: &str| {
+            namesakes.get(stem(files[0])).is_none_or(|own| !ancestors(name).contains(own))
+        };
+        if !namesakes.is_empty() && describes_any(&first, tree, resolver, is_elsewhere)? {
+            namesakes.clear();
+        }
+        for file in &files {
+            let (id, mut list) = list(file)?;
+            let namesake = namesakes.get(stem(file)).map(|name| tree.full_name(name));
+            list.scope =
+                namesake.filter(|name| name.starts_with(&list.scope)).unwrap_or(list.scope);
+            lists.push((id, list));
         }
     }
     // Of a list of everything and one of a split, the second says more.
     lists.sort_by_key(|(_, list)| splits::of_shard(file_name(&list.file.name)).is_none());
     Ok(lists)
+}
+
+fn stem(file: &TreeFile) -> &str {
+    split_suffix(file_name(&file.name)).0
+}
+
+/// For each stem of `lists` that just one audio file or folder of audio has, the name of that.
+fn namesakes<'a>(tree: &'a Tree, lists: &[&TreeFile]) -> HashMap<&'a str, &'a str> {
+    let stems: HashSet<&str> = lists.iter().map(|file| stem(file)).collect();
+    let named = tree.files().filter(|file| is_audio(&file.name)).flat_map(|file| {
+        let folders = ancestors(&file.name).skip(1).map(|folder| (file_name(folder), folder));
+        folders.chain([(stem(file), &*file.name)])
+    });
+    let named = named.filter(|(stem, _)| stems.contains(stem)).unique().into_group_map();
+    named.into_iter().filter(|(_, all)| all.len() == 1).map(|(stem, all)| (stem, all[0])).collect()
 }
 
 /// The manifest of `claim` as a list, if its audio is not where it says, but in archives beside it. Inside
@@ -168,7 +198,7 @@ pub fn of_misplaced(
         }
     }
     let list = List::new(&tree[id], Arc::clone(manifest), tree.full_name(folder), Origin::UNKNOWN);
-    Ok(describes_any(&list, tree, resolver)?.then_some((id, list)))
+    Ok(describes_any(&list, tree, resolver, |_| true)?.then_some((id, list)))
 }
 
 fn holds_audio(file: &TreeFile) -> bool {
@@ -187,8 +217,13 @@ fn files_in<'a>(
         .chain(below.iter().filter(|file| !tree.is_hidden(file)))
 }
 
-/// Whether `list` has a row for any of a sample of the audio that it would describe.
-fn describes_any(list: &List, tree: &Tree, resolver: &Resolver) -> Result<bool> {
+/// Whether `list` has a row for any of a sample of the audio that it would describe, among the files whose name `counts`.
+fn describes_any(
+    list: &List,
+    tree: &Tree,
+    resolver: &Resolver,
+    counts: impl Fn(&str) -> bool + Copy,
+) -> Result<bool> {
     const SAMPLED_FILES: usize = 20_000;
     const SAMPLED_ARCHIVES: usize = 3;
     const PEEK: Reach = Reach { members: 1000, streamed_bytes: 4 << 20 };
@@ -196,7 +231,8 @@ fn describes_any(list: &List, tree: &Tree, resolver: &Resolver) -> Result<bool> 
         Err(error) if error.kind() == ErrorKind::Data => Ok(false),
         rows => rows.map(|rows| !rows.is_empty()),
     };
-    let files = files_in(tree, tree.name_of(&list.scope).unwrap_or_default());
+    let files = files_in(tree, tree.name_of(&list.scope).unwrap_or_default())
+        .filter(move |file| counts(&file.name));
     let audio = files.clone().filter(|file| is_audio(&file.name));
     for file in audio.clone().step_by(audio.count() / SAMPLED_FILES + 1) {
         if has_row(tree.full_name(&file.name))? {

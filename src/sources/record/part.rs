@@ -64,9 +64,12 @@ impl Part {
                 end: Some(seconds).filter(|end| total > end + TOLERANCE),
                 ..Stretch::default()
             },
-            // A time is truncated to a frame, so one a little into the frame is safe from rounding.
             Self::Frames(start, end) => {
-                let time = |frame: u64| if frame == 0 { 0.0 } else { (frame as f64 + 1e-3) / rate };
+                // A time is truncated to a frame, so it must not be rounded down.
+                let time = |frame: u64| match frame as f64 / rate {
+                    time if time * rate < frame as f64 => time.next_up(),
+                    time => time,
+                };
                 Stretch::default().slice(time(start), time(end)).about(&source.place)?
             }
         };

@@ -20,6 +20,8 @@ use super::claim::Layout;
 use crate::sources::reference::TableFormat;
 
 pub const ARCHIVE: &dyn Layout = &archive::Archives;
+pub const FOLDER: &dyn Layout = &folder::Folder;
+pub const TRANSCRIPTS: &dyn Layout = &transcripts::Transcripts;
 pub const WEBDATASET: &dyn Layout = &webdataset::WebDataset;
 
 /// The layouts, in order of precedence: a file that several would read goes to the first.
@@ -36,8 +38,8 @@ pub const BUILT_IN: &[&dyn Layout] = &[
     &lhotse::Lhotse,
     &nemo::Nemo,
     &stm::Stm,
-    &transcripts::Transcripts,
+    TRANSCRIPTS,
     ARCHIVE,
     WEBDATASET,
-    &folder::Folder,
+    FOLDER,
 ];
