@@ -94,8 +94,14 @@ def text() -> Iterator[bytes]:
     yield b"minus twenty first double seven nineteen sixties, 3 million dollars and ten cents"
 
 
+def align() -> Iterator[bytes]:
+    yield b"WEBVTT\n\na\n00:01.000 --> 00:02.000\n<v A>b &amp; c\n\n2\n00:00:02,0 --> 00:00:03,0\nb"
+    yield b'"ooTextFile" "TextGrid" 0 2 <exists> 1 "IntervalTier" "w" 0 2 1 0 2 "a""b"'
+    yield b"One two three, four. Mr. Five [1] 6 seven!\fone two three | four | mister five six seven"
+
+
 if __name__ == "__main__":
-    makers = {make.__name__: make for make in (audio, shard, manifest, text)}
+    makers = {make.__name__: make for make in (audio, shard, manifest, text, align)}
     seeds, corpus = list(makers[sys.argv[1]]()), Path(sys.argv[2])
     corpus.mkdir(parents=True)
     for number, seed in enumerate(seeds):

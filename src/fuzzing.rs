@@ -7,14 +7,16 @@ use std::sync::{Arc, LazyLock};
 
 use itertools::Itertools;
 
+use crate::align::{ClipRules, Frames, HeardWord, Source, force};
 use crate::audio::{Decoder, Timeline};
 use crate::budget::Budget;
 use crate::error::{Result, catch_panic};
 use crate::jobs::Recipe;
+use crate::segments::Segment;
 use crate::sources::columns::Projection;
 use crate::sources::layouts::{BUILT_IN, Corpus, Layouts};
 use crate::sources::record::{Cell, read_fitting};
-use crate::sources::{Resolver, lists, npy};
+use crate::sources::{Resolver, lists, npy, subtitles};
 use crate::storage::{TreePath, braces};
 use crate::text::{English, basic, longest_loop};
 
@@ -25,6 +27,7 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "shard" => |bytes| drop((npy::parse(bytes, 1 << 28), read_folder([("x.tar", bytes)]))),
         "manifest" => |bytes| drop(read_folder(bytes.split(|&byte| byte == 0x0C).filter_map(file))),
         "text" => |bytes| text(&String::from_utf8_lossy(bytes)),
+        "align" => |bytes| align(&String::from_utf8_lossy(bytes)),
         _ => return None,
     })
 }
@@ -84,4 +87,21 @@ fn text(text: &str) {
     let _ = Recipe::parse("fuzz", text, false).and_then(|recipe| {
         recipe.bind(&recipe.values(&[])?, &["x"], &arrow::datatypes::Schema::empty())
     });
+}
+
+/// Reads `text` as subtitles. Then it aligns what is before a form feed with a reading of what is after it, which pauses at each `|`.
+fn align(text: &str) {
+    let _ = subtitles::parse(text);
+    let (book, said) = text.split_once('\x0C').unwrap_or((text, text));
+    let word = |(n, text): (u32, _)| HeardWord {
+        text,
+        seconds: Segment { start: n.into(), end: (n + 1).into() },
+    };
+    let words = (0..).zip(said.split(' ')).filter(|(_, text)| *text != "|").map(word).collect_vec();
+    let runs = words.chunk_by(|a, b| a.seconds.end == b.seconds.start);
+    let speech = runs.map(|run| Segment { end: run[run.len() - 1].seconds.end, ..run[0].seconds });
+    let rules = ClipRules { min_seconds: 2.0, max_seconds: 9.0 };
+    Source::new(book.into()).clips(&words, &speech.collect_vec(), &rules);
+    let (frames, alphabet) = Frames::of_words(&words, book);
+    force(book, &frames, &alphabet, words.len() as f64, true);
 }

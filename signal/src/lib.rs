@@ -2,6 +2,7 @@
 //!
 //! They are a crate of their own so that tests run them optimised.
 
+pub mod align;
 pub mod audio;
 pub mod segments;
 pub mod text;

@@ -10,7 +10,7 @@ use super::monitor::{Monitor, Progress};
 use super::values::{invalid_value, needs, refuse_with};
 use crate::audio::{Container, RATES};
 use crate::error::{Error, Result};
-use crate::export::{self, ExportSpec, Format, MovedRoots, RowSelection, Split};
+use crate::export::{self, ExportSpec, Format, MovedRoots, RowSelection, Split, SubtitleFormat};
 use crate::session::Session;
 use crate::sources::resolve::Encoding;
 
@@ -36,7 +36,7 @@ pub struct Export {
     pub format: ExportFormat,
     /// Exports only the rows for which this SQL condition holds.
     pub condition: Option<String>,
-    /// Keeps the rows whose transcript is suspect or empty.
+    /// Keeps the rows whose transcript is suspect or empty, and those whose `keep` is false.
     pub all: bool,
     /// Exports only these columns, in this order.
     pub columns: Option<Vec<String>>,
@@ -89,6 +89,15 @@ pub enum ExportFormat {
     Lhotse,
     /// Raw float32 batches of --batch-size rows, with their keys and texts
     Tensors,
+    /// SubRip subtitles for each recording
+    Srt,
+    /// WebVTT subtitles for each recording
+    Vtt,
+    /// A Praat TextGrid for each recording
+    #[value(name = "textgrid")]
+    TextGrid,
+    /// NIST's table of word times for each recording
+    Ctm,
 }
 
 /// The format of an [`Export`]'s clips.
@@ -225,12 +234,26 @@ impl Export {
         Ok(ExportSummary { splits, failed: 0 })
     }
 
+    fn subtitles(&self, format: SubtitleFormat) -> Result<Format> {
+        let arranges = self.columns.is_some() || !self.split.is_empty() || self.shuffle;
+        match arranges || self.audio_options().iter().any(|(_, is_set)| *is_set) {
+            true => Err(Error::invalid(
+                "this format writes each recording's text in order, so it takes no --columns, --split, --shuffle or flags for audio",
+            )),
+            false => Ok(Format::Subtitles(format)),
+        }
+    }
+
     fn spec(&self, roots: MovedRoots, tables: Option<&Session>) -> Result<ExportSpec> {
         let format = match (self.format, self.machine.batch_size) {
             (ExportFormat::HuggingFace, _) => Format::HuggingFace,
             (ExportFormat::WebDataset, _) => Format::WebDataset { gzip: self.gzip },
             (ExportFormat::Nemo, _) => Format::Nemo,
             (ExportFormat::Lhotse, _) => Format::Lhotse,
+            (ExportFormat::Srt, _) => self.subtitles(SubtitleFormat::Srt)?,
+            (ExportFormat::Vtt, _) => self.subtitles(SubtitleFormat::Vtt)?,
+            (ExportFormat::TextGrid, _) => self.subtitles(SubtitleFormat::TextGrid)?,
+            (ExportFormat::Ctm, _) => self.subtitles(SubtitleFormat::Ctm)?,
             (ExportFormat::Tensors, _)
                 if self.audio_options().iter().any(|(_, is_set)| *is_set) =>
             {

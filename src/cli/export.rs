@@ -20,7 +20,7 @@ pub struct ExportFlags {
     /// Only the rows for which this SQL condition holds
     #[arg(long = "where", value_name = "CONDITION")]
     condition: Option<String>,
-    /// Keep the rows whose transcript is suspect or empty
+    /// Keep the rows whose transcript is suspect or empty, or whose keep is false
     #[arg(long)]
     all: bool,
     /// Only these columns, in this order

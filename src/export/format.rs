@@ -13,6 +13,16 @@ pub enum Format {
     Nemo,
     Lhotse,
     Tensors { batch_size: usize },
+    Subtitles(SubtitleFormat),
+}
+
+/// A format of texts with times, which has a file for each recording and no audio.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SubtitleFormat {
+    Srt,
+    Vtt,
+    TextGrid,
+    Ctm,
 }
 
 /// What an export holds of one split.

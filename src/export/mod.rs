@@ -19,13 +19,14 @@ mod rows;
 mod sample;
 mod selection;
 mod spill;
+mod subtitles;
 mod tensors;
 mod times;
 mod webdataset;
 mod write;
 
 pub use self::derived::derived;
-pub use self::format::{Format, Split};
+pub use self::format::{Format, Split, SubtitleFormat};
 pub use self::paths::MovedRoots;
 pub use self::rows::is_split_name;
 pub use self::selection::RowSelection;

@@ -12,8 +12,8 @@ use crate::secrets::redact;
 use crate::storage::{display_uri, is_url};
 
 /// Fields that name a row or say what was spoken. What looks like a path in them is part of that.
-const VERBATIM: [&str; 8] =
-    ["key", "src_key", "root_key", "text", "txt", "sentence", "transcript", "word"];
+const VERBATIM: [&str; 9] =
+    ["key", "src_key", "root_key", "text", "txt", "sentence", "transcript", "word", "heard"];
 
 /// The value `text` of the field `name`, with only the last part of each local path in it.
 pub fn clean<'a>(name: &str, text: &'a str) -> Cow<'a, str> {

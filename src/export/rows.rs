@@ -86,7 +86,7 @@ impl SpilledRows {
         digest.write(format!("{how} {audio:?} {schema}").as_bytes());
         let (mut spill, mut index, mut names, mut without_sound) =
             (SpillWriter::new()?, Vec::new(), UniqueNames::default(), 0);
-        let (mut suspect, mut empty, mut without_split) = (0, 0, 0);
+        let (mut suspect, mut empty, mut rejected, mut without_split) = (0, 0, 0, 0);
         let mut sources: HashMap<Option<Arc<Source>>, u32> = HashMap::new();
         let mut batches = rows.execute_stream().await?;
         while let Some(batch) =
@@ -129,9 +129,10 @@ impl SpilledRows {
                 converter.convert_columns(&columns)?,
                 control(ControlColumn::Split).as_string::<i32>(),
             );
-            let (texts, suspects) = (
+            let (texts, suspects, keeps) = (
                 control(ControlColumn::Text).as_string::<i32>(),
                 control(ControlColumn::Suspect).as_boolean(),
+                control(ControlColumn::Keep).as_boolean(),
             );
             for (row, sound) in sounds.into_iter().enumerate() {
                 if audio.is_some()
@@ -140,6 +141,10 @@ impl SpilledRows {
                         .is_none_or(|sound| sound.stretch.end == Some(sound.stretch.start))
                 {
                     without_sound += 1;
+                    continue;
+                }
+                if keeps.is_valid(row) && !keeps.value(row) {
+                    rejected += 1;
                     continue;
                 }
                 let has_text = texts.is_valid(row);
@@ -184,6 +189,11 @@ impl SpilledRows {
         }
         if needs_text && index.iter().any(|row| row.has_text) {
             empty += index.extract_if(.., |row| !row.has_text).count();
+        }
+        if rejected > 0 {
+            tracing::warn!(
+                "{rejected} rows are left out, because their keep is false; --all keeps them"
+            );
         }
         if suspect + empty > 0 {
             tracing::warn!(
@@ -303,13 +313,13 @@ fn own_split(value: &str, splits: &mut Vec<String>) -> Result<usize> {
 
 /// The names that have been given, by their hashes. Case is ignored, as some file systems do.
 #[derive(Default)]
-struct UniqueNames {
+pub struct UniqueNames {
     given: HashSet<u128>,
     repeats: HashMap<String, u64>,
 }
 
 impl UniqueNames {
-    fn unique(&mut self, plain: String) -> String {
+    pub fn unique(&mut self, plain: String) -> String {
         let mut name = plain.clone();
         while !self.given.insert(XxHash3_128::oneshot(name.to_lowercase().as_bytes())) {
             name = format!(

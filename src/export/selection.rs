@@ -14,6 +14,7 @@ use itertools::Itertools;
 use super::format::Format;
 use super::paths::safe_name;
 use super::provenance::Provenance;
+use super::subtitles;
 use crate::error::{About, Error, Result};
 use crate::jobs::{self, Log, ROOT_KEY, SRC_KEY, storable};
 use crate::query::{self, Engine, Settings};
@@ -31,7 +32,7 @@ pub struct RowSelection {
     pub source: String,
     pub condition: Option<String>,
     pub columns: Option<Vec<String>>,
-    /// Whether rows are kept whose transcript is suspect or empty.
+    /// Whether rows are kept whose transcript is suspect or empty, or whose `keep` is false.
     pub all: bool,
     /// The splits' names and weights. Without any, a column `split` says, or else all rows are `train`.
     pub splits: Vec<(String, f64)>,
@@ -64,6 +65,7 @@ pub enum ControlColumn {
     /// The transcript that decides whether the row is left out.
     Text,
     Suspect,
+    Keep,
     /// The row's `tstart` and `tend`.
     Start,
     End,
@@ -119,12 +121,17 @@ impl RowSelection {
             rows = rows.clone().filter(rows.parse_sql_expr(condition).about("--where")?)?;
             provenance.add_condition(condition)?;
         }
-        if query.is_none() {
+        let has_files_of_text = matches!(format, Format::Subtitles(_));
+        if has_files_of_text {
+            rows = subtitles::select(rows)?;
+        } else if query.is_none() {
             // Parts were committed in whatever order, and divide a recording's rows by partition.
             let order = [SHARD, SRC_KEY, "i", KEY].into_iter().filter(has).map(ident).collect_vec();
             rows = if order.is_empty() { rows } else { rows.sort_by(order)? };
         }
 
+        let fields = rows.schema().fields().clone();
+        let has = |name: &&str| fields.find(name).is_some();
         let needs_audio = matches!(format, Format::Nemo | Format::Lhotse);
         let is_tensors = matches!(format, Format::Tensors { .. });
         let chosen =
@@ -165,7 +172,7 @@ impl RowSelection {
                 "the column {name} is left out, because it holds more audio references; select encode_audio({name}) to keep its sound"
             );
         }
-        if audio.is_none() && !is_tensors {
+        if audio.is_none() && !is_tensors && !has_files_of_text {
             tracing::warn!("this export has no audio, because none of its columns is audio");
         }
         let audio_at = columns.iter().position(|name| Some(name) == audio).unwrap_or(0);
@@ -221,6 +228,9 @@ impl RowSelection {
             sound,
             transcript.map_or_else(null, |name| text(ident(name))),
             suspect.unwrap_or(lit(false)),
+            typed("keep", |kind| *kind == DataType::Boolean)
+                .filter(|_| !self.all)
+                .unwrap_or(lit(true)),
             time("tstart"),
             time("tend"),
         ];

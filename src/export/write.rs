@@ -11,7 +11,7 @@ use super::paths::MovedRoots;
 use super::rows::SpilledRows;
 use super::sample::SampleAudio;
 use super::selection::RowSelection;
-use super::{hugging_face, manifests, tensors, webdataset};
+use super::{hugging_face, manifests, subtitles, tensors, webdataset};
 use crate::error::Result;
 use crate::jobs::{blocking, scratch_file};
 use crate::query::{Engine, Settings};
@@ -78,6 +78,7 @@ impl ExportSpec {
             Format::WebDataset { gzip } => Box::new(webdataset::WebDataset { gzip }),
             Format::Nemo => Box::new(manifests::Nemo),
             Format::Lhotse => Box::new(manifests::Lhotse),
+            Format::Subtitles(format) => Box::new(subtitles::Subtitles::new(format, rows, &order)?),
             Format::Tensors { batch_size } => {
                 Box::new(tensors::Tensors::new(rows, &order, batch_size)?)
             }

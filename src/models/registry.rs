@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::asr::routing::{Catalog, Router};
-use super::asr::{DecodeOptions, Recognizer, parakeet, wav2vec2, whisper};
+use super::asr::{Aligner, DecodeOptions, Recognizer, parakeet, wav2vec2, whisper};
 use super::family::{Family, Open};
 use super::silero::Silero;
 use super::tokenizer::Tokenizer;
@@ -25,6 +25,9 @@ const SPELLINGS: (&str, &str) = ("openai/whisper-base", "normalizer.json");
 
 /// The Whisper for the languages that a model lacks: on the CPU, and on a GPU.
 const OTHER_MODELS: (&str, &str) = ("openai/whisper-small", "openai/whisper-large-v3-turbo");
+
+/// The model that aligns English by default.
+const ENGLISH_ALIGNER: &str = "facebook/wav2vec2-base-960h";
 
 /// The models of one session.
 pub struct Models {
@@ -80,19 +83,35 @@ impl Models {
         }
         let other = match options.other_model.as_str() {
             name if name.eq_ignore_ascii_case("none") => None,
-            name if name.eq_ignore_ascii_case("auto") => {
-                let is_on_cpu =
-                    main.id().precision == Precision::Int8 || self.loader.gpus()?.is_empty();
-                let (usual, unusual) =
-                    if is_on_cpu { OTHER_MODELS } else { (OTHER_MODELS.1, OTHER_MODELS.0) };
-                // A job keeps the one that it began with, on whichever device it goes on.
-                let is_pinned = |name| pinned.iter().any(|pin| pin.name == name);
-                Some(if is_pinned(unusual) && !is_pinned(usual) { unusual } else { usual })
-            }
+            name if name.eq_ignore_ascii_case("auto") => Some(self.other_model(main.id(), pinned)?),
             name => Some(name),
         };
         let catalog: Arc<dyn Catalog> = Arc::new(Pinned(Arc::clone(self), pinned.into()));
         Ok(Arc::new(Router::new(main, other, options, &catalog)?))
+    }
+
+    /// The Whisper that by default takes the languages that `main` lacks.
+    fn other_model(&self, main: &ModelId, pinned: &[ModelId]) -> Result<&'static str> {
+        let is_on_cpu = main.precision == Precision::Int8 || self.loader.gpus()?.is_empty();
+        let (usual, unusual) =
+            if is_on_cpu { OTHER_MODELS } else { (OTHER_MODELS.1, OTHER_MODELS.0) };
+        // A job keeps the one that it began with, on whichever device it goes on.
+        let is_pinned = |name| pinned.iter().any(|pin| pin.name == name);
+        Ok(if is_pinned(unusual) && !is_pinned(usual) { unusual } else { usual })
+    }
+
+    /// The recogniser `name` as an aligner, or without a name the default one for each language.
+    pub fn aligner(
+        self: &Arc<Self>,
+        name: Option<&str>,
+        precision: Option<Precision>,
+        pinned: &[ModelId],
+    ) -> Result<Aligner> {
+        let main = self.recognizer(name.unwrap_or(ENGLISH_ALIGNER), precision, pinned)?;
+        let other = self.other_model(main.id(), pinned)?;
+        let aligner = Aligner::new(main, self.loader.workers().clone());
+        let catalog: Arc<dyn Catalog> = Arc::new(Pinned(Arc::clone(self), pinned.into()));
+        Ok(if name.is_some() { aligner } else { aligner.for_english_with(other, &catalog) })
     }
 
     /// The model `name`, whatever it is for, with its defaults. It is `None` if only its tokenizer is of use.

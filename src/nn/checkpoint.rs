@@ -19,6 +19,8 @@ use crate::hub;
 const ANCHORS: [&str; 3] = ["config.json", "tokenizer_config.json", "hyperparams.yaml"];
 /// What transformers calls its weights, in the order in which they are looked for.
 const WEIGHTS: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
+/// How the names of the files with one language's weights start, as MMS has them.
+const ADAPTER: &str = "adapter.";
 /// The other files that decide what a model gives.
 const SETTINGS: [&str; 10] = [
     "config.json",
@@ -61,6 +63,7 @@ fn stamps(path: Option<&Path>) -> Vec<FileStamp> {
             SETTINGS.contains(&name)
                 || name.starts_with("model")
                 || name.starts_with("pytorch_model")
+                || name.starts_with(ADAPTER)
         }
     };
     let folder = graph.and_then(Path::parent).or(path);
@@ -185,6 +188,12 @@ impl Checkpoint {
         self.find_weights()?.ok_or_else(|| self.lacks(&WEIGHTS.join(" or ")))
     }
 
+    /// The weights that replace some of [`Self::weight_files`] for one `language`.
+    pub fn adapter_file(&self, language: &str) -> Result<PathBuf> {
+        let safe = self.find(&format!("{ADAPTER}{language}.safetensors"))?;
+        safe.map_or_else(|| self.file(&format!("{ADAPTER}{language}.bin")), Ok)
+    }
+
     fn find_weights(&self) -> Result<Option<Vec<PathBuf>>> {
         #[derive(Deserialize)]
         struct Index {
@@ -211,6 +220,12 @@ impl Checkpoint {
             SETTINGS.iter().filter_map(|file| self.find(file).transpose()).try_collect()?;
         paths.extend(
             self.find_weights()?.into_iter().flatten().chain(self.onnx().map(PathBuf::from)),
+        );
+        let is_adapter = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(ADAPTER))
+        };
+        paths.extend(
+            stamps(self.path.as_deref()).into_iter().map(|(path, ..)| path).filter(is_adapter),
         );
         let (mut hasher, mut buffer) = (twox_hash::XxHash3_64::new(), vec![0; 1 << 20]);
         for path in paths {

@@ -76,6 +76,11 @@ impl Loader {
         &self.device
     }
 
+    /// The threads of the CPU.
+    pub fn workers(&self) -> &Workers {
+        &self.workers
+    }
+
     /// The GPUs that models run on. With none, they run on the CPU.
     pub fn gpus(&self) -> Result<Vec<ComputeDevice>> {
         Ok(self.hardware()?.gpus())

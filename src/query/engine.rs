@@ -8,6 +8,7 @@ use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 
 use super::stores::Stores;
+use crate::align::Source;
 use crate::budget::Budget;
 use crate::error::Result;
 use crate::models::Models;
@@ -46,6 +47,8 @@ pub struct Engine {
     pub runtime: Arc<RuntimeEnv>,
     pub layouts: Layouts,
     pub(super) model_calls: AtomicU64,
+    /// The text that was last searched for speech, indexed, and its hash.
+    pub(super) last_source: parking_lot::Mutex<Option<(u128, Arc<Source>)>>,
 }
 
 impl Engine {
@@ -68,6 +71,7 @@ impl Engine {
             pool,
             runtime,
             layouts,
+            last_source: Default::default(),
             model_calls: AtomicU64::new(0),
         }))
     }

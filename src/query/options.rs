@@ -13,6 +13,7 @@ use itertools::Itertools;
 use super::manual::Page;
 use crate::audio::RATES;
 use crate::error::{Error, Result};
+use crate::nn::Precision;
 
 /// The value of `expr`, if it is the same for every row.
 pub fn constant(expr: &Expr) -> Option<ScalarValue> {
@@ -149,6 +150,11 @@ impl Options {
             })
         };
         self.get(name).map(choose).transpose()
+    }
+
+    /// The option `precision`, unless it is left to the device.
+    pub fn precision(&self) -> Result<Option<Precision>> {
+        self.text("precision")?.filter(|&name| name != "auto").map(str::parse).transpose()
     }
 
     pub fn seed(&self) -> Result<u64> {

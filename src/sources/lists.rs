@@ -1,20 +1,54 @@
-//! Small text files that go with a corpus: lists of keys, and speaker turns.
+//! Small text files that go with a corpus: lists of keys, books, speaker turns and subtitles.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, StringViewArray};
 use itertools::Itertools;
 
 use super::layouts::Layouts;
 use super::resolve::Resolver;
+use super::subtitles::{self, Cue};
 use super::text_file::{lines, read_text};
 use crate::error::{About, Error, Result};
 use crate::storage::display_uri;
+use crate::storage::names::{has_suffix, split_suffix, without_compression};
 
 struct Line {
     file: Arc<str>,
     number: usize,
     text: String,
+}
+
+struct TextFile {
+    /// Its path below its input, without the suffix.
+    key: String,
+    uri: Arc<str>,
+    text: String,
+}
+
+/// The files in `inputs`. From a folder, only those with one of the `suffixes`.
+fn files_of(
+    inputs: &[String],
+    suffixes: &[&str],
+    layouts: &Layouts,
+    resolver: &Resolver,
+) -> Result<Vec<TextFile>> {
+    let mut all = Vec::new();
+    for tree in layouts.list(inputs, resolver)? {
+        for file in tree.files().filter(|file| !tree.is_whole || has_suffix(&file.name, suffixes)) {
+            let key = split_suffix(without_compression(&file.name)).0.into();
+            let text = read_text(&file.path(), resolver)?;
+            all.push(TextFile { key, uri: file.path().uri().into(), text });
+        }
+    }
+    match all.is_empty() {
+        true => Err(Error::invalid(format!(
+            "{}: no {} files found",
+            inputs.join(", "),
+            suffixes.join(" or ")
+        ))),
+        false => Ok(all),
+    }
 }
 
 /// The lines that are not blank, trimmed, of the files in `inputs`. From a folder, only those with `suffix`.
@@ -24,21 +58,10 @@ fn lines_of(
     layouts: &Layouts,
     resolver: &Resolver,
 ) -> Result<Vec<Line>> {
-    let (mut all, mut files) = (Vec::new(), 0);
-    for tree in layouts.list(inputs, resolver)? {
-        for file in
-            tree.files().filter(|file| !tree.is_whole || file.name.to_lowercase().ends_with(suffix))
-        {
-            let uri: Arc<str> = file.path().uri().into();
-            let line = |(number, text)| Line { file: Arc::clone(&uri), number, text };
-            all.extend(lines(read_text(&file.path(), resolver)?).map(line));
-            files += 1;
-        }
-    }
-    match files {
-        0 => Err(Error::invalid(format!("{}: no {suffix} files found", inputs.join(", ")))),
-        _ => Ok(all),
-    }
+    let of_file = |TextFile { uri, text, .. }| {
+        lines(text).map(move |(number, text)| Line { file: Arc::clone(&uri), number, text })
+    };
+    Ok(files_of(inputs, &[suffix], layouts, resolver)?.into_iter().flat_map(of_file).collect())
 }
 
 fn texts<'a>(values: impl Iterator<Item = &'a str>) -> ArrayRef {
@@ -59,6 +82,56 @@ pub fn read_lines(
         ("file", texts(lines.iter().map(|line| &*line.file))),
     ];
     RecordBatch::try_from_iter(columns).map_err(Error::internal)
+}
+
+/// A row of `key`, `text` and `file` for each file. An empty input, as a recipe's parameter may be, has none.
+pub fn read_texts(
+    inputs: &[String],
+    layouts: &Layouts,
+    resolver: &Resolver,
+) -> Result<RecordBatch> {
+    let files =
+        if inputs == [""] { Vec::new() } else { files_of(inputs, &[".txt"], layouts, resolver)? };
+    // As views, the rows that are joined to a book share its bytes.
+    let views = StringViewArray::from_iter_values(files.iter().map(|file| &file.text));
+    let columns = [
+        ("key", texts(files.iter().map(|file| &*file.key))),
+        ("text", Arc::new(views) as ArrayRef),
+        ("file", texts(files.iter().map(|file| &*file.uri))),
+    ];
+    RecordBatch::try_from_iter(columns).map_err(Error::internal)
+}
+
+/// A row for each cue of SRT and WebVTT files, and each interval of TextGrids that has a text.
+pub fn read_subtitles(
+    inputs: &[String],
+    layouts: &Layouts,
+    resolver: &Resolver,
+) -> Result<RecordBatch> {
+    let files = files_of(inputs, &subtitles::SUFFIXES, layouts, resolver)?;
+    let mut rows: Vec<(&TextFile, Cue)> = Vec::new();
+    for file in &files {
+        let cues = subtitles::parse(&file.text).about(display_uri(&file.uri))?;
+        rows.extend(cues.into_iter().map(|cue| (file, cue)));
+    }
+    let times = |time: fn(&Cue) -> f64| -> ArrayRef {
+        Arc::new(Float64Array::from_iter_values(rows.iter().map(|(_, cue)| time(cue))))
+    };
+    let optional = |of: for<'a> fn(&'a TextFile, &'a Cue) -> Option<&'a str>| -> ArrayRef {
+        Arc::new(rows.iter().map(|(file, cue)| of(file, cue)).collect::<StringArray>())
+    };
+    let columns = [
+        ("key", optional(|file, _| Some(subtitles::split_language(&file.key).0))),
+        ("tstart", times(|cue| cue.start)),
+        ("tend", times(|cue| cue.end)),
+        ("text", optional(|_, cue| Some(&cue.text))),
+        ("speaker", optional(|_, cue| cue.speaker.as_deref())),
+        ("tier", optional(|_, cue| cue.tier.as_deref())),
+        ("language", optional(|file, _| subtitles::split_language(&file.key).1)),
+        ("file", optional(|file, _| Some(&file.uri))),
+    ];
+    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, column)| (name, column, true)))
+        .map_err(Error::internal)
 }
 
 /// A row of `key`, `channel`, `tstart`, `tend`, `speaker` and `file` for each SPEAKER line of RTTM files.

@@ -7,6 +7,7 @@ pub mod npy;
 pub mod record;
 pub mod reference;
 pub mod resolve;
+pub mod subtitles;
 pub mod text_file;
 pub mod texts;
 

@@ -2,6 +2,7 @@
 
 import json
 
+import safetensors.torch
 import sentencepiece
 import soundfile
 import soxr
@@ -22,10 +23,10 @@ def shaken(model, amount):
     return model.eval()
 
 
-def xlsr(folder):
+def xlsr(folder, alphabet="abcdefghijklmnopqrstuvwxyz'", seed=0, **settings):
     """A small wav2vec2 of the layer-norm variant, with small letters."""
-    torch.manual_seed(0)
-    letters = ["<pad>", "<s>", "</s>", "<unk>", "|", *"abcdefghijklmnopqrstuvwxyz'"]
+    torch.manual_seed(seed)
+    letters = ["<pad>", "<s>", "</s>", "<unk>", "|", *alphabet]
     config = transformers.Wav2Vec2Config(
         vocab_size=len(letters),
         feat_extract_norm="layer",
@@ -36,6 +37,7 @@ def xlsr(folder):
         intermediate_size=96,
         num_hidden_layers=2,
         num_attention_heads=4,
+        **settings,
     )
     model = shaken(transformers.Wav2Vec2ForCTC(config), 0.1)
     model.lm_head.bias.data[1:3] = -100
@@ -46,6 +48,26 @@ def xlsr(folder):
         transformers.Wav2Vec2FeatureExtractor(), tokenizer
     ).save_pretrained(folder)
     return model
+
+
+def mms(folder):
+    """A small MMS, whose adapters each come with an alphabet of another size."""
+    vocabulary = {}
+    for seed, (code, alphabet) in enumerate(
+        {"deu": "abcdefäöü", "rus": "абвгдежзиклм", "eng": "abcdefg"}.items()
+    ):
+        model = xlsr(folder, alphabet, seed, adapter_attn_dim=16)
+        model.lm_head.bias.data[3] = -100
+        own = {
+            name: weight
+            for name, weight in model.state_dict().items()
+            if "adapter" in name or "lm_head" in name
+        }
+        safetensors.torch.save_file(own, folder / f"adapter.{code}.safetensors")
+        vocabulary[code] = json.loads((folder / "vocab.json").read_text())
+    (folder / "vocab.json").write_text(json.dumps(vocabulary))
+    tokenizer = transformers.Wav2Vec2CTCTokenizer(str(folder / "vocab.json"), target_lang="eng")
+    tokenizer.save_pretrained(folder)
 
 
 def standardized(layer, rows, spread):

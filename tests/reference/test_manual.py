@@ -41,6 +41,7 @@ def workplace(tmp_path_factory):
     shutil.copyfile(DATA / "formats/mp3_speech_lj001-0001.mp3", folder / "talk.mp3")
     shutil.copyfile(DATA / "formats/wav_s24_stereo.wav", folder / "call.wav")
     shutil.copyfile(DATA / "longform/ami_tst00.rttm", folder / "turns.rttm")
+    shutil.copyfile(DATA / "subtitles/sonnet.srt", folder / "talk.srt")
     (folder / "keep.txt").write_text("station\n")
     (folder / "bad.wav").write_bytes(b"")
     inputs = [folder / "corpus", folder / "bad.wav"]

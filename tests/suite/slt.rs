@@ -35,7 +35,9 @@ macro_rules! files {
     };
 }
 
-files![arguments, audio, inference, manifests, paths, randomness, segments, text, transcribe];
+files![
+    align, arguments, audio, inference, manifests, paths, randomness, segments, text, transcribe
+];
 
 #[test]
 fn every_file_is_listed() {

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use rapidfuzz::distance::levenshtein;
 use regex::Regex;
 
-/// The letters of the scripts that are written without spaces, where a space is only the writer's habit.
-const UNSPACED: &str = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}";
+use super::words::UNSPACED;
+
 static WORD: LazyLock<Regex> =
     LazyLock::new(|| regex(format!(r"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]+")));
 static SPACED_LETTER: LazyLock<Regex> = LazyLock::new(|| regex(format!(r"\s*([{UNSPACED}])\s*")));

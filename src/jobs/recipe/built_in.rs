@@ -27,7 +27,8 @@ pub const BUILT_IN: &[(&str, &str)] = sql_files!(
     "suspects",
     "duplicates",
     "disagreements",
-    "single_speaker"
+    "single_speaker",
+    "align"
 );
 
 const INCLUDED_FILES: &[(&str, &str)] =

@@ -34,8 +34,8 @@ pub struct Recipe {
     pub partition_by: Vec<String>,
     /// Columns that are left out where the parameters make them NULL.
     pub optional: Vec<String>,
-    /// Whether a job adds the input's own fields to each row.
-    pub carries_fields: bool,
+    /// If a job adds the input's own fields to each row, the names of those that it leaves out.
+    pub carries_all_but: Option<Vec<String>>,
     /// A query over the finished job's `output` and `status`, whose result is shown.
     pub closing: Option<String>,
     pub(super) query: Statement,
@@ -97,7 +97,15 @@ impl Recipe {
             parameters: header.iter().filter(is_declaration).map(declare).try_collect()?,
             partition_by: columns("partition by:"),
             optional: columns("optional:"),
-            carries_fields: labelled("carry:").any(|what| what.trim() == "fields"),
+            carries_all_but: labelled("carry:").find_map(|what| match what.trim() {
+                "fields" => Some(Vec::new()),
+                what => Some(
+                    what.strip_prefix("fields except ")?
+                        .split(',')
+                        .map(|name| name.trim().into())
+                        .collect(),
+                ),
+            }),
             closing: Some(labelled("then:").join("\n")).filter(|query| !query.is_empty()),
             query,
         })

@@ -30,11 +30,16 @@ pub struct CarriedFields {
 }
 
 impl CarriedFields {
-    /// The plain columns of `input`, for `rows` that have taken their own names and those that are `reserved`.
+    /// The plain columns of `input` that are not `left_out`, for `rows` that have taken their own names and those that are `reserved`.
     ///
     /// A name that is taken gets `src_` in front. From an earlier job's rows, only what has a free name is carried,
     /// which is what that job carried.
-    pub fn new(input: &SchemaRef, rows: &Schema, reserved: &[String]) -> Result<Self> {
+    pub fn new(
+        input: &SchemaRef,
+        rows: &Schema,
+        reserved: &[String],
+        left_out: &[String],
+    ) -> Result<Self> {
         let is_job = roots::is_job_output(input);
         let is_own = |name: &str| {
             rows.index_of(name).is_ok() || reserved.iter().any(|reserved| reserved == name)
@@ -43,6 +48,7 @@ impl CarriedFields {
             let is_plain = !field.data_type().is_nested() && !field.data_type().is_binary();
             let mut name = field.name().clone();
             if !is_plain
+                || left_out.contains(&name)
                 || [SHARD, KEY].contains(&&*name)
                 || (is_job && (is_own(&name) || roots::is_source(&name)))
             {

@@ -168,12 +168,13 @@ impl BoundRecipe {
         reads.extend(roots::sources(&self.input_schema).filter(|_| roots != [None; 4]));
         let reads = reads.into_iter().sorted().dedup().collect();
         let mut wanted = Projection::new(&self.input_schema, Some(&reads))?.wanted();
-        let carried = (self.recipe.carries_fields && combines.is_none())
-            .then(|| {
+        let carried = (self.recipe.carries_all_but.as_ref().filter(|_| combines.is_none()))
+            .map(|left_out| {
                 CarriedFields::new(
                     &self.input_schema,
                     &Schema::new(fields.clone()),
                     &self.recipe.optional,
+                    left_out,
                 )
             })
             .transpose()?;

@@ -36,6 +36,13 @@ pub fn code(tag: &str) -> String {
     known.and_then(|names| names.split_whitespace().next()).unwrap_or(name).into()
 }
 
+/// All that the language of `tag` is called: its codes, the shortest first, and its English names.
+pub fn names(tag: &str) -> Vec<String> {
+    let code = code(tag);
+    let known = LANGUAGES.split(',').find(|names| names.split_whitespace().next() == Some(&code));
+    known.unwrap_or(&code).split_whitespace().map(String::from).collect()
+}
+
 /// Whether `code` is one of Whisper's.
 pub fn is_code(code: &str) -> bool {
     LANGUAGES.split(',').any(|names| names.split_whitespace().next() == Some(code))

@@ -1,5 +1,7 @@
 //! Speech recognition: what all recognisers share, and a folder for each family of them.
 
+mod aligner;
+mod ctc;
 mod languages;
 mod options;
 pub mod parakeet;
@@ -10,6 +12,7 @@ pub mod wav2vec2;
 pub mod whisper;
 mod words;
 
+pub use self::aligner::{AlignRequest, Aligner};
 pub use self::options::{DecodeOption, DecodeOptions, EncoderWindow, Task, Timestamps, Values};
 pub use self::recognizer::{Recognizer, TranscribeRequest};
 pub use self::transcript::{TimedText, Transcript};

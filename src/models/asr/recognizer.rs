@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
+use super::ctc::CtcModel;
 use super::options::DecodeOptions;
 use super::transcript::Transcript;
 use crate::audio::Samples;
@@ -38,6 +39,11 @@ pub trait Recognizer: Loadable {
     /// The other models that it may call on.
     fn helpers(&self) -> Vec<ModelId> {
         Vec::new()
+    }
+
+    /// The model as a source of frames, if it has a CTC head.
+    fn ctc(self: Arc<Self>) -> Option<Arc<dyn CtcModel>> {
+        None
     }
 
     /// How many clips must be under way to keep its devices busy.

@@ -16,7 +16,7 @@ use crate::error::{About, Error, Result};
 use crate::nn::weights::Weight;
 
 /// Part of a cached graph's name. Raise it with every change to what any graph holds.
-pub const VERSION: u32 = 6;
+pub const VERSION: u32 = 7;
 /// The ONNX domain of earrow's own operators.
 pub const OWN_DOMAIN: &str = "earrow";
 const OPSET: i64 = 20;

@@ -77,6 +77,11 @@ impl<'a> Tensor<'a> {
         Ok(Self { value, data: PhantomData, _owner: None })
     }
 
+    /// The length of the last axis.
+    pub fn width(&self) -> usize {
+        self.value.shape().last().map_or(1, |&len| len as usize)
+    }
+
     /// The elements, if they are in the host's memory.
     pub fn values<T: PrimitiveTensorElementType>(&self) -> Result<&[T]> {
         Ok(self.value.try_extract_tensor()?.1)

@@ -1,17 +1,15 @@
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use itertools::Itertools;
 
-use super::values::{floats, keys, lists, structure};
+use super::values::{floats, integers, keys, lists, segments, structure};
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
 use crate::query::manual::{KEY, SEED};
 use crate::query::options::Options;
 use crate::query::udf::{Argument, Body, Function, Kernel};
-use crate::segments::{Chunk, Draws, MergeRules, Segment, merge};
+use crate::segments::{Chunk, Draws, MergeRules, merge};
 
 pub const MERGE_SEGMENTS: Function = Function {
     name: "merge_segments",
@@ -47,8 +45,6 @@ pub const MERGE_SEGMENTS: Function = Function {
 
 /// Whisper's window, which a supplied segment is split to fit.
 const WINDOW_SECONDS: f64 = 30.0;
-/// The latest time that a segment may have, which is over a hundred days. Splitting a longer segment would be a way to run out of memory.
-const MAX_TIME: f64 = 1e7;
 
 fn bind(options: &Options, _: &Arc<Engine>) -> Result<Kernel> {
     let max_seconds = options.limit("max_seconds")?.unwrap_or(28.0);
@@ -65,7 +61,7 @@ fn bind(options: &Options, _: &Arc<Engine>) -> Result<Kernel> {
     let seed = options.flag("random_cut")?.unwrap_or(false).then_some(options.seed()?);
     Ok(Box::new(move |columns| {
         let merge_row = |list: ArrayRef, key: Option<&str>| {
-            let segments = segments(&list)?;
+            let segments = segments("merge_segments", &list)?;
             let speakers = list
                 .as_struct_opt()
                 .and_then(|fields| fields.column_by_name("speaker"))
@@ -96,74 +92,17 @@ fn bind(options: &Options, _: &Arc<Engine>) -> Result<Kernel> {
     }))
 }
 
-fn segments(list: &dyn Array) -> Result<Vec<Segment>> {
-    let times = |array: &dyn Array| {
-        Ok::<_, Error>(
-            cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().iter().collect_vec(),
-        )
-    };
-    let wrong_type = || {
-        Error::invalid(format!(
-            "merge_segments: a segment is {{tstart, tend}} or a pair, not {}",
-            list.data_type()
-        ))
-    };
-    let pairs: Vec<Vec<Option<f64>>> = match list.data_type() {
-        _ if list.is_empty() => Vec::new(),
-        DataType::Struct(_) => {
-            let field = |name| times(list.as_struct().column_by_name(name).ok_or_else(wrong_type)?);
-            field("tstart")?
-                .into_iter()
-                .zip(field("tend")?)
-                .map(|(start, end)| vec![start, end])
-                .collect()
-        }
-        DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => {
-            let list = cast(list, &DataType::new_list(DataType::Float64, true))?;
-            list.as_list::<i32>()
-                .iter()
-                .map(|pair| pair.map_or(Ok(Vec::new()), |pair| times(&pair)))
-                .try_collect()?
-        }
-        _ => return Err(wrong_type()),
-    };
-    let segment = |pair: Vec<Option<f64>>| match pair[..] {
-        [Some(start), Some(end)] if 0.0 <= start && start <= end && end <= MAX_TIME => {
-            Ok(Segment { start, end })
-        }
-        _ => {
-            let times = pair
-                .iter()
-                .map(|time| time.map_or("NULL".into(), |time| time.to_string()))
-                .join(", ");
-            Err(Error::data(format!(
-                "merge_segments: ({times}) is not a start and an end in seconds"
-            )))
-        }
-    };
-    pairs.into_iter().map(segment).collect()
-}
-
 /// A recording's chunks, each with its speaker.
 pub type Chunks = Vec<(Option<String>, Chunk)>;
 
 pub fn column(rows: &[Option<Chunks>]) -> ArrayRef {
-    let integers = |values: Vec<usize>| {
-        Arc::new(Int64Array::from_iter_values(values.into_iter().map(|n| n as i64))) as ArrayRef
-    };
     let (recordings, chunks) =
         (|| rows.iter().flatten(), || rows.iter().flatten().flatten().map(|(_, chunk)| chunk));
     // SQL counts from 1, so that these index a per-segment array as they are.
-    let positions =
-        integers(chunks().flat_map(|chunk| &chunk.segments).map(|index| index + 1).collect());
+    let positions = integers(chunks().flat_map(|chunk| &chunk.segments).map(|index| index + 1));
     let items = structure([
-        ("i", integers(recordings().flat_map(|chunks| 0..chunks.len()).collect())),
-        (
-            "imax",
-            integers(
-                recordings().flat_map(|chunks| chunks.iter().map(|_| chunks.len() - 1)).collect(),
-            ),
-        ),
+        ("i", integers(recordings().flat_map(|chunks| 0..chunks.len()))),
+        ("imax", integers(recordings().flat_map(|chunks| chunks.iter().map(|_| chunks.len() - 1)))),
         ("tstart", floats(chunks().map(|chunk| chunk.span.start))),
         ("tend", floats(chunks().map(|chunk| chunk.span.end))),
         (

@@ -1,5 +1,6 @@
 //! earrow's SQL functions. Each is one file with a [`Function`], and one line in [`ALL`].
 
+mod align;
 mod audio;
 mod audio_hash;
 mod audio_info;
@@ -12,6 +13,7 @@ mod error_rate;
 mod fixed_windows;
 mod log_mel;
 mod longest_loop;
+mod match_text;
 mod merge_segments;
 mod normalize_text;
 mod pad_samples;
@@ -37,6 +39,7 @@ use super::manual::Page;
 use super::udf::{Function, Udf};
 
 const ALL: &[&Function] = &[
+    &align::ALIGN,
     &audio::AUDIO,
     &audio_hash::AUDIO_HASH,
     &audio_info::AUDIO_INFO,
@@ -50,6 +53,7 @@ const ALL: &[&Function] = &[
     &fixed_windows::FIXED_WINDOWS,
     &log_mel::LOG_MEL,
     &longest_loop::LONGEST_LOOP,
+    &match_text::MATCH_TEXT,
     &merge_segments::MERGE_SEGMENTS,
     &normalize_text::NORMALIZE_TEXT,
     &pad_samples::PAD_SAMPLES,

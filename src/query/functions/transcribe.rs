@@ -6,10 +6,10 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use itertools::Itertools;
 
-use super::values::{floats, lists, structure};
+use super::values::{lists, structure, timed, words};
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::models::asr::{
-    DecodeOptions, Recognizer, TimedText, Timestamps, TranscribeRequest, Transcript, Values,
+    DecodeOptions, Recognizer, Timestamps, TranscribeRequest, Transcript, Values,
 };
 use crate::models::silero::Silero;
 use crate::nn::ModelId;
@@ -80,8 +80,7 @@ fn bind(
     engine: &Arc<Engine>,
     settings: &Settings,
 ) -> Result<Box<dyn AudioCall>> {
-    let precision =
-        options.text("precision")?.filter(|&name| name != "auto").map(str::parse).transpose()?;
+    let precision = options.precision()?;
     let decoding = decode_options(options, settings)?;
     let name = options.text("model")?.unwrap_or(&settings.model);
     let recognizer = engine.models.transcriber(
@@ -196,15 +195,7 @@ fn column(rows: &[Transcript], timestamps: Timestamps) -> ArrayRef {
     };
     let [tstart, tend, text] = timed(rows.iter().flat_map(|row| &row.segments));
     let segments = structure([("tstart", tstart), ("tend", tend), ("text", text)]);
-    let words = rows.iter().flat_map(|row| &row.words);
-    let [tstart, tend, word] = timed(words.clone().map(|(word, _)| word));
-    let probability = floats(words.map(|(_, probability)| *probability));
-    let words = structure([
-        ("tstart", tstart),
-        ("tend", tend),
-        ("word", word),
-        ("probability", probability),
-    ]);
+    let words = words(rows.iter().flat_map(|row| &row.words));
     structure([
         ("text", Arc::new(StringArray::from_iter_values(rows.iter().map(|row| &row.text)))),
         ("language", Arc::new(StringArray::from_iter_values(rows.iter().map(|row| &row.language)))),
@@ -222,13 +213,4 @@ fn column(rows: &[Transcript], timestamps: Timestamps) -> ArrayRef {
         ("words", lists(words, &lengths(timestamps == Timestamps::Words, |row| row.words.len()))),
         ("model", Arc::new(StringArray::from_iter_values(rows.iter().map(|row| &row.model)))),
     ])
-}
-
-/// The starts, the ends and the texts of `items`, as three columns.
-fn timed<'a>(items: impl Iterator<Item = &'a TimedText> + Clone) -> [ArrayRef; 3] {
-    [
-        floats(items.clone().map(|item| item.seconds.start)),
-        floats(items.clone().map(|item| item.seconds.end)),
-        Arc::new(items.map(|item| Some(&item.text)).collect::<StringArray>()),
-    ]
 }

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray, StructArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{DataType, Field, Fields, Float64Type};
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
+use crate::models::asr::TimedText;
 use crate::query::udf::AudioArg;
+use crate::segments::Segment;
 use crate::sources::Resolver;
 use crate::sources::reference::{AudioRef, Stretch};
 
@@ -44,6 +46,55 @@ pub fn keys(column: &dyn Array) -> Result<StringArray> {
     Ok((0..column.len()).map(text).try_collect()?)
 }
 
+/// The times in a `list` of `{tstart, tend}` or of pairs, which is an argument of `function`.
+pub fn segments(function: &str, list: &dyn Array) -> Result<Vec<Segment>> {
+    /// The latest time that a segment may have, which is over a hundred days. Splitting a longer segment would be a way to run out of memory.
+    const MAX_TIME: f64 = 1e7;
+    let times = |array: &dyn Array| {
+        Ok::<_, Error>(
+            cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().iter().collect_vec(),
+        )
+    };
+    let wrong_type = || {
+        Error::invalid(format!(
+            "{function}: a segment is {{tstart, tend}} or a pair, not {}",
+            list.data_type()
+        ))
+    };
+    let pairs: Vec<Vec<Option<f64>>> = match list.data_type() {
+        _ if list.is_empty() => Vec::new(),
+        DataType::Struct(_) => {
+            let field = |name| times(list.as_struct().column_by_name(name).ok_or_else(wrong_type)?);
+            field("tstart")?
+                .into_iter()
+                .zip(field("tend")?)
+                .map(|(start, end)| vec![start, end])
+                .collect()
+        }
+        DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => {
+            let list = cast(list, &DataType::new_list(DataType::Float64, true))?;
+            list.as_list::<i32>()
+                .iter()
+                .map(|pair| pair.map_or(Ok(Vec::new()), |pair| times(&pair)))
+                .try_collect()?
+        }
+        _ => return Err(wrong_type()),
+    };
+    let segment = |pair: Vec<Option<f64>>| match pair[..] {
+        [Some(start), Some(end)] if 0.0 <= start && start <= end && end <= MAX_TIME => {
+            Ok(Segment { start, end })
+        }
+        _ => {
+            let times = pair
+                .iter()
+                .map(|time| time.map_or("NULL".into(), |time| time.to_string()))
+                .join(", ");
+            Err(Error::data(format!("{function}: ({times}) is not a start and an end in seconds")))
+        }
+    };
+    pairs.into_iter().map(segment).collect()
+}
+
 /// A struct of nullable fields.
 pub fn structure<const N: usize>(columns: [(&str, ArrayRef); N]) -> ArrayRef {
     let fields: Fields = columns
@@ -74,4 +125,24 @@ pub fn matrix(values: ArrayRef, width: usize) -> ArrayRef {
 
 pub fn floats(values: impl IntoIterator<Item = f64>) -> ArrayRef {
     Arc::new(arrow::array::Float64Array::from_iter_values(values))
+}
+
+pub fn integers(values: impl IntoIterator<Item = usize>) -> ArrayRef {
+    Arc::new(arrow::array::Int64Array::from_iter_values(values.into_iter().map(|n| n as i64)))
+}
+
+/// The starts, the ends and the texts of `items`, as three columns.
+pub fn timed<'a>(items: impl Iterator<Item = &'a TimedText> + Clone) -> [ArrayRef; 3] {
+    [
+        floats(items.clone().map(|item| item.seconds.start)),
+        floats(items.clone().map(|item| item.seconds.end)),
+        Arc::new(items.map(|item| Some(&item.text)).collect::<StringArray>()),
+    ]
+}
+
+/// Words with their probabilities, as `{tstart, tend, word, probability}`.
+pub fn words<'a>(words: impl Iterator<Item = &'a (TimedText, f64)> + Clone) -> ArrayRef {
+    let [tstart, tend, word] = timed(words.clone().map(|(word, _)| word));
+    let probability = floats(words.map(|(_, probability)| *probability));
+    structure([("tstart", tstart), ("tend", tend), ("word", word), ("probability", probability)])
 }

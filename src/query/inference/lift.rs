@@ -258,7 +258,7 @@ impl Lifter {
         {
             return Ok(None);
         }
-        let (mut constants, mut per_row) = (Vec::new(), Vec::new());
+        let (mut constants, mut per_row) = (Vec::new(), function.second_argument(arguments));
         for mut options in function.constants_in(arguments).iter().cloned() {
             let varies =
                 |value: &mut Expr| constant(value).map(|fixed| *value = lit(fixed)).is_none();

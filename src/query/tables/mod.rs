@@ -47,8 +47,15 @@ impl TableFunctionImpl for Registered {
     }
 }
 
-pub const ALL: [&TableFunction; 5] =
-    [&READ_AUDIO, &READ_WEBDATASET, &READ_DERIVED, &READ_LINES, &READ_RTTM];
+pub const ALL: [&TableFunction; 7] = [
+    &READ_AUDIO,
+    &READ_WEBDATASET,
+    &READ_DERIVED,
+    &READ_LINES,
+    &READ_TEXT,
+    &READ_RTTM,
+    &READ_SUBTITLES,
+];
 
 const READ_AUDIO: TableFunction = TableFunction {
     page: Page {
@@ -95,6 +102,31 @@ const READ_LINES: TableFunction = TableFunction {
     },
     open: |arguments, engine| {
         in_memory(lists::read_lines(&arguments.inputs()?, &engine.layouts, &engine.resolver)?)
+    },
+};
+
+const READ_TEXT: TableFunction = TableFunction {
+    page: Page {
+        syntax: "read_text(input)",
+        description: "Each text file whole: `key`, `text`, `file`. An empty input gives no rows.",
+        options: &[],
+        example: "SELECT key, length(text) FROM read_text('keep.txt')",
+    },
+    open: |arguments, engine| {
+        in_memory(lists::read_texts(&arguments.inputs()?, &engine.layouts, &engine.resolver)?)
+    },
+};
+
+const READ_SUBTITLES: TableFunction = TableFunction {
+    page: Page {
+        syntax: "read_subtitles(input)",
+        description: "The cues of [SRT, WebVTT and TextGrid files](subtitles.md#reading): `key`, `tstart`, `tend`, `text`, \
+            `speaker`, `tier`, `language`, `file`.",
+        options: &[],
+        example: "SELECT key, tstart, tend, text FROM read_subtitles('talk.srt')",
+    },
+    open: |arguments, engine| {
+        in_memory(lists::read_subtitles(&arguments.inputs()?, &engine.layouts, &engine.resolver)?)
     },
 };
 

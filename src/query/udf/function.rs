@@ -14,6 +14,9 @@ use crate::query::options::Options;
 use crate::query::settings::Settings;
 use crate::sources::reference::AudioRef;
 
+/// The name of a call's second argument among the options of a row.
+pub const SECOND_ARGUMENT: &str = "the second argument";
+
 /// The definition of a SQL function: its documentation, its signature and its body.
 pub struct Function {
     pub name: &'static str,
@@ -55,7 +58,8 @@ pub enum Body {
     Pure(BindKernel),
     /// Like [`Body::Pure`], by a model that a job must keep to. The second function gives that model.
     WithModel(BindKernel, fn(&Options, &Engine) -> Result<ModelId>),
-    /// Reads the audio in its one argument, so it is run by the inference operator.
+    /// Reads the audio in its first argument, so it is run by the inference operator. A second argument is
+    /// among each row's options, as [`SECOND_ARGUMENT`].
     Audio(BindCall),
 }
 

@@ -9,7 +9,7 @@ mod scalar;
 
 pub use self::audio_arg::AudioArg;
 pub use self::call::Call;
-pub use self::function::{Argument, AudioCall, Body, Cost, Function, Kernel};
+pub use self::function::{Argument, AudioCall, Body, Cost, Function, Kernel, SECOND_ARGUMENT};
 pub use self::probe::{bytes_of, probe, probe_all};
 pub use self::row::Row;
 pub use self::scalar::Udf;

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, StructArray, new_null_array};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result as DataFusionResult;
@@ -15,7 +15,7 @@ use itertools::Itertools;
 
 use super::audio_arg::AudioArg;
 use super::call::Call;
-use super::function::{Argument, Body, Function};
+use super::function::{Argument, Body, Function, SECOND_ARGUMENT};
 use super::row::Row;
 use crate::error::{Error, Result};
 use crate::nn::ModelId;
@@ -64,6 +64,12 @@ impl Udf {
     /// The trailing `arguments`, which must be constants.
     pub fn constants_in<'a, T>(&self, arguments: &'a [T]) -> &'a [T] {
         arguments.get(self.function.arguments.len()..).unwrap_or_default()
+    }
+
+    /// The name and the value of the argument after the audio, if a function that reads audio has one.
+    pub fn second_argument(&self, arguments: &[Expr]) -> Vec<Expr> {
+        let second = arguments.iter().take(self.function.arguments.len()).nth(1);
+        second.into_iter().flat_map(|second| [lit(SECOND_ARGUMENT), second.clone()]).collect()
     }
 
     fn options(&self, constants: &[ScalarValue]) -> Result<Options> {
@@ -174,13 +180,21 @@ impl Udf {
         }
         // Only where a call cannot have an operator of its own, as in VALUES.
         let (options, per_row) = match given {
-            Some(ColumnarValue::Array(given)) => (options.without(&PER_ROW), Some(given.as_ref())),
+            Some(ColumnarValue::Array(given)) => (options.without(&PER_ROW), given.as_struct_opt()),
             _ => (options, None),
         };
+        let per_row = per_row
+            .into_iter()
+            .flat_map(|all| all.column_names().into_iter().zip(all.columns().to_vec()));
+        let per_row = per_row
+            .chain(columns.get(1).map(|second| (SECOND_ARGUMENT, Arc::clone(second))))
+            .collect_vec();
+        let per_row = (!per_row.is_empty()).then(|| StructArray::try_from(per_row)).transpose()?;
         let call =
             self.bind_options(&options, &constants, &Settings::of(&arguments.config_options))?;
-        call.ok_or_else(|| Error::internal("an audio function made no call"))?
-            .evaluate_now(Row::from_arrays(&columns[0], per_row)?)
+        call.ok_or_else(|| Error::internal("an audio function made no call"))?.evaluate_now(
+            Row::from_arrays(&columns[0], per_row.as_ref().map(|all| all as &dyn Array))?,
+        )
     }
 
     fn misuse(&self, problem: &str) -> Error {

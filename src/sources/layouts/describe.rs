@@ -15,6 +15,8 @@ use crate::sources::columns::Columns;
 use crate::sources::record::{
     AUDIO, Cell, Entry, Pick, SPLIT, STANDARD_FIELDS, TEXT, Value, Wanted,
 };
+use crate::sources::subtitles;
+use crate::storage::names::split_suffix;
 use crate::storage::{FileId, Tree, TreeFile};
 
 /// Describes the audio files of one tree.
@@ -132,6 +134,20 @@ impl Describer {
             entry
                 .cells
                 .push((TEXT.into(), Cell::Side { path: file.path(), meta: file.meta, name }));
+        }
+        // Subtitles in several languages do not say which is spoken.
+        let subtitles = entry
+            .cells
+            .iter()
+            .filter(|(name, cell)| subtitles::is_field(name) && matches!(cell, Cell::Side { .. }));
+        let subtitles = subtitles.min_set_by_key(|(name, _)| name.contains('.'));
+        let languages = subtitles
+            .iter()
+            .map(|(name, _)| split_suffix(name).0.split('-').next().filter(|_| name.contains('.')));
+        if let Some((_, file)) =
+            subtitles.first().filter(|_| !entry.has(TEXT) && languages.clone().all_equal())
+        {
+            entry.cells.push((TEXT.into(), Cell::Subtitles(Box::new(file.clone()))));
         }
         // TIMIT has phones and words beside its sentences, and all three start their lines with times.
         if entry.has("phn") || entry.has("wrd") {

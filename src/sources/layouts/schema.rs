@@ -31,6 +31,7 @@ pub fn columns_of(entries: impl Iterator<Item = Entry>, resolver: &Resolver) -> 
     for (name, cell) in entries.flat_map(|entry| entry.cells) {
         let data_type = match &cell {
             Cell::Ready(value) => value.data_type(),
+            Cell::Subtitles(_) => DataType::Utf8,
             Cell::Within(..) if !is_sampled(&name) => continue,
             // Most files of JSON have none of the standard fields.
             Cell::Within(..) => match cell.read(resolver) {

@@ -11,6 +11,8 @@ use super::value::Value;
 use crate::error::{About, Error, Result};
 use crate::sources::reference::AudioRef;
 use crate::sources::resolve::Resolver;
+use crate::sources::subtitles::spoken_text;
+use crate::sources::text_file::decode_text;
 use crate::storage::{Meta, TreePath};
 
 /// A field, before it is read. Nothing is read that a query does not use.
@@ -41,6 +43,8 @@ pub enum Cell {
     },
     /// A piece of the text of another field.
     Within(Box<Cell>, Pick),
+    /// What is said in a side file of subtitles.
+    Subtitles(Box<Cell>),
     /// A field that gives this error when it is read.
     Broken(Error),
 }
@@ -95,6 +99,16 @@ impl Cell {
                 .read(resolver)?
                 .and_then(|value| pick.apply(&value.to_text()))
                 .map(Value::Text)),
+            Self::Subtitles(file) => {
+                let (Some(Value::Bytes(bytes)), Some(path)) = (file.read(resolver)?, file.file())
+                else {
+                    return Ok(None);
+                };
+                decode_text(bytes)
+                    .and_then(spoken_text)
+                    .map(|text| Some(Value::Text(text)))
+                    .about(path)
+            }
             Self::Side { path, meta, name } => {
                 let bytes = resolver.files.open(path, Some(*meta))?;
                 side_file::read(name, &bytes, resolver.budget().field()).map(Some).about(path)
@@ -108,7 +122,7 @@ impl Cell {
             Self::Audio { path, .. } | Self::InArk { path, .. } | Self::Side { path, .. } => {
                 Some(path)
             }
-            Self::Within(cell, _) => cell.file(),
+            Self::Within(cell, _) | Self::Subtitles(cell) => cell.file(),
             _ => None,
         }
     }

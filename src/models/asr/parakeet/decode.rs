@@ -18,13 +18,13 @@ pub struct Emission {
 }
 
 /// Collapses the best token of each frame. A token has the log probability of its most probable frame.
-pub fn ctc(tokens: &[i64], logprobs: &[f32], blank: usize) -> Vec<Emission> {
+pub fn ctc(best: &[(usize, f32)], blank: usize) -> Vec<Emission> {
     let mut end = 0;
-    let runs = tokens.chunk_by(|a, b| a == b).map(|run| {
+    let runs = best.chunk_by(|a, b| a.0 == b.0).map(|run| {
         let frames = end..end + run.len();
         end = frames.end;
-        let logprob = logprobs[frames.clone()].iter().copied().fold(f32::MIN, f32::max);
-        Emission { token: run[0] as usize, logprob, frames }
+        let logprob = run.iter().map(|&(_, logprob)| logprob).fold(f32::MIN, f32::max);
+        Emission { token: run[0].0, logprob, frames }
     });
     runs.filter(|run| run.token != blank).collect()
 }
@@ -95,7 +95,7 @@ mod tests {
 
     #[test]
     fn repeats_collapse_unless_a_blank_parts_them() {
-        let heard = ctc(&[9, 1, 1, 9, 1, 2], &[0.0, -0.5, -0.25, 0.0, -1.0, -2.0], 9);
+        let heard = ctc(&[(9, 0.0), (1, -0.5), (1, -0.25), (9, 0.0), (1, -1.0), (2, -2.0)], 9);
         let expected = [(1, -0.25, 1..3), (1, -1.0, 4..5), (2, -2.0, 5..6)];
         assert_eq!(
             heard,

@@ -14,14 +14,19 @@ mod vocabulary;
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
+use self::config::{Head, MAX_SAMPLES};
 use self::model::Parakeet;
+use self::runner::Heard;
+use super::ctc::CtcModel;
 use super::{DecodeOptions, Recognizer, TranscribeRequest, Transcript, languages};
+use crate::align::{Alphabet, Frames};
 use crate::audio::NemoMel;
 use crate::error::Result;
 use crate::models::family::{Family, Open};
+use crate::nn::Priority;
 
 pub const FAMILY: Family = Family {
     name: "Parakeet",
@@ -53,6 +58,10 @@ impl Recognizer for Parakeet {
         }
     }
 
+    fn ctc(self: Arc<Self>) -> Option<Arc<dyn CtcModel>> {
+        matches!(self.config.head, Head::Ctc { .. }).then(|| self as _)
+    }
+
     fn clips_under_way(&self, _: &DecodeOptions, batch_size: Option<usize>) -> Result<usize> {
         Ok(self.pieces_under_way(batch_size))
     }
@@ -62,5 +71,33 @@ impl Recognizer for Parakeet {
         request: TranscribeRequest,
     ) -> BoxFuture<'static, Result<Transcript>> {
         transcription::transcribe(self, request).boxed()
+    }
+}
+
+impl CtcModel for Parakeet {
+    fn alphabet(&self, _: Option<&str>) -> Result<Arc<dyn Alphabet>> {
+        Ok(Arc::clone(&self.vocabulary) as _)
+    }
+
+    fn hop(&self) -> usize {
+        self.config.encoder.hop()
+    }
+
+    fn frames(self: Arc<Self>, request: TranscribeRequest) -> BoxFuture<'static, Result<Frames>> {
+        async move {
+            let pieces = request.cut(0..request.samples.count(), MAX_SAMPLES)?;
+            let heard = stream::iter(pieces.clone())
+                .map(|piece| self.hear(&request, piece, Priority::Normal));
+            let heard: Vec<_> =
+                heard.buffered(self.pieces_under_way(request.batch_size)).try_collect().await?;
+            let mut all = Frames::default();
+            for (piece, heard) in pieces.into_iter().zip(heard) {
+                if let Some(Heard::Frames(frames)) = heard {
+                    all.append(frames, piece.start as f64 / f64::from(NemoMel::RATE));
+                }
+            }
+            Ok(all)
+        }
+        .boxed()
     }
 }

@@ -4,10 +4,12 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::config::Config;
+use super::config::{Config, Head};
+use super::decode;
 use super::graphs;
-use super::runner::{Batching, Clip, ClipRunner};
+use super::runner::{Batching, Clip, ClipRunner, Heard};
 use super::vocabulary::Vocabulary;
+use crate::align::Alphabet;
 use crate::audio::NemoMel;
 use crate::error::Result;
 use crate::models::asr::TranscribeRequest;
@@ -17,8 +19,8 @@ use crate::nn::{BatchCost, Batcher, Checkpoint, Lazy, Loadable, ModelId, PlacedM
 
 pub struct Parakeet {
     pub model: PlacedModel,
-    pub vocabulary: Vocabulary,
-    config: Arc<Config>,
+    pub vocabulary: Arc<Vocabulary>,
+    pub config: Arc<Config>,
     mel: NemoMel,
     batching: Batching,
     batcher: Lazy<Batcher<ClipRunner>>,
@@ -27,8 +29,12 @@ pub struct Parakeet {
 impl Parakeet {
     pub fn open(model: PlacedModel) -> Result<Self> {
         let config = Config::load(&model.checkpoint)?;
+        let blank = match &config.head {
+            Head::Ctc { blank } => *blank,
+            Head::Tdt(tdt) => tdt.blank_token_id,
+        };
         Ok(Self {
-            vocabulary: Vocabulary::load(&model.checkpoint, config.vocab_size)?,
+            vocabulary: Arc::new(Vocabulary::load(&model.checkpoint, config.vocab_size, blank)?),
             mel: NemoMel::new(config.encoder.num_mel_bins),
             batching: Batching::new(model.arithmetic, model.devices[0].provider()),
             config: Arc::new(config),
@@ -72,12 +78,28 @@ impl Parakeet {
         span: Range<usize>,
         priority: Priority,
     ) -> Result<Option<Vec<Word>>> {
+        let emissions = match self.hear(request, span.clone(), priority).await? {
+            None => return Ok(None),
+            Some(Heard::Tokens(emissions)) => emissions,
+            Some(Heard::Frames(frames)) => {
+                decode::ctc(&frames.best().collect::<Vec<_>>(), self.vocabulary.blank())
+            }
+        };
+        Ok(Some(self.vocabulary.words(&emissions, self.config.encoder.hop(), span)))
+    }
+
+    /// Like [`Self::decode`], but gives what the model's head does.
+    pub async fn hear(
+        self: &Arc<Self>,
+        request: &TranscribeRequest,
+        span: Range<usize>,
+        priority: Priority,
+    ) -> Result<Option<Heard>> {
         let (parakeet, batcher) = (Arc::clone(self), self.batcher()?);
-        let (TranscribeRequest { samples, vad, batch_size, .. }, piece) =
-            (request.clone(), span.clone());
+        let TranscribeRequest { samples, vad, batch_size, .. } = request.clone();
         // It is queued from the worker, where a batch that is filling up finds it at once.
         let queued = self.model.workers.run(move || {
-            let samples = samples.read(piece)?;
+            let samples = samples.read(span)?;
             if samples.len() < 2 * NemoMel::HOP
                 || !vad.map_or(Ok(true), |vad| vad.has_speech(&samples))?
             {
@@ -87,8 +109,8 @@ impl Parakeet {
                 Clip::new(&parakeet.config, parakeet.batching, parakeet.mel.features(&samples));
             Ok(Some(batcher.submit(clip, batch_size, priority)))
         });
-        let Some(emissions) = queued.await? else { return Ok(None) };
-        Ok(Some(self.vocabulary.words(&emissions.await?, self.config.encoder.hop(), span)))
+        let Some(heard) = queued.await? else { return Ok(None) };
+        heard.await.map(Some)
     }
 }
 

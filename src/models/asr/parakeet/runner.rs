@@ -9,6 +9,8 @@ use itertools::Itertools;
 use super::config::{Config, FRAME_MULTIPLE, Head};
 use super::decode::{self, Emission};
 use super::graphs;
+use crate::align::Frames;
+use crate::audio::NemoMel;
 use crate::error::{Error, Result};
 use crate::nn::graph::Arithmetic;
 use crate::nn::runtime::{Output, Provider, Purpose, Runtime, Session, Tensor};
@@ -83,6 +85,14 @@ impl Clip {
         };
         Self { features, frames, longest: encoder.max_frames() >> halvings }
     }
+}
+
+/// What the model makes of a clip.
+pub enum Heard {
+    /// By a CTC head.
+    Frames(Frames),
+    /// By a transducer.
+    Tokens(Vec<Emission>),
 }
 
 /// Parakeet's graphs, as sessions on one device.
@@ -165,21 +175,29 @@ impl ClipRunner {
         Ok((self.encode(&subsampled[0], &mask(frames, &|clip| clip.frames)?)?, rows.collect()))
     }
 
-    fn decode(&self, (outputs, clips): Encoded) -> Result<Vec<Vec<Emission>>> {
+    fn decode(&self, (outputs, clips): Encoded) -> Result<Vec<Heard>> {
         match &self.config.head {
-            Head::Ctc { blank } => {
-                let (logprobs, tokens) = (outputs[0].numbers()?, outputs[1].values()?);
-                let decode = |rows: Range<usize>| {
-                    decode::ctc(&tokens[rows.clone()], &logprobs[rows], *blank)
+            Head::Ctc { .. } => {
+                let (logprobs, tokens) = (outputs[0].numbers()?, self.config.vocab_size);
+                let hop = self.config.encoder.hop() as f64 / f64::from(NemoMel::RATE);
+                let frames = |rows: Range<usize>| {
+                    Frames::new(
+                        logprobs[rows.start * tokens..rows.end * tokens].into(),
+                        tokens,
+                        hop,
+                    )
                 };
-                Ok(clips.into_iter().map(decode).collect())
+                Ok(clips.into_iter().map(frames).map(Heard::Frames).collect())
             }
             Head::Tdt(tdt) => {
                 let step = self
                     .step
                     .as_ref()
                     .ok_or_else(|| Error::internal("a transducer has no step"))?;
-                decode::tdt(tdt, step, &outputs[0], clips)
+                Ok(decode::tdt(tdt, step, &outputs[0], clips)?
+                    .into_iter()
+                    .map(Heard::Tokens)
+                    .collect())
             }
         }
     }
@@ -187,7 +205,7 @@ impl ClipRunner {
 
 impl BatchModel for ClipRunner {
     type Input = Clip;
-    type Output = Vec<Emission>;
+    type Output = Heard;
 
     fn can_share_batch(first: &Clip, other: &Clip) -> bool {
         first.longest == other.longest
@@ -220,8 +238,8 @@ impl BatchModel for ClipRunner {
             Batching::Packed => self.encode_packed(&clips)?,
             Batching::Padded | Batching::Single => self.encode_padded(&clips)?,
         };
-        for (n, emissions) in self.decode(encoded)?.into_iter().enumerate().rev() {
-            batch.answer(n, emissions);
+        for (n, heard) in self.decode(encoded)?.into_iter().enumerate().rev() {
+            batch.answer(n, heard);
         }
         Ok(())
     }

@@ -1,10 +1,13 @@
 //! A checkpoint's tokens: the words that they spell, and the languages that they are for.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::decode::Emission;
+use crate::align::Alphabet;
 use crate::error::{Error, Result};
 use crate::models::asr::languages;
 use crate::models::asr::words::Word;
@@ -18,15 +21,18 @@ const EUROPEAN: &str = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt
 const EUROPEAN_TOKENS: [(&str, u32); 2] = [("<|predict_lang|>", 22), ("Œ", 8191)];
 
 pub struct Vocabulary {
-    /// What each token writes. Control tokens write nothing.
+    /// What each token writes, with a space if it starts a word. Control tokens write nothing.
     pieces: Vec<String>,
+    /// The token that writes each piece, by that piece in lower case.
+    tokens: HashMap<String, usize>,
+    blank: usize,
     /// The codes of the languages that the model knows, if the checkpoint tells.
     pub languages: Option<Vec<String>>,
 }
 
 impl Vocabulary {
     /// Reads the vocabulary of a model of `size` tokens.
-    pub fn load(checkpoint: &Checkpoint, size: usize) -> Result<Self> {
+    pub fn load(checkpoint: &Checkpoint, size: usize, blank: usize) -> Result<Self> {
         let bad = |cause: &dyn std::fmt::Display| {
             Error::invalid(format!("the tokenizer of {}: {cause}", checkpoint.name()))
         };
@@ -40,7 +46,8 @@ impl Vocabulary {
             piece.starts_with("<|") || tokenizer.get_added_vocabulary().is_special_token(piece)
         };
         let piece = |id| tokenizer.id_to_token(id as u32).filter(|piece| !is_control(piece));
-        let pieces: Vec<String> = (0..size).map(|id| piece(id).unwrap_or_default()).collect();
+        let pieces: Vec<String> =
+            (0..size).map(|id| piece(id).unwrap_or_default().replace(SPACE, " ")).collect();
 
         let is_european =
             EUROPEAN_TOKENS.iter().all(|&(piece, id)| tokenizer.token_to_id(piece) == Some(id));
@@ -51,7 +58,15 @@ impl Vocabulary {
             false => letters.all(|letter| letter.is_ascii()).then_some("en"),
         };
         let usual = usual.map(|codes| codes.split(' ').map(String::from).collect());
-        Ok(Self { languages: declared_languages(checkpoint)?.or(usual), pieces })
+        Ok(Self::new(pieces, blank, declared_languages(checkpoint)?.or(usual)))
+    }
+
+    fn new(pieces: Vec<String>, blank: usize, languages: Option<Vec<String>>) -> Self {
+        // A piece in lower case replaces the same one with a capital.
+        let ranked =
+            pieces.iter().enumerate().sorted_by_key(|(_, piece)| **piece == piece.to_lowercase());
+        let tokens = ranked.map(|(token, piece)| (piece.to_lowercase(), token)).collect();
+        Self { pieces, tokens, blank, languages }
     }
 
     /// The words of `emissions`, with their spans in samples. The frames are `hop` apart, and start with `clip`.
@@ -62,8 +77,8 @@ impl Vocabulary {
         let sample = |frame: usize| clip.end.min(clip.start + frame * hop);
         let piece = |heard: &Emission| &self.pieces[heard.token];
         let mut words: Vec<Word> = Vec::new();
-        for tokens in emissions.chunk_by(|_, next| !piece(next).starts_with(SPACE)) {
-            let text: String = tokens.iter().flat_map(|heard| piece(heard).split(SPACE)).collect();
+        for tokens in emissions.chunk_by(|_, next| !piece(next).starts_with(' ')) {
+            let text: String = tokens.iter().flat_map(|heard| piece(heard).split(' ')).collect();
             let is_spoken = |heard: &&Emission| piece(heard).chars().any(char::is_alphanumeric);
             let mut spoken: Vec<_> = tokens.iter().filter(is_spoken).collect();
             if text.is_empty() {
@@ -83,6 +98,36 @@ impl Vocabulary {
             });
         }
         words
+    }
+}
+
+impl Alphabet for Vocabulary {
+    fn size(&self) -> usize {
+        self.pieces.len()
+    }
+
+    fn blank(&self) -> usize {
+        self.blank
+    }
+
+    fn piece(&self, token: usize) -> &str {
+        self.pieces.get(token).map_or("", String::as_str)
+    }
+
+    /// Byte-pair encoding as SentencePiece does it: of all neighbours that make a piece, those with the earliest one merge.
+    fn spell(&self, word: &str) -> Option<Vec<usize>> {
+        /// More letters than any word has. Merging takes time in the square of them.
+        const LONGEST: usize = 100;
+        let mut pieces = format!(" {word}").chars().map(String::from).collect_vec();
+        let merged = |pair: &[String]| self.tokens.get(&pair.concat()).copied();
+        while pieces.len() <= LONGEST
+            && let Some((_, at)) =
+                pieces.windows(2).zip(0..).filter_map(|(pair, at)| Some((merged(pair)?, at))).min()
+        {
+            let second = pieces.remove(at + 1);
+            pieces[at] += &second;
+        }
+        pieces.iter().map(|piece| self.tokens.get(piece).copied()).collect()
     }
 }
 
@@ -111,12 +156,12 @@ mod tests {
 
     #[test]
     fn punctuation_joins_its_word_and_takes_no_time() {
-        let pieces = ["▁Hel", "lo", ",", "▁", "4", "", "▁a"].map(String::from).into();
+        let pieces = [" Hel", "lo", ",", " ", "4", "", " a"].map(String::from).into();
         let heard =
             [(0, 1..2), (1, 2..4), (2, 7..9), (6, 9..9), (3, 9..10), (4, 10..10), (5, 10..14)];
         let heard =
             heard.map(|(token, frames)| Emission { token, logprob: -(token as f32), frames });
-        let words = Vocabulary { pieces, languages: None }.words(&heard, 10, 1000..1105);
+        let words = Vocabulary::new(pieces, 5, None).words(&heard, 10, 1000..1105);
         let word = |text: &str, span, logprobs: &[f32]| Word {
             text: text.into(),
             span,

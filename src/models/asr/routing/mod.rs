@@ -14,8 +14,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-pub use self::helper::Catalog;
-use self::helper::Helper;
+pub use self::helper::{Catalog, Helper};
 use self::runs::{Run, runs};
 use super::languages::{self, UNDETERMINED};
 use super::{DecodeOptions, Recognizer, TranscribeRequest, Transcript};
@@ -24,9 +23,9 @@ use crate::error::{About, Error, ErrorKind, Result};
 use crate::nn::{Loadable, ModelId};
 
 /// The Whisper that finds the language. whisper-base takes twice as long, and is misled by accents as often.
-const DETECTOR: &str = "tiny";
+pub const DETECTOR: &str = "tiny";
 /// The longest span whose language is found in one piece.
-const SPAN_SECONDS: usize = 10;
+pub const SPAN_SECONDS: usize = 10;
 /// The length of Whisper's window.
 const WINDOW_SECONDS: usize = 30;
 /// The detector often takes accented speech for the speaker's own language. If it leaves this much

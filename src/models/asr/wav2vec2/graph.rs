@@ -26,8 +26,16 @@ pub struct Config {
     feat_extract_activation: String,
     #[serde(default)]
     add_adapter: bool,
-    adapter_attn_dim: Option<usize>,
+    /// The width of the adapters with which MMS ends each layer.
+    pub adapter_attn_dim: Option<usize>,
     pub pad_token_id: usize,
+}
+
+/// What a graph is for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Task {
+    Recognition,
+    Alignment,
 }
 
 /// How the convolutions are normalised.
@@ -46,8 +54,8 @@ impl Config {
         let (kernels, strides) = (&config.conv_kernel, &config.conv_stride);
         let problem = if config.hidden_act != "gelu" || config.feat_extract_activation != "gelu" {
             "its activation is not gelu"
-        } else if config.add_adapter || config.adapter_attn_dim.is_some() {
-            "it has adapters, which are not supported"
+        } else if config.add_adapter {
+            "it has convolutions after its encoder, which are not supported"
         } else if kernels.is_empty()
             || kernels.len() != strides.len()
             || kernels.iter().chain(strides).any(|&n| n == 0)
@@ -70,8 +78,8 @@ impl Config {
         layers.fold(1, |len, (kernel, stride)| (len - 1) * stride + kernel)
     }
 
-    /// From `[1, samples, 1]` to each frame's best log probability, and its token.
-    pub fn describe(&self, root: &Layers<'_>) -> Result<()> {
+    /// From `[1, samples, 1]` to the log probabilities of `[1, frames, tokens]`.
+    pub fn describe(&self, root: &Layers<'_>, task: Task) -> Result<()> {
         let (g, model) = (root.graph(), root.at("wav2vec2"));
         if !root.at("lm_head").has_weight() {
             return Err(Error::invalid(
@@ -79,18 +87,20 @@ impl Config {
             ));
         }
         let samples = g.input(Type::F32, &[Fixed(1), Named("samples"), Fixed(1)]);
-        // On accented speech, 8-bit activations here double the letters that differ from f32's.
-        let convolutions = model.at("feature_extractor.conv_layers").quantized(Quantization::A14W8);
+        // On accented speech, 8-bit activations in the convolutions double the letters that differ from f32's. A known
+        // text finds its frames all the same, so alignment takes the fastest arithmetic throughout.
+        let (model, front_end) = match task {
+            Task::Recognition => (model, Quantization::A14W8),
+            Task::Alignment => (model.quantized(Quantization::A8W8), Quantization::A8W8),
+        };
+        let convolutions = model.at("feature_extractor.conv_layers").quantized(front_end);
         let mut x = self.features(&convolutions, samples)?;
         x = model.at("feature_projection.layer_norm").layer_norm_with(x, self.layer_norm_eps)?;
         x = model.at("feature_projection.projection").linear(x)?;
         x = self.encoder(&model.at("encoder"), x)?;
 
         let head = root.at("lm_head").unquantized();
-        let logprobs = head.linear(x)?.cast(Type::F32).apply("LogSoftmax");
-        let [logprobs, tokens] = g.ops("TopK", &[logprobs, g.ints(&[1])], &[]);
-        g.output(Type::F32, logprobs);
-        g.output(Type::I64, tokens);
+        g.output(Type::F32, head.linear(x)?.cast(Type::F32).apply("LogSoftmax"));
         Ok(())
     }
 
@@ -137,6 +147,9 @@ impl Config {
             if self.do_stable_layer_norm {
                 x = x + attend(norm(first, x)?)?;
                 x = x + feed_forward(norm(second, x)?)?;
+                if self.adapter_attn_dim.is_some() {
+                    x = x + adapt(&layer.at("adapter_layer").unquantized(), x)?;
+                }
             } else {
                 x = norm(first, x + attend(x)?)?;
                 x = norm(second, x + feed_forward(x)?)?;
@@ -144,4 +157,10 @@ impl Config {
         }
         if self.do_stable_layer_norm { norm(encoder.at("layer_norm"), x) } else { Ok(x) }
     }
+}
+
+/// The few weights by which MMS fits a layer to one language.
+fn adapt<'g>(adapter: &Layers<'g>, x: Value<'g>) -> Result<Value<'g>> {
+    let narrow = adapter.at("linear_1").linear(adapter.at("norm").layer_norm(x)?)?;
+    adapter.at("linear_2").linear(narrow.activate(Activation::Relu))
 }

@@ -3,25 +3,29 @@
 mod alphabet;
 mod graph;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
+use parking_lot::Mutex;
 use serde::Deserialize;
 
-use self::alphabet::{Alphabet, Frame};
-use self::graph::Config;
+use self::alphabet::{Alphabets, Frame};
+use self::graph::{Config, Task};
+use super::ctc::CtcModel;
 use super::languages::UNDETERMINED;
 use super::words::{self, Word};
 use super::{DecodeOptions, Recognizer, TranscribeRequest, Transcript};
+use crate::align::{Alphabet, Frames, Letters};
 use crate::audio::{RATES, Samples, standardize};
 use crate::error::{Error, Result};
 use crate::models::family::{Family, Open};
 use crate::models::silero::Silero;
-use crate::nn::graph::{Layers, Workload};
+use crate::nn::graph::{Arithmetic, Layers, Workload};
 use crate::nn::runtime::Tensor;
 use crate::nn::{Checkpoint, GraphRunner, Lazy, Loadable, ModelId, PlacedModel, check_length};
 use crate::segments::split_at_quietest;
@@ -63,7 +67,19 @@ struct Wav2Vec2 {
     model: PlacedModel,
     config: Config,
     preprocessing: Preprocessing,
-    alphabet: Alphabet,
+    alphabets: Alphabets,
+    /// The variants that have been asked for.
+    variants: Mutex<HashMap<VariantKey, Arc<Variant>>>,
+}
+
+/// An adapter, if the model has any, and a task.
+type VariantKey = (Option<String>, Task);
+
+/// The model with one language's adapter and letters, or as it is if it has no adapters.
+struct Variant {
+    adapter: Option<String>,
+    task: Task,
+    letters: Arc<Letters>,
     runner: Lazy<GraphRunner>,
 }
 
@@ -76,8 +92,21 @@ impl Wav2Vec2 {
         if !RATES.contains(&preprocessing.sampling_rate) {
             return Err(Error::invalid(format!("{} has no usable sampling_rate", model.id.name)));
         }
-        let alphabet = Alphabet::load(checkpoint, config.pad_token_id)?;
-        Ok(Self { model, config, preprocessing, alphabet, runner: Lazy::new() })
+        let alphabets = Alphabets::load(checkpoint, config.pad_token_id)?;
+        Ok(Self { model, config, preprocessing, alphabets, variants: Mutex::default() })
+    }
+
+    fn variant(&self, language: Option<&str>, task: Task) -> Result<Arc<Variant>> {
+        // Only on earrow's kernels do the two differ.
+        let task =
+            if self.model.arithmetic == Arithmetic::Int8Packed { task } else { Task::Recognition };
+        let adapter = self.alphabets.adapter(language)?.map(String::from);
+        let mut variants = self.variants.lock();
+        let variant = variants.entry((adapter.clone(), task)).or_insert_with(|| {
+            let letters = Arc::new(self.alphabets.letters(adapter.as_deref()));
+            Arc::new(Variant { adapter, task, letters, runner: Lazy::new() })
+        });
+        Ok(Arc::clone(variant))
     }
 
     /// Cuts a clip at its quietest points, into pieces that start on frames.
@@ -95,44 +124,92 @@ impl Wav2Vec2 {
         Ok(starts.chain([samples.count()]).tuple_windows().map(|(start, end)| start..end).collect())
     }
 
-    /// The best token of each frame of `piece`.
-    fn frames(
+    /// The frames of `piece`, or `None` if `vad` finds no speech there.
+    fn frames_of(
         &self,
+        variant: &Variant,
         samples: &dyn Samples,
         piece: Range<usize>,
         vad: Option<&Silero>,
-    ) -> Result<Vec<Frame>> {
+    ) -> Result<Option<Frames>> {
         let hop = self.config.hop();
         let context = (CONTEXT_SECONDS * self.rate() as usize).next_multiple_of(hop);
-        let (first, count) = (piece.start.saturating_sub(context), piece.len() / hop);
+        let first = piece.start.saturating_sub(context);
         let mut window =
             samples.read(first..samples.count().min(piece.end + context))?.into_owned();
         if let Some(vad) = vad.filter(|_| self.rate() == Silero::RATE)
             && !vad.has_speech(&window)?
         {
-            return Ok(vec![Frame { token: self.config.pad_token_id, logprob: 0.0 }; count]);
+            return Ok(None);
         }
         if self.preprocessing.do_normalize {
             standardize(&mut window, 1e-7);
         }
-        let (runner, len) = (self.runner()?, window.len());
+        let (runner, len) = (self.runner(variant)?, window.len());
         let outputs =
             runner.run(vec![Tensor::new(&[1, len, 1], window)?], len * BYTES_PER_SAMPLE)?;
-        let frames = outputs[0].numbers()?.iter().zip(outputs[1].values::<i64>()?);
-        let frames = frames.map(|(&logprob, &token)| Frame { token: token as usize, logprob });
-        Ok(frames.skip((piece.start - first) / hop).take(count).collect())
+        let (logprobs, tokens) = (outputs[0].numbers()?, outputs[0].width());
+        let own = logprobs.chunks(tokens).skip((piece.start - first) / hop).take(piece.len() / hop);
+        Ok(Some(Frames::new(own.flatten().copied().collect(), tokens, self.seconds(hop))))
+    }
+
+    /// Each piece of the request's clip, with its [frames](Self::frames_of).
+    fn pieces(
+        self: Arc<Self>,
+        variant: Arc<Variant>,
+        request: &TranscribeRequest,
+    ) -> Result<impl Stream<Item = Result<(Range<usize>, Option<Frames>)>> + use<>> {
+        let TranscribeRequest { samples, vad, .. } = request.clone();
+        let (pieces, workers) = (self.cut(samples.as_ref())?, self.model.workers.clone());
+        let under_way = 2 * workers.threads();
+        let run = move |piece: Range<usize>| {
+            let (model, variant) = (Arc::clone(&self), Arc::clone(&variant));
+            let (samples, vad) = (Arc::clone(&samples), vad.clone());
+            workers.run(move || {
+                let frames = model.frames_of(&variant, &*samples, piece.clone(), vad.as_deref())?;
+                Ok((piece, frames))
+            })
+        };
+        Ok(stream::iter(pieces).map(run).buffered(under_way))
+    }
+
+    fn seconds(&self, samples: usize) -> f64 {
+        samples as f64 / f64::from(self.rate())
     }
 
     fn transcript(&self, words: &[Word], start: f64) -> Transcript {
-        let time =
-            |frame: usize| start + (frame * self.config.hop()) as f64 / f64::from(self.rate());
+        let time = |frame: usize| start + self.seconds(frame * self.config.hop());
         let transcript = words::transcript(words, time, |_, pause| pause > PAUSE_SECONDS);
         let suspect = transcript.avg_logprob.is_some_and(|logprob| logprob < -1.0);
         Transcript { suspect, model: self.model.id.label().into(), ..transcript }
     }
 
-    fn runner(&self) -> Result<Arc<GraphRunner>> {
-        self.runner.get_or_load(|| GraphRunner::load(&self.model, &self.build()?))
+    fn runner(&self, variant: &Variant) -> Result<Arc<GraphRunner>> {
+        variant.runner.get_or_load(|| GraphRunner::load(&self.model, &self.graph(variant)?))
+    }
+
+    /// A model with adapters is not loaded yet, but for each language as that comes.
+    fn load_for(&self, task: Task) -> Result<()> {
+        match self.config.adapter_attn_dim {
+            Some(_) => Ok(()),
+            None => self.runner(&*self.variant(None, task)?).map(drop),
+        }
+    }
+
+    /// The file of the graph of `variant`, which is built if it is not there.
+    fn graph(&self, variant: &Variant) -> Result<PathBuf> {
+        let adapter = variant.adapter.as_deref().filter(|_| self.config.adapter_attn_dim.is_some());
+        let weights = |checkpoint: &Checkpoint| {
+            let own = adapter.map(|language| checkpoint.adapter_file(language)).transpose()?;
+            Ok(checkpoint.weight_files()?.into_iter().chain(own).collect())
+        };
+        let suffix = adapter.map(|language| format!("-{}", language.replace(['/', '\\'], "_")));
+        let suffix = suffix.unwrap_or_default()
+            + if variant.task == Task::Alignment { "-align" } else { "" };
+        let matmul = self.model.arithmetic.matmul(Workload::ManyRows);
+        self.model.cached_graph(&suffix, weights, |g, weights| {
+            self.config.describe(&Layers::new(g, weights, matmul), variant.task)
+        })
     }
 }
 
@@ -149,6 +226,14 @@ impl Recognizer for Wav2Vec2 {
         &["language", "timestamps", "speech_check"]
     }
 
+    fn check(&self, options: &DecodeOptions) -> Result<()> {
+        self.alphabets.adapter(options.given_language()).map(drop)
+    }
+
+    fn ctc(self: Arc<Self>) -> Option<Arc<dyn CtcModel>> {
+        Some(self)
+    }
+
     fn clips_under_way(&self, _: &DecodeOptions, _: Option<usize>) -> Result<usize> {
         Ok(GraphRunner::clips_under_way(&self.model.workers))
     }
@@ -158,16 +243,53 @@ impl Recognizer for Wav2Vec2 {
         request: TranscribeRequest,
     ) -> BoxFuture<'static, Result<Transcript>> {
         async move {
-            let TranscribeRequest { samples, start, options, vad, .. } = request;
-            check_length(samples.count(), self.config.frame_len(), self.rate())?;
-            let workers = &self.model.workers;
-            let pieces = stream::iter(self.cut(samples.as_ref())?).map(|piece| {
-                let (model, samples, vad) = (Arc::clone(&self), Arc::clone(&samples), vad.clone());
-                workers.run(move || model.frames(samples.as_ref(), piece, vad.as_deref()))
-            });
-            let frames: Vec<Frame> = pieces.buffered(2 * workers.threads()).try_concat().await?;
-            let language = options.given_language().unwrap_or(UNDETERMINED).into();
-            Ok(Transcript { language, ..self.transcript(&self.alphabet.words(&frames), start) })
+            check_length(request.samples.count(), self.config.frame_len(), self.rate())?;
+            let given = request.options.given_language();
+            let (variant, hop) = (self.variant(given, Task::Recognition)?, self.config.hop());
+            let blank = (variant.letters.blank(), 0.0);
+            let best = |(piece, frames): (Range<usize>, Option<Frames>)| -> Vec<Frame> {
+                frames.map_or_else(
+                    || vec![blank; piece.len() / hop],
+                    |frames| frames.best().collect(),
+                )
+            };
+            let pieces = Arc::clone(&self).pieces(Arc::clone(&variant), &request)?;
+            let words = alphabet::words(&variant.letters, &pieces.map_ok(best).try_concat().await?);
+            let language = given.or(variant.adapter.as_deref()).unwrap_or(UNDETERMINED).into();
+            Ok(Transcript { language, ..self.transcript(&words, request.start) })
+        }
+        .boxed()
+    }
+}
+
+impl CtcModel for Wav2Vec2 {
+    fn alphabet(&self, language: Option<&str>) -> Result<Arc<dyn Alphabet>> {
+        Ok(Arc::clone(&self.variant(language, Task::Alignment)?.letters) as _)
+    }
+
+    fn load_for_alignment(&self) -> Result<()> {
+        self.load_for(Task::Alignment)
+    }
+
+    fn hop(&self) -> usize {
+        self.config.hop()
+    }
+
+    fn frames(self: Arc<Self>, request: TranscribeRequest) -> BoxFuture<'static, Result<Frames>> {
+        async move {
+            let (variant, mut all) = (
+                self.variant(request.options.given_language(), Task::Alignment)?,
+                Frames::default(),
+            );
+            if request.samples.count() >= self.config.frame_len() {
+                let mut pieces = std::pin::pin!(Arc::clone(&self).pieces(variant, &request)?);
+                while let Some((piece, frames)) = pieces.try_next().await? {
+                    frames
+                        .into_iter()
+                        .for_each(|frames| all.append(frames, self.seconds(piece.start)));
+                }
+            }
+            Ok(all)
         }
         .boxed()
     }
@@ -179,13 +301,11 @@ impl Loadable for Wav2Vec2 {
     }
 
     fn build(&self) -> Result<PathBuf> {
-        let matmul = self.model.arithmetic.matmul(Workload::ManyRows);
-        self.model.cached_graph("", Checkpoint::weight_files, |g, weights| {
-            self.config.describe(&Layers::new(g, weights, matmul))
-        })
+        self.graph(&*self.variant(None, Task::Alignment)?)?;
+        self.graph(&*self.variant(None, Task::Recognition)?)
     }
 
     fn load(&self) -> Result<()> {
-        self.runner().map(drop)
+        self.load_for(Task::Recognition)
     }
 }

@@ -1,4 +1,4 @@
-//! From the encoder's frames to tokens. Only a few numbers for each frame or step leave the device.
+//! From the encoder's frames to tokens. Only a few numbers for each step of a transducer leave the device.
 
 use earrow_kernels::{Activation, Quantization};
 
@@ -8,7 +8,7 @@ use crate::nn::Weight;
 use crate::nn::graph::Dim::{Fixed, Named};
 use crate::nn::graph::{Layers, Type, Value};
 
-/// Ends the encoder's graph. A CTC head gives each frame's best log probability and its token. For a
+/// Ends the encoder's graph. A CTC head gives the log probabilities of each frame's tokens. For a
 /// transducer, the output is the frames of all clips, as rows of the joint network's width.
 pub fn describe<'g>(config: &Config, root: &Layers<'g>, frames: Value<'g>) -> Result<()> {
     let (root, width) = (root.quantized(Quantization::A14W8), config.encoder.hidden_size);
@@ -16,7 +16,7 @@ pub fn describe<'g>(config: &Config, root: &Layers<'g>, frames: Value<'g>) -> Re
         Head::Ctc { .. } => {
             let head = root.at("ctc_head");
             let logits = head.expect(&[config.vocab_size, width, 1])?.pointwise(frames, 3)?;
-            output_best(logits.cast(Type::F32));
+            root.graph().output(Type::F32, logits.cast(Type::F32).apply("LogSoftmax"));
         }
         Head::Tdt(Tdt { decoder_hidden_size: joint, .. }) => {
             let rows = root.at("encoder_projector").expect(&[*joint, width])?.linear(frames)?;
@@ -66,17 +66,12 @@ pub fn step(config: &Tdt, vocab_size: usize, root: &Layers<'_>) -> Result<()> {
     let head = root.at("joint.head");
     let scores = head.expect(&[vocab_size + config.durations.len(), width])?.linear(joint)?;
     let scores = scores.cast(Type::F32);
-    output_best(scores.slice(1, 0, vocab_size as i64));
+    let logprobs = scores.slice(1, 0, vocab_size as i64).apply("LogSoftmax");
+    let [logprob, token] = g.ops("TopK", &[logprobs, g.ints(&[1])], &[]);
+    g.output(Type::F32, logprob);
+    g.output(Type::I64, token);
     let [_, duration] =
         g.ops("TopK", &[scores.slice(1, vocab_size as i64, i64::MAX), g.ints(&[1])], &[]);
     g.output(Type::I64, duration);
     Ok(())
-}
-
-/// Outputs the best log probability along the last axis of `logits`, and then its token.
-fn output_best(logits: Value<'_>) {
-    let g = logits.graph();
-    let [logprobs, tokens] = g.ops("TopK", &[logits.apply("LogSoftmax"), g.ints(&[1])], &[]);
-    g.output(Type::F32, logprobs);
-    g.output(Type::I64, tokens);
 }

@@ -1,0 +1,20 @@
+//! Putting a known text to its audio.
+//!
+//! For a clip and its transcript, [`force`] finds each word in a model's [`Frames`]. For hours of audio and a
+//! loose text, [`Source::clips`] finds the passages that a recogniser heard, and cuts them into sentences.
+
+mod clips;
+mod forced;
+mod frames;
+mod gaps;
+mod passages;
+mod sounds;
+mod source;
+mod spelling;
+mod trellis;
+
+pub use self::clips::{Clip, ClipRules, Flaw, HeardWord};
+pub use self::forced::{AlignedWord, Alignment, force, table_bytes};
+pub use self::frames::Frames;
+pub use self::source::Source;
+pub use self::spelling::{Alphabet, Letters};

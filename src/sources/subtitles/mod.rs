@@ -1,0 +1,59 @@
+//! Texts with times: SRT, WebVTT and Praat's TextGrids.
+
+mod cues;
+mod textgrid;
+
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+use regex::Regex;
+
+use crate::error::Result;
+
+pub const SUFFIXES: [&str; 3] = [".srt", ".vtt", ".textgrid"];
+/// What breaks up text that a player would take for markup, and is not seen itself. SRT has no escapes.
+pub const WORD_JOINER: char = '\u{2060}';
+
+/// What is said from one time to another, in seconds.
+#[derive(Debug, Default, PartialEq)]
+pub struct Cue {
+    pub start: f64,
+    pub end: f64,
+    /// On one line, without markup.
+    pub text: String,
+    /// WebVTT's voice.
+    pub speaker: Option<String>,
+    /// A TextGrid's tier.
+    pub tier: Option<String>,
+}
+
+/// The cues of a file with this `text`, in whichever of the formats that is.
+pub fn parse(text: &str) -> Result<Vec<Cue>> {
+    if textgrid::is_textgrid(text) { textgrid::parse(text) } else { cues::parse(text) }
+}
+
+/// What is said in `text`, a line for each cue, if it is subtitles. Of a TextGrid that is the first tier. Any other text stays as it is.
+pub fn spoken_text(text: String) -> Result<String> {
+    if !(textgrid::is_textgrid(&text) || cues::has_cues(&text)) {
+        return Ok(text);
+    }
+    let cues = parse(&text)?;
+    Ok(cues.iter().filter(|cue| cue.tier == cues[0].tier).map(|cue| &cue.text).join("\n"))
+}
+
+/// A file's `stem` without the language that downloaders and players put at its end, as in `talk.en-US`, and that language.
+pub fn split_language(stem: &str) -> (&str, Option<&str>) {
+    static TAGGED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(.*[^/])\.([a-z]{2}(?:[-_][A-Za-z0-9]{2,4})?)$")
+            .expect("the pattern is valid")
+    });
+    TAGGED.captures(stem).map_or((stem, None), |found| {
+        let [name, language] = found.extract().1;
+        (name, Some(language))
+    })
+}
+
+/// Whether the side `field` of a recording is its subtitles, as `srt` and `en.vtt` are.
+pub fn is_field(field: &str) -> bool {
+    field.len() <= 16 && matches!(field.rsplit('.').next(), Some("srt" | "vtt"))
+}
