@@ -14,7 +14,7 @@ use itertools::Itertools;
 use super::format::Format;
 use super::paths::safe_name;
 use super::provenance::Provenance;
-use super::subtitles;
+use super::subtitles::select::select;
 use crate::error::{About, Error, Result};
 use crate::jobs::{self, Log, ROOT_KEY, SRC_KEY, storable};
 use crate::query::{self, Engine, Settings};
@@ -123,7 +123,7 @@ impl RowSelection {
         }
         let has_files_of_text = matches!(format, Format::Subtitles(_));
         if has_files_of_text {
-            rows = subtitles::select(rows)?;
+            rows = select(rows)?;
         } else if query.is_none() {
             // Parts were committed in whatever order, and divide a recording's rows by partition.
             let order = [SHARD, SRC_KEY, "i", KEY].into_iter().filter(has).map(ident).collect_vec();

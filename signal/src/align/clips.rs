@@ -5,6 +5,7 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use super::gaps::{self, Gap};
+use super::heard::HeardWord;
 use super::passages::{self, Pair};
 use super::source::{Break, Source, plain_words};
 use crate::segments::{MergeRules, Segment, merge};
@@ -18,15 +19,6 @@ const LONGEST_PAUSE: f64 = 3.0;
 const ASIDE_PAUSE: f64 = 0.25;
 /// Speech outside all clips that is shorter than this, in seconds, is the edge of one.
 const SLIVER: f64 = 0.3;
-
-/// A word that a recogniser heard.
-#[derive(Clone, Copy)]
-pub struct HeardWord<'a> {
-    /// As the recogniser wrote it.
-    pub text: &'a str,
-    /// About when it was said.
-    pub seconds: Segment,
-}
 
 /// How long clips may be, in seconds.
 pub struct ClipRules {

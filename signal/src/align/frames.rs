@@ -4,7 +4,7 @@ use std::iter::once;
 
 use itertools::Itertools;
 
-use super::clips::HeardWord;
+use super::heard::HeardWord;
 use super::spelling::{Alphabet, Letters, plain_letters};
 use crate::segments::Segment;
 

@@ -5,7 +5,7 @@
 
 use itertools::{Itertools, chain};
 
-use super::clips::HeardWord;
+use super::heard::HeardWord;
 use super::source::Break;
 use crate::segments::Segment;
 

@@ -7,14 +7,16 @@ mod clips;
 mod forced;
 mod frames;
 mod gaps;
+mod heard;
 mod passages;
 mod sounds;
 mod source;
 mod spelling;
 mod trellis;
 
-pub use self::clips::{Clip, ClipRules, Flaw, HeardWord};
+pub use self::clips::{Clip, ClipRules, Flaw};
 pub use self::forced::{AlignedWord, Alignment, force, table_bytes};
 pub use self::frames::Frames;
+pub use self::heard::HeardWord;
 pub use self::source::Source;
 pub use self::spelling::{Alphabet, Letters};

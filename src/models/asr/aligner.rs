@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::ctc::CtcModel;
 use super::routing::{Catalog, DETECTOR, Helper, SPAN_SECONDS};
-use super::{DecodeOptions, Recognizer, Timestamps, TranscribeRequest, languages};
+use super::{CtcModel, DecodeOptions, Recognizer, Timestamps, TranscribeRequest, languages};
 use crate::align::{self, Alignment, Frames, HeardWord};
 use crate::budget::too_large;
 use crate::error::{Error, ErrorKind, Result};

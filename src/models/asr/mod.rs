@@ -1,7 +1,6 @@
 //! Speech recognition: what all recognisers share, and a folder for each family of them.
 
 mod aligner;
-mod ctc;
 mod languages;
 mod options;
 pub mod parakeet;
@@ -14,5 +13,5 @@ mod words;
 
 pub use self::aligner::{AlignRequest, Aligner};
 pub use self::options::{DecodeOption, DecodeOptions, EncoderWindow, Task, Timestamps, Values};
-pub use self::recognizer::{Recognizer, TranscribeRequest};
+pub use self::recognizer::{CtcModel, Recognizer, TranscribeRequest};
 pub use self::transcript::{TimedText, Transcript};

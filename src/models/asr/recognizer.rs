@@ -1,13 +1,13 @@
-//! The one interface of all speech recognisers.
+//! The one interface of all speech recognisers, and what those with a CTC head add to it.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use super::ctc::CtcModel;
 use super::options::DecodeOptions;
 use super::transcript::Transcript;
+use crate::align::{Alphabet, Frames};
 use crate::audio::Samples;
 use crate::error::Result;
 use crate::models::silero::Silero;
@@ -54,6 +54,23 @@ pub trait Recognizer: Loadable {
         self: Arc<Self>,
         request: TranscribeRequest,
     ) -> BoxFuture<'static, Result<Transcript>>;
+}
+
+/// A model that gives the probability of each token of an alphabet in each frame.
+pub trait CtcModel: Loadable {
+    /// Its tokens for speech in `language`, if that is known.
+    fn alphabet(&self, language: Option<&str>) -> Result<Arc<dyn Alphabet>>;
+
+    /// Loads the graph that gives its frames.
+    fn load_for_alignment(&self) -> Result<()> {
+        self.load()
+    }
+
+    /// The samples from one frame to the next.
+    fn hop(&self) -> usize;
+
+    /// The frames of a clip of any length, with times from its start.
+    fn frames(self: Arc<Self>, request: TranscribeRequest) -> BoxFuture<'static, Result<Frames>>;
 }
 
 /// One clip, and how it is to be transcribed.

@@ -1,6 +1,7 @@
 //! Texts with times: SRT, WebVTT and Praat's TextGrids.
 
-mod cues;
+mod cue;
+mod srt_vtt;
 mod textgrid;
 
 use std::sync::LazyLock;
@@ -8,33 +9,20 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::Regex;
 
+pub use self::cue::Cue;
+pub use self::srt_vtt::WORD_JOINER;
 use crate::error::Result;
 
 pub const SUFFIXES: [&str; 3] = [".srt", ".vtt", ".textgrid"];
-/// What breaks up text that a player would take for markup, and is not seen itself. SRT has no escapes.
-pub const WORD_JOINER: char = '\u{2060}';
-
-/// What is said from one time to another, in seconds.
-#[derive(Debug, Default, PartialEq)]
-pub struct Cue {
-    pub start: f64,
-    pub end: f64,
-    /// On one line, without markup.
-    pub text: String,
-    /// WebVTT's voice.
-    pub speaker: Option<String>,
-    /// A TextGrid's tier.
-    pub tier: Option<String>,
-}
 
 /// The cues of a file with this `text`, in whichever of the formats that is.
 pub fn parse(text: &str) -> Result<Vec<Cue>> {
-    if textgrid::is_textgrid(text) { textgrid::parse(text) } else { cues::parse(text) }
+    if textgrid::is_textgrid(text) { textgrid::parse(text) } else { srt_vtt::parse(text) }
 }
 
 /// What is said in `text`, a line for each cue, if it is subtitles. Of a TextGrid that is the first tier. Any other text stays as it is.
 pub fn spoken_text(text: String) -> Result<String> {
-    if !(textgrid::is_textgrid(&text) || cues::has_cues(&text)) {
+    if !(textgrid::is_textgrid(&text) || srt_vtt::has_cues(&text)) {
         return Ok(text);
     }
     let cues = parse(&text)?;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Cue;
+use super::cue::Cue;
 use crate::error::{Error, Result};
 use crate::text::unwrapped;
 

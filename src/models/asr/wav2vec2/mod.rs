@@ -16,10 +16,9 @@ use serde::Deserialize;
 
 use self::alphabet::{Alphabets, Frame};
 use self::graph::{Config, Task};
-use super::ctc::CtcModel;
 use super::languages::UNDETERMINED;
 use super::words::{self, Word};
-use super::{DecodeOptions, Recognizer, TranscribeRequest, Transcript};
+use super::{CtcModel, DecodeOptions, Recognizer, TranscribeRequest, Transcript};
 use crate::align::{Alphabet, Frames, Letters};
 use crate::audio::{RATES, Samples, standardize};
 use crate::error::{Error, Result};

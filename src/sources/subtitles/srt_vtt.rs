@@ -5,10 +5,12 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::{Captures, Regex};
 
-use super::{Cue, WORD_JOINER};
+use super::cue::Cue;
 use crate::error::{Error, Result};
 use crate::text::unwrapped;
 
+/// What breaks up text that a player would take for markup, and is not seen itself. SRT has no escapes.
+pub const WORD_JOINER: char = '\u{2060}';
 /// A cue of at most so many seconds is YouTube's, and only holds the screen while its lines roll up.
 const ROLLING_SECONDS: f64 = 0.05;
 

@@ -1,0 +1,42 @@
+//! The rows that subtitles are made of.
+
+use arrow::datatypes::DataType;
+use datafusion::functions::crypto::expr_fn::md5;
+use datafusion::functions::string::expr_fn::concat_ws;
+use datafusion::logical_expr::{cast, ident, lit};
+use datafusion::prelude::DataFrame;
+use itertools::Itertools;
+
+use crate::error::{Error, Result};
+use crate::jobs::SRC_KEY;
+use crate::sources::record::{KEY, SHARD, SPEAKER, TEXT};
+
+/// `rows` with the columns of a [`Row`](super::row::Row) and those that judge it, in the order of their recordings and times.
+pub fn select(rows: DataFrame) -> Result<DataFrame> {
+    let fields = rows.schema().fields().clone();
+    let has = |name: &&str| fields.find(name).is_some();
+    let key = [SRC_KEY, KEY].into_iter().find(has);
+    let Some(key) = key.filter(|_| ["tstart", "tend", TEXT].iter().all(has)) else {
+        return Err(Error::invalid(
+            "this format needs the columns tstart, tend and text, and src_key or key for the recording",
+        ));
+    };
+    let typed = |name: &str, data_type| cast(ident(name), data_type).alias(name);
+    let identity =
+        [SHARD, key].into_iter().filter(has).map(|name| cast(ident(name), DataType::Utf8));
+    let columns = [
+        cast(md5(concat_ws(lit("\n"), identity.collect())), DataType::Utf8).alias("recording"),
+        cast(ident(key), DataType::Utf8).alias(SRC_KEY),
+    ];
+    let columns = itertools::chain!(
+        columns,
+        ["tstart", "tend", "total_seconds"]
+            .into_iter()
+            .filter(has)
+            .map(|name| typed(name, DataType::Float64)),
+        [TEXT, SPEAKER].into_iter().filter(has).map(|name| typed(name, DataType::Utf8)),
+        ["words", "segments", "suspect", "keep"].into_iter().filter(has).map(ident),
+    );
+    let order = [SRC_KEY, "recording", "tstart", "tend", TEXT].map(ident);
+    Ok(rows.select(columns.collect_vec())?.sort_by(order.into())?)
+}
