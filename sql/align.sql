@@ -28,7 +28,7 @@
 
 WITH texts AS (
   SELECT shard, key, audio, duration(audio) AS total_seconds,
-         CASE WHEN $text = '' THEN column($text_column, 'text', '') ELSE (SELECT text FROM read_text($text)) END AS source
+         nullif(CASE WHEN $text = '' THEN column($text_column, 'text', '') ELSE (SELECT text FROM read_text($text)) END, '') AS source
   FROM recordings
 ), transcribed AS (
   -- A strict VAD finds the short pauses too, which are the only places where a clip may end.
@@ -46,23 +46,30 @@ WITH texts AS (
          clip.tstart AS tstart, least(clip.tend, total_seconds) AS tend, slice(audio, clip.tstart, clip.tend) AS audio
   FROM matched
 ), heard AS (
-  -- The normalisers drop what is in parentheses, and know only the straight apostrophe.
-  SELECT *, translate(clip.text, '’()', '''') AS given_text, clip.heard AS text,
+  -- The normalisers drop what is in brackets, and know only the straight apostrophe.
+  SELECT *, translate(clip.text, '’()[]<>', '''') AS given_text, clip.heard AS text,
          align(audio, clip.text, {model: $aligner, language: language, tstart: tstart}) AS aligned
   FROM clips
 ),
 -- include: normalized_texts
 , judged AS (
   SELECT *, cer(reference, hypothesis) AS cer,
-         replace(reference, ' ', '') = replace(hypothesis, ' ', '') AS is_heard_exactly
+         replace(reference, ' ', '') = replace(hypothesis, ' ', '')
+           AND least(aligned['words'][1]['probability'], aligned['words'][-1]['probability']) > 0.05 AS is_confirmed,
+         -- Where the aligner has a doubt, it is asked about the recogniser's version too.
+         CASE WHEN aligned.score < 0.85 AND clip.flaw IS NULL THEN
+           align(audio, clip.heard, {model: $aligner, language: language})['score']
+         END AS heard_score
   FROM compared
 ), reasons AS (
   SELECT *, CASE
     WHEN NOT has_text THEN 'no_text'
     WHEN clip.flaw IS NOT NULL THEN clip.flaw
     WHEN tend - tstart < $min_seconds THEN 'too_short'
-    -- Where both models find fault, it is the reader. Where the aligner alone finds much, a word is cut or unheard.
-    WHEN cer <= $max_cer AND aligned.score >= CASE WHEN is_heard_exactly THEN $min_score / 4 ELSE $min_score END THEN NULL
+    -- Both models agree on other words than the text has.
+    WHEN heard_score >= 0.95 THEN 'departs_from_text'
+    -- A text that the recogniser heard exactly needs less of a score, if its first and last words are in the clip.
+    WHEN cer <= $max_cer AND aligned.score >= CASE WHEN is_confirmed THEN $min_score / 4 ELSE $min_score END THEN NULL
     ELSE 'departs_from_text'
   END AS reason
   FROM judged

@@ -175,3 +175,19 @@ def test_late_subtitles_beside_the_audio_are_its_text_and_a_changed_line_is_not_
     assert kept and kept == [
         row["key"] for row in sql(f"SELECT key FROM read_audio('{tmp_path}/set')")
     ]
+
+
+def test_a_small_departure_or_an_unspoken_mark_is_not_kept(tmp_path):
+    said = "I shall never get to twenty at that rate!"
+    texts = [
+        said,
+        said.replace("never", "ever"),
+        said.replace("at", "[sic] at", 1),
+        said.replace("get", "um get"),
+    ]
+    (tmp_path / "in").mkdir()
+    for number, text in enumerate(texts):
+        shutil.copyfile(CORPUS / "260/123440/260-123440-0009.flac", tmp_path / f"in/{number}.flac")
+        (tmp_path / f"in/{number}.txt").write_text(text)
+    rows, _ = run(tmp_path / "in", tmp_path / "job", "language=en")
+    assert [row["reason"] for row in rows] == [None, *["departs_from_text"] * 3]

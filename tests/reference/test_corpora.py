@@ -342,6 +342,17 @@ def test_transcribe_carries_the_corpuss_fields_into_its_rows_and_its_export(tmp_
     assert written.name.startswith("test-")
 
 
+@pytest.mark.parametrize(
+    ("times", "seconds"),
+    [("8000.0;24000.0", 1), ("0,5;1,5", 1), ("8.000;24.000", None), ("8 000;24 000", None)],
+)
+def test_speechbrains_times_are_read_as_a_spreadsheet_saves_them_or_refused(
+    times, seconds, tmp_path
+):
+    table = f"ID;duration;wav;start;stop;wrd\na;1;talk.wav;{times};{A}\n"
+    assert read(write(tmp_path / "in", {"train.csv": table, "talk.wav": wav(4)})) == [(seconds, A)]
+
+
 def test_a_list_of_one_split_says_nothing_of_another(tmp_path):
     files = {"train/1.wav": wav(1), "test/1.wav": wav(2), "test.txt": f"1 {B}\n"}
     assert read(write(tmp_path / "in", files)) == [(1, None), (2, B)]

@@ -116,3 +116,15 @@ def test_a_ctm_has_each_word_and_is_refused_without_their_times(export):
     assert words == [
         (word, pytest.approx(1 + 0.4 * n), 0.4) for n, word in enumerate(HOSTILE.split())
     ]
+
+
+def test_converted_subtitles_keep_their_files_and_languages_apart(tmp_path):
+    names = ["a/x.srt", "b/x.srt", "a/talk.eng.forced.srt", "a/talk.zh-Hans-CN.srt"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"1\n00:00:01,000 --> 00:00:02,000\n{name}\n")
+    query = f"SELECT * FROM read_subtitles(['{tmp_path}/a', '{tmp_path}/b'])"
+    earrow("export", query, "-o", tmp_path / "out", "--format", "vtt")
+    written = {path.name: cues(path, "text") for path in (tmp_path / "out").glob("*.vtt")}
+    assert set(written) == {"x.vtt", "x-2.vtt", "talk.eng.vtt", "talk.zh-Hans-CN.vtt"}
+    assert sorted(written.values()) == [[(name,)] for name in sorted(names)]

@@ -240,10 +240,10 @@ impl Cutter<'_> {
         // A price is the seconds of speech that are as bad to lose.
         let price = |cut: Cut| match self.source.breaks[cut.word] {
             Break::Sentence => -cut.pause.min(0.5),
+            _ if !self.source.is_punctuated => 0.5 - cut.pause.min(1.0),
             Break::Clause => 2.5 - cut.pause.min(1.0),
             Break::Phrase => 5.0 - cut.pause.min(1.0),
-            Break::None if self.source.is_punctuated => 20.0 - cut.pause.min(1.0),
-            Break::None => 0.5 - cut.pause.min(1.0),
+            Break::None => 20.0 - cut.pause.min(1.0),
         };
         let mut best = vec![(0.0, 0)];
         for to in 1..=last {
@@ -264,10 +264,7 @@ impl Cutter<'_> {
             let words = cuts[from].word..cuts[to].word;
             Clip {
                 seconds: Segment { start: cuts[from].start, end: cuts[to].end },
-                text: Some((
-                    unwrapped(self.source.typed(words.clone())),
-                    self.source.characters(words),
-                )),
+                text: Some((self.source.label(words.clone()), self.source.characters(words))),
                 heard: String::new(),
                 flaw: flaw(from, to),
             }
@@ -375,6 +372,22 @@ mod tests {
         let expected =
             ["Mainhall liked her best in the second act.", "he has wanted to marry her for years."];
         assert_eq!(clips(book, said, 30.0), expected);
+    }
+
+    #[test]
+    fn a_short_first_word_between_two_pauses_stays_in_its_sentence() {
+        let book = "I shall be drowned in my own tears! That will be a queer thing, to be sure!";
+        let span = |start, end| Segment { start, end };
+        let time = |n: usize| if n < 8 { n as f64 * 0.4 } else { n as f64 * 0.25 + 1.5 };
+        let word = |(n, text)| HeardWord { text, seconds: span(time(n), time(n) + 0.25) };
+        let words = book.split(' ').enumerate().map(word).collect_vec();
+        let speech = [span(0.0, 3.1), span(3.45, 3.68), span(3.8, 6.0)];
+        let clips = Source::new(book.into()).clips(
+            &words,
+            &speech,
+            &ClipRules { min_seconds: 2.0, max_seconds: 30.0 },
+        );
+        assert!(clips.len() == 2 && (3.1..3.45).contains(&clips[1].seconds.start), "{clips:?}");
     }
 
     #[test]

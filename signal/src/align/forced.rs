@@ -1,33 +1,16 @@
-//! Forced alignment: the frames of each word of a transcript, and how well it fits them.
-//!
-//! A path's cost in a frame is how much less likely its token is than the model's best. So a text that
-//! the model would have written itself costs nothing, however unsure the model is.
+//! Forced alignment: the frames of each word of a transcript.
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use itertools::Itertools;
 
+use super::fit::{self, PartFit, Scorer, State};
 use super::frames::Frames;
 use super::sounds;
-use super::spelling::{Alphabet, Part, parts, plain_letters};
+use super::spelling::{Alphabet, Part, parts};
 use super::trellis::{BAND, best_path};
 use crate::segments::Segment;
-use crate::text::{English, typed_words};
-
-/// The most that a frame costs between words, so that speech which the text lacks does not displace them.
-const EXTRA_SPEECH: f32 = 6.0;
-/// What a wildcard pays for a frame with a letter, so that it leaves its neighbours theirs.
-const WILDCARD_LETTER: f32 = 1.0;
-/// What a wildcard pays for a frame without a letter, so that it does not reach into a pause.
-const WILDCARD_BLANK: f32 = 0.05;
-/// The most letters that are said for one that a wildcard has, as in `7` and `seven hundred and`.
-const LETTERS_PER_SIGN: usize = 16;
-/// The cost of a wildcard that is not heard as what it stands for.
-const MISREAD: f32 = 40.0;
-/// A word with this cost, for each square root of its letters, has even odds of being the one that was said.
-const EVEN_ODDS: f64 = 10.0;
+use crate::text::typed_words;
 
 /// A word of a transcript, and when it is said.
 #[derive(Debug)]
@@ -47,20 +30,6 @@ pub struct Alignment {
     pub words: Vec<AlignedWord>,
     /// From 0 to 1, by the word or the pause that fits worst. Under a half, the text is more likely wrong than right.
     pub score: f64,
-}
-
-/// The frames of a word, and the log probability of each of its tokens.
-type Found = (Range<usize>, Vec<f32>);
-
-/// A state of the trellis.
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    /// Before, between or after the parts of words.
-    Gap,
-    /// Between two tokens of a part.
-    Blank,
-    Token(usize),
-    Wildcard,
 }
 
 /// The memory that aligning so many `frames` of so many `tokens` takes at most.
@@ -84,16 +53,8 @@ pub fn force(
     };
     let parts = typed.iter().enumerate().flat_map(of_word).collect_vec();
     let (states, spans) = states(parts.iter().map(|(_, part)| part));
-    let best = frames.best().collect_vec();
-    let is_letter =
-        |&(token, _): &(usize, f32)| alphabet.piece(token).contains(char::is_alphanumeric);
-    let scorer = Scorer {
-        frames,
-        alphabet,
-        has_letter: best.iter().map(is_letter).collect(),
-        best,
-        is_english,
-    };
+    let scorer = Scorer::new(frames, alphabet, is_english);
+    // A blank must part two tokens that are the same.
     let is_new =
         |state: usize| states[state] != states[state - 2] || states[state] == State::Wildcard;
     let can_skip_to = (0..states.len()).map(|state| state % 2 == 1 && state > 1 && is_new(state));
@@ -102,76 +63,51 @@ pub fn force(
         return Alignment { words: spread(&typed, seconds), score: 0.0 };
     };
 
-    let frames_in = |states: Range<usize>| {
-        path.partition_point(|&state| state < states.start)
-            ..path.partition_point(|&state| state < states.end)
-    };
-    let cost_of = |frames: Range<usize>| frames.map(|frame| cost(frame, path[frame])).sum::<f32>();
-    let gaps = (0..states.len()).filter(|&state| states[state] == State::Gap);
-    let gaps = gaps.map(|state| cost_of(frames_in(state..state + 1))).collect_vec();
-    let mut worst = f64::from(gaps.iter().copied().fold(0.0, f32::max)) / 2.0;
-    let mut found: Vec<Option<Found>> = vec![None; typed.len()];
-    let mut unchecked = 0;
-    for (n, ((word, part), span)) in parts.iter().zip(spans).enumerate() {
-        let own = frames_in(span.clone());
-        let (own_cost, logprobs) = match part {
-            Part::Spelled(tokens) => {
-                let peak = |(state, &token): (usize, &usize)| {
-                    let logprobs =
-                        frames_in(state..state + 1).map(|frame| frames.logprob(frame, token));
-                    logprobs.fold(f32::MIN, f32::max)
-                };
-                (cost_of(own.clone()), span.step_by(2).zip(tokens).map(peak).collect())
-            }
-            Part::Wildcard(typed) => {
-                unchecked += usize::from(!is_english || !typed.is_ascii());
-                scorer.wildcard(typed, own.clone())
-            }
-        };
-        // Letters that are heard just beside a word are as likely its own as another's.
-        let with_gaps = own_cost + (gaps[n] + gaps[n + 1]) / 2.0;
-        let letters = match part {
-            Part::Spelled(tokens) => {
-                tokens.iter().map(|&token| alphabet.piece(token).trim().chars().count()).sum()
-            }
-            Part::Wildcard(_) => 4,
-        };
-        worst = worst.max(f64::from(with_gaps) / (letters.max(1) as f64).sqrt());
-        let (all, all_logprobs) = found[*word].get_or_insert((own.clone(), Vec::new()));
-        all.end = own.end;
-        all_logprobs.extend(logprobs);
+    let entries = (0..=states.len()).map(|state| path.partition_point(|&earlier| earlier < state));
+    let stays = states
+        .iter()
+        .copied()
+        .zip(entries.tuple_windows().map(|(start, end)| start..end))
+        .collect_vec();
+    let gaps = stays.iter().filter(|(state, _)| *state == State::Gap);
+    let gaps = gaps.map(|(state, frames)| scorer.total(frames.clone(), *state)).collect_vec();
+    let fits = parts
+        .iter()
+        .zip(spans)
+        .map(|((word, part), span)| scorer.part(typed[*word], part, &stays[span]))
+        .collect_vec();
+    let first_parts =
+        (0..=typed.len()).map(|word| parts.partition_point(|&(earlier, _)| earlier < word));
+    let words = typed
+        .iter()
+        .copied()
+        .zip(first_parts.tuple_windows().map(|(start, end)| &fits[start..end]));
+    Alignment {
+        words: timed(&words.collect_vec(), frames, seconds),
+        score: fit::score(&fits, &gaps),
     }
+}
 
-    let written = typed.iter().zip(&found).filter_map(|(&word, found)| {
-        let (own, _) = found.as_ref()?;
-        Some((
-            word,
-            Segment { start: frames.times[own.start].start, end: frames.times[own.end - 1].end },
-        ))
+/// Each of `words` with the time and the probability of its parts, in a clip of so many `seconds`.
+fn timed(words: &[(&str, &[PartFit])], frames: &Frames, seconds: f64) -> Vec<AlignedWord> {
+    let written = words.iter().filter_map(|&(word, parts)| {
+        let (first, last) = (parts.first()?.frames.start, parts.last()?.frames.end - 1);
+        Some((word, Segment { start: frames.times[first].start, end: frames.times[last].end }))
     });
     let times = match frames.is_ctc {
         true => sounds::of_words(&written.collect_vec(), seconds),
         false => written.map(|(_, seconds)| seconds).collect(),
     };
-    let mut times = times.into_iter().peekable();
-    let mut end = times.peek().map_or(0.0, |first| first.start);
-    let word = |(text, found): (&&str, Option<Found>)| {
+    let (mut end, mut times) = (times.first().map_or(0.0, |first| first.start), times.into_iter());
+    let word = |&(text, parts): &(&str, &[PartFit])| {
         let seconds =
-            found.as_ref().and_then(|_| times.next()).unwrap_or(Segment { start: end, end });
+            parts.first().and_then(|_| times.next()).unwrap_or(Segment { start: end, end });
         end = seconds.end;
-        let mean = found.map(|(_, logprobs)| logprobs.iter().sum::<f32>() / logprobs.len() as f32);
-        AlignedWord {
-            text: (*text).into(),
-            seconds,
-            probability: mean.map_or(1.0, |mean| f64::from(mean).exp()),
-        }
+        let logprobs = parts.iter().flat_map(|part| &part.logprobs);
+        let mean = logprobs.clone().sum::<f32>() / logprobs.count().max(1) as f32;
+        AlignedWord { text: text.into(), seconds, probability: f64::from(mean).exp() }
     };
-    // A wildcard fits any speech, so a text of little else says nothing.
-    let checked = 1.0 - (unchecked as f64 / parts.len().max(1) as f64).powi(2);
-    Alignment {
-        words: typed.iter().zip(found).map(word).collect(),
-        score: checked * 0.5_f64.powf(worst / EVEN_ODDS),
-    }
+    words.iter().map(word).collect()
 }
 
 /// The states of a text, in which every other one can be skipped, and those that each of its `parts` has.
@@ -202,49 +138,6 @@ fn spread(words: &[&str], seconds: f64) -> Vec<AlignedWord> {
         AlignedWord { text: (*text).into(), seconds: Segment { start, end }, probability: 0.0 }
     };
     words.iter().map(word).collect()
-}
-
-struct Scorer<'a> {
-    frames: &'a Frames,
-    alphabet: &'a dyn Alphabet,
-    /// Each frame's likeliest token, and its log probability.
-    best: Vec<(usize, f32)>,
-    /// Whether that token is more than a blank, a space or punctuation.
-    has_letter: Vec<bool>,
-    is_english: bool,
-}
-
-impl Scorer<'_> {
-    fn cost(&self, frame: usize, state: State) -> f32 {
-        let of = |token: usize| self.best[frame].1 - self.frames.logprob(frame, token);
-        match state {
-            State::Token(token) => of(token),
-            State::Wildcard if self.has_letter[frame] => WILDCARD_LETTER,
-            State::Wildcard => WILDCARD_BLANK,
-            State::Gap | State::Blank if !self.has_letter[frame] => 0.0,
-            State::Gap => of(self.alphabet.blank()).min(EXTRA_SPEECH),
-            // Inside a word, it costs no less than outside, or a word would stretch over other speech.
-            State::Blank => of(self.alphabet.blank()),
-        }
-    }
-
-    /// The cost of the wildcard for `typed` in these `frames`, and the log probabilities of what is heard there.
-    fn wildcard(&self, typed: &str, frames: Range<usize>) -> (f32, Vec<f32>) {
-        static ENGLISH: LazyLock<English> = LazyLock::new(|| English::new(HashMap::new()));
-        let tokens = self.best[frames.clone()].iter().map(|&(token, _)| token).dedup();
-        let heard: String = tokens.map(|token| self.alphabet.piece(token)).collect();
-        let (signs, letters) = (typed.chars().count(), plain_letters(&heard).count());
-        let normal = |text: &str| plain_letters(&ENGLISH.normalize(text)).collect::<String>();
-        let is_checked = self.is_english && !normal(typed).is_empty();
-        let excess = letters.saturating_sub(signs * LETTERS_PER_SIGN) as f32 * EXTRA_SPEECH;
-        match letters == 0 || (is_checked && normal(typed) != normal(&heard)) {
-            true => (MISREAD + excess, vec![-MISREAD / 16.0]),
-            false => {
-                let spoken = frames.filter(|&frame| self.has_letter[frame]);
-                (excess, spoken.map(|frame| self.best[frame].1).collect())
-            }
-        }
-    }
 }
 
 #[cfg(test)]
@@ -288,10 +181,15 @@ mod tests {
     #[test]
     fn a_wrong_text_scores_low_and_still_has_its_words() {
         let said = "_page twenty one of the bo_ok_";
-        assert_eq!(align("Page 21 of the book.", said).1, 1.0);
+        assert_eq!(
+            [align("Page 21 of the book.", said).1, align("Page XXI of the book.", said).1],
+            [1.0; 2]
+        );
         for text in [
             "Page 22 of the book.",
             "Line 21 of the book.",
+            "Page $21 of the book.",
+            "Page 21 & the book.",
             "Страница книги",
             "",
             &"long ".repeat(20),

@@ -13,6 +13,12 @@ use crate::segments::Segment;
 const NEARBY: usize = 2;
 /// Each grade of punctuation draws a pause from so many seconds further away.
 const PULL: f64 = 0.12;
+/// A pause that is shorter than so many seconds is drawn less.
+const FULL_PULL: f64 = 0.25;
+/// What it costs, in seconds, to take a sound for no word although the recogniser has one there.
+const SHARING: f64 = 1.0;
+/// The most places that are tried for one pause, in which a recogniser may have made up many words.
+const MOST_PLACES: usize = 32;
 
 /// The pauses between two words. If there are several, no word was heard for the sound between them.
 #[derive(Clone, Copy)]
@@ -35,24 +41,53 @@ pub(super) fn between(
     if speech.is_empty() {
         pauses.push(pauses[0]);
     }
-    let (mut gaps, mut earliest) = (vec![None::<Gap>; words.len() + 1], 0);
-    for (n, &pause) in pauses.iter().enumerate() {
-        let overlap = |at: usize| {
-            let start =
-                at.checked_sub(1).map_or(f64::NEG_INFINITY, |before| words[before].seconds.end);
-            let end = words.get(at).map_or(f64::INFINITY, |after| after.seconds.start);
-            end.min(pause.end) - start.max(pause.start)
-        };
-        let fit = |&at: &usize| overlap(at) + PULL * f64::from(breaks[at] as u8);
+    let between = |at: usize| Segment {
+        start: at.checked_sub(1).map_or(f64::NEG_INFINITY, |before| words[before].seconds.end),
+        end: words.get(at).map_or(f64::INFINITY, |after| after.seconds.start),
+    };
+    let overlap = |a: Segment, b: Segment| a.end.min(b.end) - a.start.max(b.start);
+
+    // For each pause, the best way to give it each place near it.
+    let mut ways = vec![vec![Way { at: 0, fit: 0.0, before: 0 }]];
+    for (n, (&earlier, &pause)) in pauses.iter().tuple_windows().enumerate() {
         let [from, to] = [pause.start, pause.end]
             .map(|time| words.partition_point(|word| word.seconds.end < time));
-        let places = earliest.max(from.saturating_sub(NEARBY))..=words.len().min(to + NEARBY);
-        earliest = match n {
-            0 => 0,
-            _ if n + 1 == pauses.len() => words.len(),
-            _ => places.max_by(|a, b| fit(a).total_cmp(&fit(b))).unwrap_or(earliest),
+        let is_last = n + 2 == pauses.len();
+        let first =
+            if is_last { words.len() } else { from.saturating_sub(NEARBY).max(ways[n][0].at) };
+        let sound = Segment { start: earlier.end, end: pause.start };
+        let way = |at: usize| {
+            // Two pauses share a place only if no word was heard in the sound between them.
+            let sharing =
+                if overlap(sound, between(at)) < sound.seconds() / 2.0 { SHARING } else { 0.0 };
+            let befores = ways[n].iter().enumerate().filter(|(_, way)| way.at <= at);
+            let fits = befores
+                .map(|(before, way)| (way.fit - if way.at == at { sharing } else { 0.0 }, before));
+            let (fit, before) = fits.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
+            let pull = PULL * f64::from(breaks[at] as u8) * (pause.seconds() / FULL_PULL).min(1.0);
+            Way {
+                at,
+                fit: fit + if is_last { 0.0 } else { overlap(pause, between(at)) + pull },
+                before,
+            }
         };
-        gaps[earliest].get_or_insert(Gap { first: pause, last: pause }).last = pause;
+        let places = (first..=words.len().min(to + NEARBY).max(first)).take(MOST_PLACES);
+        ways.push(places.map(way).collect());
+    }
+
+    let (mut gaps, mut chosen) = (vec![None::<Gap>; words.len() + 1], 0);
+    for (ways, &pause) in ways.iter().zip(&pauses).rev() {
+        gaps[ways[chosen].at].get_or_insert(Gap { first: pause, last: pause }).first = pause;
+        chosen = ways[chosen].before;
     }
     gaps
+}
+
+/// A place for a pause: before the word `at`.
+struct Way {
+    at: usize,
+    /// How well it and all earlier pauses fit their places, in seconds.
+    fit: f64,
+    /// Which way of the pause before it this follows.
+    before: usize,
 }

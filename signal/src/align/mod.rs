@@ -4,6 +4,7 @@
 //! loose text, [`Source::clips`] finds the passages that a recogniser heard, and cuts them into sentences.
 
 mod clips;
+mod fit;
 mod forced;
 mod frames;
 mod gaps;

@@ -17,7 +17,7 @@ const MOST_PLACES: usize = 8;
 /// The most words between two seeds of one passage.
 const REACH: usize = 40;
 /// Two seeds of one passage may have this many more words between them in the text than were heard, or fewer.
-const MOST_DRIFT: usize = 4;
+const MOST_DRIFT: usize = 10;
 /// The words that a passage must have to be believed, if it is far from the last. Shorter phrases are in any book.
 const JUMP_WORDS: f32 = 7.0;
 /// The words that a passage must have if it is the next in the text but for up to [`NEAR`] words, or goes back by so many.

@@ -8,7 +8,7 @@ use regex::Regex;
 use twox_hash::XxHash3_64;
 
 use super::spelling::plain_letters;
-use crate::text::{UNSPACED, abbreviates};
+use crate::text::{UNSPACED, abbreviates, unwrapped};
 
 /// The words in a row by which a place in the text is found.
 pub(super) const SEED_WORDS: usize = 3;
@@ -36,7 +36,7 @@ pub struct Source {
     pub(super) breaks: Vec<Break>,
     /// The place of every word that starts a seed, in the order of the seeds' keys.
     seeds: Vec<u32>,
-    /// Whether it has sentences, as automatic captions do not.
+    /// Whether it has a break every thirty words or so, as automatic captions do not.
     pub(super) is_punctuated: bool,
 }
 
@@ -85,9 +85,9 @@ impl Source {
 
         let mut seeds = (0..keys.len().saturating_sub(SEED_WORDS - 1) as u32).collect_vec();
         seeds.sort_unstable_by_key(|&at| (&keys[at as usize..][..SEED_WORDS], at));
-        let sentences = breaks.iter().filter(|&&found| found == Break::Sentence).count() - 1;
-        let is_punctuated =
-            100 * sentences > keys.len() && text.contains(['.', '?', '!', '。', '।']);
+        let is_punctuated = 30
+            * breaks.iter().skip(1).filter(|&&found| found > Break::None).count()
+            > keys.len() + 30;
         Self { text, keys, starts, breaks, seeds, is_punctuated }
     }
 
@@ -113,6 +113,13 @@ impl Source {
         &self.text[self.starts[words.start].0 as usize..self.starts[words.end].0 as usize]
     }
 
+    /// Like [`Self::typed`], on one line, and without a row of stars or the like that follows.
+    pub(super) fn label(&self, words: Range<usize>) -> String {
+        let typed = self.typed(words);
+        let last = typed.rfind(char::is_alphanumeric).unwrap_or(0);
+        unwrapped(&typed[..typed[last..].find("\n\n").map_or(typed.len(), |blank| last + blank)])
+    }
+
     /// The characters that [`Self::typed`] gives.
     pub(super) fn characters(&self, words: Range<usize>) -> Range<usize> {
         self.starts[words.start].1 as usize..self.starts[words.end].1 as usize
@@ -122,8 +129,8 @@ impl Source {
 /// Where in the punctuation `between` two words that which opens the second starts.
 fn opening(between: &str) -> usize {
     static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-        // A paragraph has all of its own marks. French sets a space after an opening guillemet.
-        Regex::new(r"\n\s*\n\s*([^\n]*)$|(«\s*)$|\s(\S*)$|([\p{Ps}“‘]*)$")
+        // A line has all of its own marks, such as the dash of a dialogue. French sets a space after an opening guillemet.
+        Regex::new(r"\n[^\S\n]*([^\n]*)$|(«\s*)$|\s(\S*)$|([\p{Ps}“‘]*)$")
             .expect("the pattern is valid")
     });
     match between {
@@ -140,13 +147,19 @@ fn break_of(before: &str, between: &str, after: &str) -> Break {
         before.chars().exactly_one().is_ok_and(|letter| letter.is_uppercase() && letter != 'I');
     let is_shortened = between.starts_with('.') && (is_initial || abbreviates(before));
     let marks = &between[usize::from(is_shortened)..];
-    if marks.matches('\n').count() > 1 {
+    let goes_on = after.starts_with(char::is_lowercase);
+    // A page may end in the middle of a sentence.
+    if marks.matches('\n').count() > 1 && !(goes_on && marks.trim().is_empty()) {
         Break::Sentence
     } else if marks.contains(['.', '?', '!', '…', '。', '？', '！', '।', '؟', '։', '።'])
         && marks != "."
     {
-        // `‘Who?’ she said` goes on.
-        if after.starts_with(char::is_lowercase) { Break::Clause } else { Break::Sentence }
+        // `‘Who?’ she said` goes on, and so may `am 3. Oktober`.
+        if goes_on || (marks == ". " && before.len() <= 2 && before.parse::<u8>().is_ok()) {
+            Break::Clause
+        } else {
+            Break::Sentence
+        }
     } else if marks.contains([';', ':', '—', '–', '(', ')', '[', ']', '；', '：', '؛'])
         || marks.contains("--")
     {
@@ -167,6 +180,17 @@ mod tests {
         let source = Source::new(text.into());
         let cuts = source.breaks.iter().positions(|&found| found >= least);
         cuts.tuple_windows().map(|(start, end)| source.typed(start..end).trim().into()).collect()
+    }
+
+    #[test]
+    fn what_a_printer_adds_neither_ends_a_sentence_nor_stays_in_it() {
+        let source = Source::new(
+            "He wound the\n\nclock in the tow-\ner.\n\n* * *\n\nAm 3. Mai.\n- Ja.".into(),
+        );
+        let cuts = source.breaks.iter().positions(|&found| found == Break::Sentence);
+        let labels =
+            cuts.tuple_windows().map(|(start, end)| source.label(start..end)).collect_vec();
+        assert_eq!(labels, ["He wound the clock in the tow-er.", "Am 3. Mai.", "- Ja."]);
     }
 
     #[test]

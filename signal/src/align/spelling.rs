@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::Regex;
 use unicode_normalization::UnicodeNormalization;
 
@@ -82,6 +83,16 @@ pub(super) fn plain_letters(text: &str) -> impl Iterator<Item = char> {
     text.nfkc().flat_map(char::to_lowercase).filter(is_plain)
 }
 
+/// The value of `word`, if it is a Roman numeral of several letters that a chapter or a king may have.
+pub(super) fn roman(word: &str) -> Option<i32> {
+    static ROMAN: LazyLock<Regex> =
+        LazyLock::new(|| regex("^C{0,3}(XC|XL|L?X{0,3})(IX|IV|V?I{0,3})$"));
+    let values = word.chars().filter_map(|letter| Some([1, 5, 10, 50, 100]["IVXLC".find(letter)?]));
+    let signed =
+        values.chain([0]).tuple_windows().map(|(own, next)| if own < next { -own } else { own });
+    (word.len() > 1 && ROMAN.is_match(word)).then(|| signed.sum())
+}
+
 /// The parts of a typed `word`. Punctuation and a footnote's mark have none.
 pub(super) fn parts(word: &str, alphabet: &dyn Alphabet) -> Vec<Part> {
     static FOOTNOTE: LazyLock<Regex> = LazyLock::new(|| regex(r"\[(\d+|\*+)\]"));
@@ -90,13 +101,13 @@ pub(super) fn parts(word: &str, alphabet: &dyn Alphabet) -> Vec<Part> {
             r"[\p{L}\p{Sc}#]*\p{N}([.,:/]?[\p{L}\p{N}])*[%°\p{Sc}]*|[\p{L}\p{M}]+('[\p{L}\p{M}]+)*|[&%+=@§°\p{Sc}]",
         )
     });
-    static ROMAN: LazyLock<Regex> =
-        LazyLock::new(|| regex("^C{0,3}(XC|XL|L?X{0,3})(IX|IV|V?I{0,3})$"));
+    // Verse has `remov'd` for `removed`.
+    static ELISION: LazyLock<Regex> = LazyLock::new(|| regex(r"^(\w{3,}[^\Wtyen])'d$"));
     let word = FOOTNOTE.replace_all(word, "").replace(['’', 'ʼ'], "'");
     let part = |typed: &str| {
         let lower: String = typed.nfkc().flat_map(char::to_lowercase).collect();
-        let is_numeral =
-            lower.contains(char::is_numeric) || (typed.len() > 1 && ROMAN.is_match(typed));
+        let lower = ELISION.replace(&lower, "${1}ed");
+        let is_numeral = lower.contains(char::is_numeric) || roman(typed).is_some();
         let is_read_as_typed =
             lower.starts_with(char::is_alphabetic) && !is_numeral && !abbreviates(typed);
         let unaccented = || {

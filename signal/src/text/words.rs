@@ -23,14 +23,16 @@ pub fn typed_words(text: &str) -> impl Iterator<Item = Range<usize>> {
     WORD.find_iter(text).map(|word| word.range())
 }
 
-/// `text` on one line, with single spaces. A line break within a script without spaces leaves none.
+/// `text` on one line, with single spaces. A line break after a hyphen, or within a script without spaces, leaves none.
 pub fn unwrapped(text: &str) -> String {
     static WRAP: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(&format!(r"([{UNSPACED}。，、！？])\s*\n\s*([{UNSPACED}])"))
-            .expect("the pattern is valid")
+        Regex::new(&format!(
+            r"([{UNSPACED}。，、！？])\s*\n\s*([{UNSPACED}])|(\p{{L}}-)\n\s*(\p{{Ll}})"
+        ))
+        .expect("the pattern is valid")
     });
     // A match takes the letter after it, which the next one may start with.
-    let joined = WRAP.replace_all(&WRAP.replace_all(text, "$1$2"), "$1$2").into_owned();
+    let joined = WRAP.replace_all(&WRAP.replace_all(text, "$1$2$3$4"), "$1$2$3$4").into_owned();
     itertools::join(joined.split_whitespace(), " ")
 }
 

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::jobs::SRC_KEY;
-use crate::sources::record::{KEY, SHARD, SPEAKER, TEXT};
+use crate::sources::record::{KEY, LANGUAGE, SHARD, SPEAKER, TEXT};
 
 /// `rows` with the columns of a [`Row`](super::row::Row) and those that judge it, in the order of their recordings and times.
 pub fn select(rows: DataFrame) -> Result<DataFrame> {
@@ -22,11 +22,20 @@ pub fn select(rows: DataFrame) -> Result<DataFrame> {
         ));
     };
     let typed = |name: &str, data_type| cast(ident(name), data_type).alias(name);
-    let identity =
-        [SHARD, key].into_iter().filter(has).map(|name| cast(ident(name), DataType::Utf8));
+    // The rows of `read_subtitles` may have several files, languages and tiers for one key.
+    let is_read = key == KEY && has(&"file");
+    let joined = |separator: &str, names: &[&str]| {
+        let parts = names.iter().copied().filter(has).map(|name| cast(ident(name), DataType::Utf8));
+        cast(concat_ws(lit(separator), parts.collect()), DataType::Utf8)
+    };
+    let (identity, name): (&[&str], &[&str]) = if is_read {
+        (&["file", KEY, "tier"], &[KEY, LANGUAGE, "tier"])
+    } else {
+        (&[SHARD, key], &[key])
+    };
     let columns = [
-        cast(md5(concat_ws(lit("\n"), identity.collect())), DataType::Utf8).alias("recording"),
-        cast(ident(key), DataType::Utf8).alias(SRC_KEY),
+        cast(md5(joined("\n", identity)), DataType::Utf8).alias("recording"),
+        joined(".", name).alias(SRC_KEY),
     ];
     let columns = itertools::chain!(
         columns,

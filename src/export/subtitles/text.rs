@@ -30,27 +30,30 @@ fn times(cue: &Cue, point: char) -> String {
     format!("{} --> {}", clock(start), clock(end.max(start.saturating_add(1))))
 }
 
-pub fn srt(rows: &[Row]) -> String {
-    // What players take for a tag, an entity, a style, a line break or a line of times.
+/// `text` with what players take for a tag, an entity, a style, a line break or a line of times broken up.
+fn inert(text: &str) -> String {
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(<)([\w/])|(&)(#?\w+;)|(\{)(\\|\w:)|(\\)([Nnh])|([-–—]\s?)(>)")
+        Regex::new(r"(<)([\w/])|(&)(#?\w+;)|(\{)(\\|\w:)|(\\)([Nnh])|([-–—] ?)(>)")
             .expect("the pattern is valid")
     });
     let broken_up =
         |found: &regex::Captures<'_>| found.extract::<2>().1.join(&WORD_JOINER.to_string());
-    let inert = |line: &String| MARKUP.replace_all(line, broken_up).into_owned();
+    MARKUP.replace_all(text, broken_up).into_owned()
+}
+
+pub fn srt(rows: &[Row]) -> String {
     let block = |((_, cue), number): ((&Row, Cue), usize)| {
-        format!("{number}\n{}\n{}\n\n", times(&cue, ','), cue.lines.iter().map(inert).join("\n"))
+        format!("{number}\n{}\n{}\n\n", times(&cue, ','), inert(&cue.lines.join("\n")))
     };
     cues_of(rows).zip(1..).map(block).collect()
 }
 
 pub fn vtt(rows: &[Row]) -> String {
+    // WebVTT has escapes for its own markup, but players take that of other formats too.
     let escape = |text: &str| {
-        text.replace('&', "&amp;")
-            .replace('<', "&lt;")
-            .replace('>', "&gt;")
-            .replace('{', &format!("{{{WORD_JOINER}"))
+        text.split_inclusive(['&', '<', '>'])
+            .map(|part| html_escape::encode_text(&inert(part)).into_owned())
+            .join("")
     };
     let block = |(row, cue): (&Row, Cue)| {
         let speaker = row

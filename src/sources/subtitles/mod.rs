@@ -32,8 +32,9 @@ pub fn spoken_text(text: String) -> Result<String> {
 /// A file's `stem` without the language that downloaders and players put at its end, as in `talk.en-US`, and that language.
 pub fn split_language(stem: &str) -> (&str, Option<&str>) {
     static TAGGED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(.*[^/])\.([a-z]{2}(?:[-_][A-Za-z0-9]{2,4})?)$")
-            .expect("the pattern is valid")
+        // Any three letters would also take the end of `part.two`.
+        let language = "[a-z]{2}|ara|chi|deu|dut|eng|fil|fra|fre|ger|hin|ita|jpn|kor|nld|pol|por|rus|spa|swe|tur|zho";
+        Regex::new(&format!(r"^(.*?[^/])\.((?:{language})(?:[-_][A-Za-z0-9]{{2,4}}){{0,2}})(?:\.(?:forced|sdh|cc))?$")).expect("the pattern is valid")
     });
     TAGGED.captures(stem).map_or((stem, None), |found| {
         let [name, language] = found.extract().1;
@@ -43,5 +44,5 @@ pub fn split_language(stem: &str) -> (&str, Option<&str>) {
 
 /// Whether the side `field` of a recording is its subtitles, as `srt` and `en.vtt` are.
 pub fn is_field(field: &str) -> bool {
-    field.len() <= 16 && matches!(field.rsplit('.').next(), Some("srt" | "vtt"))
+    field.len() <= 20 && matches!(field.rsplit('.').next(), Some("srt" | "vtt"))
 }

@@ -51,9 +51,11 @@ pub fn parse(text: &str) -> Result<Vec<Cue>> {
     let mut starts = Vec::new();
     for (at, line) in lines.iter().enumerate() {
         let bad = |why: &str| Error::data(format!("line {}: {why}", at + 1));
-        let is_meant_as_times = line.split_once("-->").is_some_and(|(start, _)| {
+        let is_meant_as_times = line.split_once("-->").is_some_and(|(start, end)| {
             start.contains(':')
-                && start.trim_start().starts_with(|c: char| c.is_ascii_digit() || c == '-')
+                && ![start, end]
+                    .iter()
+                    .any(|side| side.trim_start().starts_with(char::is_alphabetic))
         });
         match times(line) {
             Some((start, end)) if end < start => return Err(bad("the cue ends before it starts")),
@@ -116,29 +118,16 @@ fn voice(payload: &str) -> Option<String> {
 fn plain(payload: &str) -> String {
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
         regex(
-            r"(?ix) (?<break> <br\s*/?> ) | <rt>[^<]*(?:</rt>)? | </?(?:[biusvc]|em|strong|font|span|lang|ruby)(?:[.\s][^<>]*)?>
-            | <[0-9:.]{5,}> | \{\\[^{}]*\} | \{y:\w+\} | &(?<entity> amp|lt|gt|quot|apos|nbsp|lrm|rlm|\#[0-9]{1,7}|\#x[0-9a-f]{1,6} );",
+            r"(?x) (?<line> (?i:<br\s*/?>) | \\N ) | (?<space> \\h | <v[.\s][^<>]*> ) | <rt>[^<]*(?:</rt>)? | <[0-9:.]{5,}>
+            | (?i:</?(?:[biusvc]|em|strong|font|span|lang|ruby)(?:[.\s][^<>]*)?>) | \{\\[^{}]*\} | \{[yY]:\w+\}",
         )
     });
     let replace = |found: &Captures<'_>| {
-        let letter = match found.name("entity").map(|name| name.as_str().to_lowercase()).as_deref()
-        {
-            None => found.name("break").map(|_| '\n'),
-            Some("amp") => Some('&'),
-            Some("lt") => Some('<'),
-            Some("gt") => Some('>'),
-            Some("quot") => Some('"'),
-            Some("apos") => Some('\''),
-            Some("nbsp") => Some(' '),
-            Some(name) => match name.strip_prefix("#x") {
-                Some(digits) => u32::from_str_radix(digits, 16).ok(),
-                None => name[1..].parse().ok(),
-            }
-            .and_then(char::from_u32),
-        };
-        letter.map(String::from).unwrap_or_default()
+        found.name("line").map(|_| "\n").or(found.name("space").map(|_| " ")).unwrap_or("")
     };
-    MARKUP.replace_all(payload, replace).replace(WORD_JOINER, "")
+    let text = MARKUP.replace_all(payload, replace);
+    // The others set the direction of writing.
+    html_escape::decode_html_entities(&text).replace([WORD_JOINER, '\u{200E}', '\u{200F}'], "")
 }
 
 /// `cues` with each line once, if they are rolling captions: those show a line again above the next.
@@ -181,7 +170,7 @@ mod tests {
         let typed = [
             "A title\n\n1\n0:00:01.5-->0:00:02 X1:4\n<i>7</i>\n2\n01:00:02:000 -> 01:00:03,25\n{\\an8}a < b,\n\n<font color=red>R&amp;D</font>",
             &clean.replace('\n', "\n\n"),
-            "00:01,500 --> 00:02,000\n7\n\n1:00:02,000 --> 1:00:03,250\na < b,<br>R&D",
+            "00:01,500 --> 00:02,000\n7\n\n1:00:02,000 --> 1:00:03,250\na &lt;\\hb,\\NR&D",
         ];
         for text in typed.into_iter().chain([clean]) {
             assert_eq!(read(text), ["1.5 2 7", "3602 3603.25 a < b, R&D"], "{text}");
@@ -191,8 +180,8 @@ mod tests {
     #[test]
     fn webvtt_has_comments_names_and_voices() {
         let text = "WEBVTT - a talk\n\nSTYLE\n::cue { color: red }\n\nintro\n00:01.000 --> 00:02.000 line:0\n<v.loud Host>&lt;b&gt; it&#39;s\n\n\
-            NOTE not said\n\nthe end\n00:02.000 --> 00:03.000\n<ruby>漢<rt>kan</rt></ruby>";
-        assert_eq!(read(text), ["1 2 Host: <b> it's", "2 3 漢"]);
+            NOTE not said\n\nthe end\n00:02.000 --> 00:03.000\n<v A><ruby>漢<rt>kan</rt></ruby></v><v B>caf&eacute;\n10:30 --> lunch";
+        assert_eq!(read(text), ["1 2 Host: <b> it's", "2 3 漢 café 10:30 --> lunch"]);
     }
 
     #[test]

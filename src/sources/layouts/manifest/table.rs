@@ -66,7 +66,9 @@ pub fn parse(
             "{path}: the commas in {name} may group digits or be decimal, so it stays text; save it without grouping"
         );
     }
-    let times = sound_rows().next().and_then(|cells| {
+    let names_audio =
+        |cells: &&Vec<String>| cells.get(audio_at).is_some_and(|path| !path.is_empty());
+    let times = sound_rows().find(names_audio).and_then(|cells| {
         let first = Row { names: &header.names, cells };
         TimeColumns::find(
             |name| first.get(name).map(String::from),

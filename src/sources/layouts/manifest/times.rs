@@ -25,6 +25,8 @@ enum Unit {
     /// So many of these make a second.
     Fraction(f64),
     Frames,
+    /// The times fit the duration in none of the others, as when their digits are grouped.
+    Unknown,
 }
 
 /// The columns that say which part of its file a row is.
@@ -48,8 +50,7 @@ impl TimeColumns {
         let (start, end) =
             COLUMNS.into_iter().find(|(start, end)| cell(start).and(cell(end)).is_some())?;
         let number = |name| number(&cell(name)?);
-        let is_speechbrain =
-            end == "stop" && cell("wav").is_some() && cell(end)?.parse::<i64>().is_ok();
+        let is_speechbrain = end == "stop" && cell("wav").is_some();
         let per_second = || {
             Some((number(end)? - number(start)?) / number(DURATION)?).filter(|_| end != DURATION)
         };
@@ -57,7 +58,8 @@ impl TimeColumns {
             Some(0.5..2.0) => Unit::Fraction(1.0),
             Some(500.0..2000.0) => Unit::Fraction(1000.0),
             Some(4000.0..) => Unit::Frames,
-            _ if is_speechbrain => Unit::Frames,
+            Some(f64::MIN_POSITIVE..) if is_speechbrain => Unit::Unknown,
+            _ if is_speechbrain && cell(end)?.parse::<i64>().is_ok() => Unit::Frames,
             _ => Unit::Fraction(1.0),
         };
         let repeats_files = || !starts(start).iter().unique().map(|(file, _)| file).all_unique();
@@ -80,6 +82,10 @@ impl TimeColumns {
             (Unit::Fraction(units), end) => {
                 Part::seconds(start / units, end.unwrap_or(f64::INFINITY) / units)
             }
+            (Unit::Unknown, _) => Err(Error::data(format!(
+                "its {} and {} fit its {DURATION} neither as samples nor as seconds; save them without grouping their digits",
+                self.start, self.end
+            ))),
             (Unit::Frames, Some(end)) => Ok(Part::Frames(start as u64, end as u64)),
             (Unit::Frames, None) if start == 0.0 => Ok(Part::WHOLE),
             (Unit::Frames, None) => {

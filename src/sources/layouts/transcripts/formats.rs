@@ -59,7 +59,7 @@ impl Format {
         let patterns = [
             r"(?<id>[^\t]+)\t(?<text>[^\t]*)",
             r#"(?<id>[^\s,;:]+)\s*[,;:]\s*(?<text>"[^\t]*"|(?:[^\t,;]|[,;]\s)*)"#,
-            r"(?<id>[^\s,;]+) +(?<text>[^\t]*)",
+            r"(?<id>[^\s,;]+)[^\S\t]+(?<text>[^\t]*)",
         ];
         let sample = head
             .lines()
