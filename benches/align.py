@@ -18,6 +18,7 @@ import corpora
 import measure
 import peer_align
 from alignments import Rows
+from peer_wav2vec2 import Ctc
 
 MODEL = "facebook/wav2vec2-base-960h"
 TEXT_BYTES = 5_000_000
@@ -103,8 +104,10 @@ class Benchmark:
             )
 
     def chapters_and_books(self) -> None:
-        model, names = peer_align.Ctc(MODEL), list(self.books)
-        references, texts, wrongly_kept = {}, {}, 0
+        model, names = Ctc(MODEL), list(self.books)
+        references: dict[str, str] = {}
+        texts: dict[str, str] = {}
+        wrongly_kept = 0
         for name, other in zip(names, names[1:] + names[:1], strict=True):
             clips, audio = self.chapters[name], self.scratch / f"{name}.flac"
             alignments.join(clips, audio)

@@ -14,6 +14,7 @@ import corpora
 import peer_align
 import random_models
 from conftest import DATA, SAMPLE, earrow, sql
+from peer_wav2vec2 import Ctc
 
 CORPUS = DATA / "librispeech/test-clean"
 TEXTS = peer_align.transcripts(CORPUS)
@@ -22,7 +23,7 @@ CLIP = random_models.CHAPTER / "121-121726-0001.flac"
 
 @functools.cache
 def peer():
-    return peer_align.Ctc("facebook/wav2vec2-base-960h")
+    return Ctc("facebook/wav2vec2-base-960h")
 
 
 def test_word_times_are_near_those_of_the_montreal_forced_aligner():

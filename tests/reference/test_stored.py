@@ -6,12 +6,14 @@ Its references are to a bucket, so that they hold on any machine.
 """
 
 import io
+import zipfile
 
+import pyarrow
 import pyarrow.parquet
 import pytest
 import soundfile
 
-from conftest import ROOT, earrow, sql
+from conftest import ROOT, earrow, ffmpeg, sql
 from places import Place
 
 SAID = "from the second platform"
@@ -44,7 +46,10 @@ def test_it_resumes_with_only_what_is_new(stored):
     command = ["transcribe", f"{stored.url}/in", "-o", f"{stored.url}/out"]
     command += ["--model", "tiny", "--timestamps", "words", "--device", "cpu"]
     assert b"nothing new" in earrow(*command, env=stored.env, status=3).stderr
-    stored.write({"in/new.opus": stored.read()["in/file.opus"]})
+    # A job keeps the layouts that it began with, and those had no zips.
+    with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
+        archive.writestr("zipped.opus", stored.read()["in/file.opus"])
+    stored.write({"in/new.opus": stored.read()["in/file.opus"], "in/more.zip": zipped.getvalue()})
     assert b"done: 1 recordings" in earrow(*command, env=stored.env, status=3).stderr
     rows = (stored / "out").plain()["data"]
     assert sorted(row["src_key"] for row in rows) == sorted([*KINDS, "new"])
@@ -61,3 +66,19 @@ def test_it_exports_the_sound_that_its_references_point_to(stored, tmp_path):
         expected = whole[round(row["tstart"] * rate) : round(row["tend"] * rate)]
         assert len(clip) / clip_rate == pytest.approx(len(expected) / rate, abs=1e-3)
         assert clip.std() == pytest.approx(expected.std(), rel=0.02)
+
+
+def test_a_reference_of_the_first_release_keeps_its_timeline_without_the_gaps(tmp_path):
+    path = tmp_path / "a.mp4"
+    ffmpeg("-f", "lavfi", "-i", "sine=d=4", "-filter:a", "asetpts='PTS+3*gte(T,2)/TB'", path)
+    (new,) = sql(f"SELECT audio('{path}') AS audio")
+    old = {"audio": new["audio"] | {"fingerprint": "s1:" + new["audio"]["fingerprint"][3:]}}
+    earrow("sql", f"COPY (SELECT audio('{path}') AS audio) TO '{tmp_path}/rows.parquet'")
+    schema = pyarrow.parquet.read_schema(tmp_path / "rows.parquet")
+    pyarrow.parquet.write_table(
+        pyarrow.Table.from_pylist([new, old], schema), tmp_path / "rows.parquet"
+    )
+    rows = sql(
+        f"SELECT cardinality(samples(audio, 8000)) / 8000.0 AS seconds FROM '{tmp_path}/rows.parquet'"
+    )
+    assert [row["seconds"] for row in rows] == pytest.approx([7, 4], abs=0.1)

@@ -35,8 +35,8 @@ impl Frames {
     /// Frames that spell the `words` that a recogniser heard, for one that gives no frames of its own.
     /// Their alphabet also has the letters of the `text` that is to be aligned.
     pub fn of_words(words: &[HeardWord<'_>], text: &str) -> (Self, Letters) {
-        /// The log probability of a letter that was not heard.
-        const UNHEARD: f32 = -2.5;
+        /// The log probability of a letter that was not heard. With this, one wrong word scores under a half.
+        const UNHEARD: f32 = -6.0;
         const BLANK: usize = 0;
         let texts = words.iter().map(|word| word.text).chain([text]);
         let letters = texts.flat_map(plain_letters).chain([' ']).unique().map(String::from);

@@ -14,10 +14,11 @@ use crate::segments::Segment;
 use crate::workers::Workers;
 
 const ENGLISH: &str = "en";
-/// A text with this score by the English model is English, and the language need not be found.
-const BELIEVED_SCORE: f64 = 0.5;
+/// A text with this score by the English model is English, and the language need not be found. That model is
+/// so unsure of other languages that it gives their texts a half or so, right or wrong.
+const BELIEVED_SCORE: f64 = 0.8;
 /// Speech is taken for English, if with an accent, where the detector leaves it this much probability.
-const MAYBE_ENGLISH: f64 = 0.05;
+const MAYBE_ENGLISH: f64 = 0.02;
 
 /// A clip and what is said in it.
 #[derive(Clone)]
@@ -130,8 +131,7 @@ impl Aligner {
         {
             return Ok(tried);
         }
-        let other = by_whisper().await?;
-        Ok(if other.score > tried.score { other } else { tried })
+        by_whisper().await
     }
 
     async fn by(&self, model: Arc<dyn Recognizer>, request: AlignRequest) -> Result<Alignment> {
