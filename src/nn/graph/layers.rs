@@ -226,6 +226,22 @@ impl<'g> Layers<'g> {
         self.with_own_bias(windows, Weight { shape: vec![shape[0], width], values })
     }
 
+    /// A convolution of one channel over `[1, time, taps]`, and then the instance norm `norm`, in f32.
+    ///
+    /// Each output's variance follows from the taps' covariance. So the norm becomes a scale for the weight, and makes
+    /// no pass over the outputs, which are many times more.
+    pub fn normalized_conv_of_windows(&self, windows: Value<'g>, norm: &Self) -> Result<Value<'g>> {
+        let (g, Weight { shape, values }) = (self.graph, self.kernel()?);
+        let taps = values.len() / shape[0];
+        let weight = g.constant(&[taps, shape[0]], &transpose(&values, taps));
+        let centred = windows - windows.reduce("ReduceMean", 1);
+        let count = windows.apply("Shape").gather(0, g.scalar(1_i64)).cast(Type::F32);
+        let covariance = centred.transpose(&[0, 2, 1]).matmul(centred) / count;
+        let variance = (covariance.matmul(weight) * weight).reduce("ReduceSum", 1).apply("Relu");
+        let scale = norm.parameter("weight", 1)? / (variance + g.scalar(EPSILON)).apply("Sqrt");
+        Ok(centred.matmul(weight * scale) + norm.parameter("bias", 1)?)
+    }
+
     /// A convolution's weight. PyTorch's weight norm keeps it as lengths and directions, under two pairs of names.
     fn kernel(&self) -> Result<Weight> {
         let pairs = [

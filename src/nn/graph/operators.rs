@@ -47,6 +47,15 @@ impl<'g> Value<'g> {
         g.concat(&(0..kernel as i64).map(tap).collect::<Vec<_>>(), 2)
     }
 
+    /// Like [`Self::windows`] for a batch of one, on the CPU. It copies once, and so takes half the memory.
+    pub fn gathered_windows(self, kernel: usize, stride: usize) -> Self {
+        let g = self.graph;
+        let end = self.apply("Shape").gather(0, g.scalar(1_i64)) - g.scalar(kernel as i64 - 1);
+        let starts = g.op("Range", &[g.scalar(0_i64), end, g.scalar(stride as i64)], &[]);
+        let taps = starts.reshape(&[-1, 1]) + g.ints(&Vec::from_iter(0..kernel as i64));
+        self.gather(1, taps).reshape(&[0, 0, -1])
+    }
+
     pub fn cast(self, element: Type) -> Self {
         self.graph.op("Cast", &[self], &[("to", Attribute::Int(element as usize))])
     }

@@ -35,6 +35,7 @@ pub struct Config {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Task {
     Recognition,
+    /// On earrow's kernels, in the least time and memory. Its numbers are further from f32's.
     Alignment,
 }
 
@@ -94,7 +95,7 @@ impl Config {
             Task::Alignment => (model.quantized(Quantization::A8W8), Quantization::A8W8),
         };
         let convolutions = model.at("feature_extractor.conv_layers").quantized(front_end);
-        let mut x = self.features(&convolutions, samples)?;
+        let mut x = self.features(&convolutions, samples, task)?;
         x = model.at("feature_projection.layer_norm").layer_norm_with(x, self.layer_norm_eps)?;
         x = model.at("feature_projection.projection").linear(x)?;
         x = self.encoder(&model.at("encoder"), x)?;
@@ -105,14 +106,22 @@ impl Config {
     }
 
     /// The convolutional front end. Time is the middle axis throughout, so the convolutions are products, and can be quantized.
-    fn features<'g>(&self, stack: &Layers<'g>, mut x: Value<'g>) -> Result<Value<'g>> {
+    fn features<'g>(&self, stack: &Layers<'g>, mut x: Value<'g>, task: Task) -> Result<Value<'g>> {
         for (n, &kernel, &stride) in izip!(0.., &self.conv_kernel, &self.conv_stride) {
             // The first reads ten samples, which leave nothing to gain and much to lose by rounding.
             let layer = if n == 0 { stack.at(n).using(MatMul::F32) } else { stack.at(n) };
             let (conv, norm) = (layer.at("conv"), layer.at("layer_norm"));
-            let windows = x.windows(kernel, stride);
+            let is_lean = task == Task::Alignment;
+            let windows = if is_lean && n > 0 {
+                x.gathered_windows(kernel, stride)
+            } else {
+                x.windows(kernel, stride)
+            };
             x = match self.feat_extract_norm {
                 Norm::Layer => norm.layer_norm(conv.conv_of_windows(windows)?)?.gelu(),
+                Norm::Group if n == 0 && is_lean => {
+                    conv.normalized_conv_of_windows(windows, &norm)?.gelu()
+                }
                 Norm::Group if n == 0 => norm.instance_norm(conv.conv_of_windows(windows)?)?.gelu(),
                 Norm::Group => conv.then(Activation::Gelu).conv_of_windows(windows)?,
             }
