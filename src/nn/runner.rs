@@ -48,7 +48,12 @@ impl GraphRunner {
     /// Loads the file `graph` on each of the model's devices.
     pub fn load(model: &PlacedModel, graph: &Path) -> Result<Self> {
         let runtime = Runtime::get(model.build)?;
-        let purpose = Purpose::Compute(model.arithmetic.float());
+        let has_room_for_arena =
+            model.memory.for_work() / model.workers.threads() >= 2 * USUAL_WORK_BYTES;
+        let purpose = match model.devices[0].gpu {
+            None if !has_room_for_arena => Purpose::ComputeInLittleMemory,
+            _ => Purpose::Compute(model.arithmetic.float()),
+        };
         let own_folder = graph.parent().filter(|_| model.checkpoint.onnx().is_none());
         let batcher = model.batcher(own_folder.unwrap_or(graph), 0..=USUAL_WORK_BYTES, |device| {
             runtime.session(graph, device.provider(), purpose).map(LoadedGraph)

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::ptr;
 
 use ort::ep::cuda::{AttentionBackend, ConvAlgorithmSearch};
-use ort::ep::{ArenaExtendStrategy, CUDA};
+use ort::ep::{ArenaExtendStrategy, CPU, CUDA};
 use ort::memory::{AllocationDevice, Allocator, AllocatorType, MemoryInfo, MemoryType};
 use ort::session::builder::SessionBuilder;
 use ort::value::Outlet;
@@ -30,11 +30,14 @@ pub enum Provider {
     Cuda(u32),
 }
 
-/// What a session is for, which matters on a GPU.
+/// What a session is for, which decides how it keeps its memory.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     /// Arithmetic in this type.
     Compute(Type),
+    /// Arithmetic on the CPU without an arena, which for inputs of ever new lengths grows to several
+    /// times what a run takes. Each tensor goes back to the system, at some cost in time.
+    ComputeInLittleMemory,
     /// Large [`Buffer`]s.
     Storage,
 }
@@ -103,11 +106,15 @@ impl Runtime {
     }
 
     fn builder(&self, provider: Provider, purpose: Purpose) -> Result<SessionBuilder> {
-        let builder = ort::session::Session::builder(&self.environment)?
+        let mut builder = ort::session::Session::builder(&self.environment)?
             .with_intra_threads(1)?
             .with_inter_threads(1)?
             // Patterns are planned per input shape, and a decoder's shapes change at every step.
             .with_memory_pattern(false)?;
+        if purpose == Purpose::ComputeInLittleMemory {
+            builder = builder
+                .with_execution_providers([CPU::default().with_arena_allocator(false).build()])?;
+        }
         let number = match (provider, kernels()?) {
             (Provider::Cuda(number), _) => number,
             (Provider::Cpu, Some(cpu)) => return Ok(builder.with_operators(domain(cpu)?)?),
@@ -121,8 +128,8 @@ impl Runtime {
             // An arena never joins its blocks. Exact ones waste nothing on a few tensors, but pile up
             // when shapes keep changing.
             .with_arena_extend_strategy(match purpose {
-                Purpose::Compute(_) => ArenaExtendStrategy::NextPowerOfTwo,
                 Purpose::Storage => ArenaExtendStrategy::SameAsRequested,
+                _ => ArenaExtendStrategy::NextPowerOfTwo,
             })
             // cuDNN's attention and its exhaustive search both start anew for every shape.
             .with_attention_backend(attention)
