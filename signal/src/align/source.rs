@@ -91,11 +91,6 @@ impl Source {
         Self { text, keys, starts, breaks, seeds, is_punctuated }
     }
 
-    /// The text that was indexed.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
     /// The number of its characters.
     pub fn length(&self) -> usize {
         self.starts[self.keys.len()].1 as usize

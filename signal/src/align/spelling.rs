@@ -7,7 +7,7 @@ use itertools::Itertools;
 use regex::Regex;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::text::abbreviates;
+use crate::text::{abbreviates, pattern};
 
 /// The tokens of a CTC model.
 pub trait Alphabet: Send + Sync {
@@ -71,10 +71,6 @@ pub(super) enum Part {
     Wildcard(String),
 }
 
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is valid")
-}
-
 /// The letters, marks and digits of `text`, in lower case.
 pub(super) fn plain_letters(text: &str) -> impl Iterator<Item = char> {
     let is_plain = |&letter: &char| {
@@ -86,7 +82,7 @@ pub(super) fn plain_letters(text: &str) -> impl Iterator<Item = char> {
 /// The value of `word`, if it is a Roman numeral of several letters that a chapter or a king may have.
 pub(super) fn roman(word: &str) -> Option<i32> {
     static ROMAN: LazyLock<Regex> =
-        LazyLock::new(|| regex("^C{0,3}(XC|XL|L?X{0,3})(IX|IV|V?I{0,3})$"));
+        LazyLock::new(|| pattern("^C{0,3}(XC|XL|L?X{0,3})(IX|IV|V?I{0,3})$"));
     let values = word.chars().filter_map(|letter| Some([1, 5, 10, 50, 100]["IVXLC".find(letter)?]));
     let signed =
         values.chain([0]).tuple_windows().map(|(own, next)| if own < next { -own } else { own });
@@ -95,14 +91,14 @@ pub(super) fn roman(word: &str) -> Option<i32> {
 
 /// The parts of a typed `word`. Punctuation and a footnote's mark have none.
 pub(super) fn parts(word: &str, alphabet: &dyn Alphabet) -> Vec<Part> {
-    static FOOTNOTE: LazyLock<Regex> = LazyLock::new(|| regex(r"\[(\d+|\*+)\]"));
+    static FOOTNOTE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[(\d+|\*+)\]"));
     static PART: LazyLock<Regex> = LazyLock::new(|| {
-        regex(
+        pattern(
             r"[\p{L}\p{Sc}#]*\p{N}([.,:/]?[\p{L}\p{N}])*[%°\p{Sc}]*|[\p{L}\p{M}]+('[\p{L}\p{M}]+)*|[&%+=@§°\p{Sc}]",
         )
     });
     // Verse has `remov'd` for `removed`.
-    static ELISION: LazyLock<Regex> = LazyLock::new(|| regex(r"^(\w{3,}[^\Wtyen])'d$"));
+    static ELISION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(\w{3,}[^\Wtyen])'d$"));
     let word = FOOTNOTE.replace_all(word, "").replace(['’', 'ʼ'], "'");
     let part = |typed: &str| {
         let lower: String = typed.nfkc().flat_map(char::to_lowercase).collect();

@@ -12,5 +12,6 @@ pub use self::compression::compression_ratio;
 pub use self::distance::{Errors, Unit};
 pub use self::loops::longest_loop;
 pub use self::normalize::{English, basic};
+pub(crate) use self::replacements::pattern;
 pub(crate) use self::words::{UNSPACED, abbreviates};
 pub use self::words::{typed_words, unwrapped};

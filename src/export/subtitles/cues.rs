@@ -90,8 +90,7 @@ fn divide(text: &str, words: &[Word], max_seconds: f64) -> Vec<Cue> {
         }]
     };
 
-    let pauses = (1..words.len()).filter(|&at| pause(at) > MAX_PAUSE);
-    let at_pause = best(&mut pauses.into_iter());
+    let at_pause = best(&mut (1..words.len()).filter(|&at| pause(at) > MAX_PAUSE));
     if words.len() == 1
         || (at_pause.is_none()
             && last.end - first.start <= max_seconds

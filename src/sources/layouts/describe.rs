@@ -141,11 +141,11 @@ impl Describer {
             .iter()
             .filter(|(name, cell)| subtitles::is_field(name) && matches!(cell, Cell::Side { .. }));
         let subtitles = subtitles.min_set_by_key(|(name, _)| name.contains('.'));
-        let languages = subtitles
+        let mut languages = subtitles
             .iter()
             .map(|(name, _)| split_suffix(name).0.split('-').next().filter(|_| name.contains('.')));
         if let Some((_, file)) =
-            subtitles.first().filter(|_| !entry.has(TEXT) && languages.clone().all_equal())
+            subtitles.first().filter(|_| !entry.has(TEXT) && languages.all_equal())
         {
             entry.cells.push((TEXT.into(), Cell::Subtitles(Box::new(file.clone()))));
         }

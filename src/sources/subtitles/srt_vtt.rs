@@ -41,9 +41,8 @@ fn times(line: &str) -> Option<(f64, f64)> {
 
 /// Whether `text` starts as subtitles do.
 pub fn has_cues(text: &str) -> bool {
-    let mut lines = text.lines().filter(|line| !line.trim().is_empty());
-    text.trim_start().starts_with("WEBVTT")
-        || lines.by_ref().take(5).any(|line| times(line).is_some())
+    let lines = text.lines().filter(|line| !line.trim().is_empty());
+    text.trim_start().starts_with("WEBVTT") || lines.take(5).any(|line| times(line).is_some())
 }
 
 pub fn parse(text: &str) -> Result<Vec<Cue>> {
