@@ -3,6 +3,10 @@
 use crate::matrix::{PANEL, Quad, STRIP};
 use crate::quantization::Quantization;
 
+/// The rows and the columns of a tile in f32.
+pub const FLOAT_ROWS: usize = 6;
+pub const FLOAT_PANEL: usize = 32;
+
 /// Work that is compiled once for each instruction set.
 ///
 /// `compute`, and all that it calls, is `#[inline(always)]`: only so is it compiled for the instruction set.
@@ -17,6 +21,13 @@ pub trait Isa: Copy {
 
     /// The dot product of each of `R` rows of bytes with each column of `panel`, which is as deep.
     fn tile<const R: usize>(self, rows: &[[u8; 4]], panel: &[Quad]) -> [[i32; PANEL]; R];
+
+    /// The dot product of the start of each of [`FLOAT_ROWS`] `rows` with each column of `panel`.
+    fn float_tile(
+        self,
+        rows: &[f32],
+        panel: &[[f32; FLOAT_PANEL]],
+    ) -> [[f32; FLOAT_PANEL]; FLOAT_ROWS];
 
     /// Like [`Self::tile`] for pairs of a high and a low part. Of a pair's sums, only `128 × high + low` is defined.
     #[inline(always)]
@@ -38,6 +49,18 @@ pub struct Plain;
 impl Isa for Plain {
     fn rows(_: Quantization) -> usize {
         4
+    }
+
+    fn float_tile(
+        self,
+        rows: &[f32],
+        panel: &[[f32; FLOAT_PANEL]],
+    ) -> [[f32; FLOAT_PANEL]; FLOAT_ROWS] {
+        let dot = |row: usize, column: usize| {
+            let pairs = rows[row * rows.len() / FLOAT_ROWS..].iter().zip(panel);
+            pairs.fold(0.0, |sum, (x, weights)| x.mul_add(weights[column], sum))
+        };
+        std::array::from_fn(|row| std::array::from_fn(|column| dot(row, column)))
     }
 
     fn tile<const R: usize>(self, rows: &[[u8; 4]], panel: &[Quad]) -> [[i32; PANEL]; R] {

@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use crate::isa::{Isa, Kernel};
+use crate::isa::{FLOAT_PANEL, FLOAT_ROWS, Isa, Kernel};
 use crate::matrix::{PANEL, Quad, STRIP};
 use crate::quantization::{Quantization, RUN};
 
@@ -53,6 +53,30 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
+    fn float_tile(
+        self,
+        rows: &[f32],
+        panel: &[[f32; FLOAT_PANEL]],
+    ) -> [[f32; FLOAT_PANEL]; FLOAT_ROWS] {
+        assert!(rows.len() >= FLOAT_ROWS * panel.len());
+        let rows = starts::<_, FLOAT_ROWS>(rows);
+        // SAFETY: `self` proves the instructions. Each row is at least as long as `panel`.
+        unsafe {
+            let mut sums = [[_mm512_setzero_ps(); 2]; FLOAT_ROWS];
+            for (at, weights) in panel.iter().enumerate() {
+                let halves =
+                    [_mm512_loadu_ps(weights.as_ptr()), _mm512_loadu_ps(weights[16..].as_ptr())];
+                for (row, sums) in rows.iter().zip(&mut sums) {
+                    for (sum, half) in sums.iter_mut().zip(halves) {
+                        *sum = _mm512_fmadd_ps(_mm512_set1_ps(*row.add(at)), half, *sum);
+                    }
+                }
+            }
+            std::mem::transmute(sums)
+        }
+    }
+
+    #[inline(always)]
     fn tile<const R: usize>(self, rows: &[[u8; 4]], panel: &[Quad]) -> [[i32; PANEL]; R] {
         let depth = rows.len() / R;
         assert_eq!(panel.len(), STRIPS * depth);
@@ -83,6 +107,36 @@ impl Isa for Avx2 {
     #[inline(always)]
     fn rows(quantization: Quantization) -> usize {
         if quantization == Quantization::A8W8 { 6 } else { 4 }
+    }
+
+    #[inline(always)]
+    fn float_tile(
+        self,
+        rows: &[f32],
+        panel: &[[f32; FLOAT_PANEL]],
+    ) -> [[f32; FLOAT_PANEL]; FLOAT_ROWS] {
+        assert!(rows.len() >= FLOAT_ROWS * panel.len());
+        let (rows, mut tile) = (starts::<_, FLOAT_ROWS>(rows), [[0.0; FLOAT_PANEL]; FLOAT_ROWS]);
+        for half in 0..2 {
+            // SAFETY: `self` proves the instructions. Each row is at least as long as `panel`.
+            let sums: [[f32; 16]; FLOAT_ROWS] = unsafe {
+                let mut sums = [[_mm256_setzero_ps(); 2]; FLOAT_ROWS];
+                for (at, weights) in panel.iter().enumerate() {
+                    let quarters: [__m256; 2] =
+                        bytemuck::cast::<[f32; 16], _>(weights.as_chunks().0[half]);
+                    for (row, sums) in rows.iter().zip(&mut sums) {
+                        for (sum, quarter) in sums.iter_mut().zip(quarters) {
+                            *sum = _mm256_fmadd_ps(_mm256_set1_ps(*row.add(at)), quarter, *sum);
+                        }
+                    }
+                }
+                std::mem::transmute(sums)
+            };
+            for (row, sums) in tile.iter_mut().zip(sums) {
+                row.as_chunks_mut().0[half] = sums;
+            }
+        }
+        tile
     }
 
     #[inline(always)]

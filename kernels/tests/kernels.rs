@@ -16,7 +16,9 @@ fn main() {
         attention_is_off_by_no_more_than_its_rounding,
         each_activation_follows_its_formula,
         distances_add_to_the_scores_wherever_the_queries_start,
-        a_depthwise_convolution_sees_zeros_beyond_the_ends
+        a_depthwise_convolution_sees_zeros_beyond_the_ends,
+        an_lstm_follows_its_equations_in_either_direction,
+        a_3x3_convolution_is_the_sum_over_its_taps_at_any_size
     ];
     let trials = Cpu::NAMES.into_iter().chain([Cpu::PLAIN.name()]).flat_map(|set| {
         let cpu = Cpu::available().into_iter().chain([Cpu::PLAIN]).find(|cpu| cpu.name() == set);
@@ -240,5 +242,69 @@ fn a_depthwise_convolution_sees_zeros_beyond_the_ends(cpu: Cpu) {
             sum * logistic(sum)
         };
         assert!(error(&y, &(0..x.len()).map(silu).collect::<Vec<_>>()) < 1e-4, "{frames} frames");
+    }
+}
+
+fn an_lstm_follows_its_equations_in_either_direction(cpu: Cpu) {
+    let (steps, width) = (30, 40);
+    let x = numbers(steps * 4 * width, 1, 0.0);
+    let weights: Vec<_> = numbers(4 * width * width, 2, 0.0).iter().map(|x| x / 2.0).collect();
+    let words = Matrix::pack(&weights, &vec![0.0; 4 * width], Lstm::QUANTIZATION);
+    let logistic = |x: f64| 1.0 / (1.0 + (-x).exp());
+    for is_reversed in [false, true] {
+        let run = |cpu| {
+            let (matrix, mut y) = (Matrix::new(&words, 4 * width), vec![0.0; steps * width]);
+            Lstm { x: &x, matrix, width, is_reversed, y: &mut y }.run(cpu);
+            y
+        };
+        let (mut hidden, mut cells) = (vec![0.0; width], vec![0.0; width]);
+        let mut expected = vec![0.0; steps * width];
+        for step in (0..steps).map(|count| if is_reversed { steps - 1 - count } else { count }) {
+            let sums = weights.chunks(width).zip(&x[step * 4 * width..]);
+            let gates: Vec<_> = sums.map(|(row, &x)| dot(row, &hidden) + f64::from(x)).collect();
+            for n in 0..width {
+                let [input, output, forget, new] = [0, 1, 2, 3].map(|gate| gates[gate * width + n]);
+                cells[n] = logistic(forget) * cells[n] + logistic(input) * new.tanh();
+                expected[step * width + n] = logistic(output) * cells[n].tanh();
+                hidden[n] = expected[step * width + n] as f32;
+            }
+        }
+        assert_eq!(run(cpu), run(Cpu::PLAIN));
+        assert!(error(&run(cpu), &expected) < 0.005);
+    }
+}
+
+fn a_3x3_convolution_is_the_sum_over_its_taps_at_any_size(cpu: Cpu) {
+    for (height, width, inputs, outputs) in [(2, 2, 1, 32), (7, 29, 20, 64), (8, 12, 32, 32)] {
+        let (x, biases) = (numbers(height * width * inputs, 1, 0.0), numbers(outputs, 2, 0.0));
+        let weights = numbers(outputs * inputs * 9, 3, 0.0);
+        let kernel = Conv3x3::pack(&weights, outputs);
+        let result = |row: usize, column: usize, output: usize| {
+            let product = |n: usize| {
+                let row = (row + n / 3 % 3).checked_sub(1).filter(|&row| row < height)?;
+                let column = (column + n % 3).checked_sub(1).filter(|&column| column < width)?;
+                let weight = weights[output * inputs * 9 + n];
+                Some(f64::from(x[(row * width + column) * inputs + n / 9]) * f64::from(weight))
+            };
+            (0..inputs * 9).filter_map(product).sum::<f64>() + f64::from(biases[output])
+        };
+        for side in [1, 2] {
+            let (rows, columns) = (height / side, width / side);
+            let largest = |n: usize| {
+                let (row, column) = (n / outputs / columns * side, n / outputs % columns * side);
+                let pool = (0..side * side)
+                    .map(|at| result(row + at / side, column + at % side, n % outputs));
+                pool.fold(0.0, f64::max)
+            };
+            let expected: Vec<_> = (0..rows * columns * outputs).map(largest).collect();
+            let run = |cpu| {
+                let (pools, mut y) = (side == 2, vec![0.0; expected.len()]);
+                Conv3x3 { x: &x, width, kernel: &kernel, biases: &biases, pools, y: &mut y }
+                    .run(cpu);
+                y
+            };
+            assert_eq!(run(cpu), run(Cpu::PLAIN));
+            assert!(error(&run(cpu), &expected) < 1e-5);
+        }
     }
 }

@@ -1,10 +1,11 @@
-//! earrow's algorithms on samples, segments and text: plain Rust on slices, without Arrow or files.
+//! earrow's algorithms on samples, segments, speakers and text: plain Rust on slices, without Arrow or files.
 //!
 //! They are a crate of their own so that tests run them optimised.
 
 pub mod align;
 pub mod audio;
 pub mod segments;
+pub mod speakers;
 pub mod text;
 
 /// Property tests try the same cases on every run, unless `PROPTEST_RNG_SEED` chooses others.

@@ -98,6 +98,8 @@ pub enum ExportFormat {
     TextGrid,
     /// NIST's table of word times for each recording
     Ctm,
+    /// NIST's table of speaker turns for each recording
+    Rttm,
 }
 
 /// The format of an [`Export`]'s clips.
@@ -254,6 +256,7 @@ impl Export {
             (ExportFormat::Vtt, _) => self.subtitles(SubtitleFormat::Vtt)?,
             (ExportFormat::TextGrid, _) => self.subtitles(SubtitleFormat::TextGrid)?,
             (ExportFormat::Ctm, _) => self.subtitles(SubtitleFormat::Ctm)?,
+            (ExportFormat::Rttm, _) => self.subtitles(SubtitleFormat::Rttm)?,
             (ExportFormat::Tensors, _)
                 if self.audio_options().iter().any(|(_, is_set)| *is_set) =>
             {

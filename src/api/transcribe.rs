@@ -1,5 +1,7 @@
 //! The options of `earrow transcribe`, and the job that they stand for.
 
+use std::num::NonZeroUsize;
+
 use clap::ValueEnum;
 
 use super::job::Job;
@@ -37,6 +39,14 @@ pub struct Transcribe {
     pub max_gap: Option<f64>,
     /// The column that has each recording's language. Where it is empty, the language is detected.
     pub language_column: Option<String>,
+    /// Whether speakers are told apart, so that each chunk has one.
+    pub diarize: bool,
+    /// The fewest speakers in a recording.
+    pub min_speakers: Option<NonZeroUsize>,
+    /// The most speakers in a recording.
+    pub max_speakers: Option<NonZeroUsize>,
+    /// What embeds the voices: `wespeaker` or an `.onnx` file. The default is `ge2e`.
+    pub speaker_model: Option<String>,
     pub(crate) decode_options: Vec<(String, String)>,
 }
 
@@ -68,10 +78,30 @@ impl Transcribe {
         all.into_iter().filter_map(|(name, seconds)| Some((name, seconds?)))
     }
 
+    /// The options that need [`Self::diarize`], as far as they are set.
+    fn speaker_options(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let all = [
+            ("min_speakers", self.min_speakers.map(|count| count.to_string())),
+            ("max_speakers", self.max_speakers.map(|count| count.to_string())),
+            ("speaker_model", self.speaker_model.clone()),
+        ];
+        all.into_iter().filter_map(|(name, value)| Some((name, value?)))
+    }
+
     /// Refuses bad values and options that conflict. The command calls these wrong usage.
     pub(crate) fn check(&self) -> Result<()> {
         if let Some((name, bad)) = self.lengths().find(|(_, s)| !(0.0..f64::INFINITY).contains(s)) {
             return Err(invalid_value(name, bad, "expected a number of seconds"));
+        }
+        if let Some((name, _)) = self.speaker_options().next().filter(|_| !self.diarize) {
+            return Err(Error::invalid(format!("{} needs --diarize", flag(name))));
+        } else if self.diarize && self.vad != Vad::Silero {
+            return Err(Error::invalid(
+                "--diarize cuts chunks of its own, so it takes no --vad; for the speakers of ready-cut clips, use `earrow run speakers`",
+            ));
+        } else if let Some(most) = self.max_speakers.filter(|&most| Some(most) < self.min_speakers)
+        {
+            return Err(invalid_value("max_speakers", most, "expected at least --min-speakers"));
         }
         for (name, text) in &self.decode_options {
             let option = DecodeOptions::DECLARED.iter().find(|option| option.name == name);
@@ -98,7 +128,7 @@ impl Transcribe {
         Ok(())
     }
 
-    /// The job that transcribes `inputs` into the folder `output`. Its recipe is the one for [`Self::vad`].
+    /// The job that transcribes `inputs` into the folder `output`. Its recipe is the one for [`Self::vad`] and [`Self::diarize`].
     pub fn job(
         &self,
         inputs: impl IntoIterator<Item = impl Into<String>>,
@@ -106,6 +136,7 @@ impl Transcribe {
     ) -> Result<Job> {
         self.check()?;
         let (recipe, vad) = match self.vad {
+            Vad::Silero if self.diarize => ("transcribe_speakers", "silero"),
             Vad::Silero => ("transcribe", "silero"),
             Vad::Shards => ("transcribe_shards", "shards"),
             Vad::None => ("transcribe_clips", "none"),
@@ -120,6 +151,7 @@ impl Transcribe {
         let mut parameters = self.decode_options.clone();
         parameters.extend(texts.into_iter().filter_map(|(name, text)| Some((name.into(), text?))));
         parameters.extend(self.lengths().map(|(name, seconds)| (name.into(), seconds.to_string())));
+        parameters.extend(self.speaker_options().map(|(name, value)| (name.into(), value)));
 
         let known = Recipe::load(recipe)?.parameters;
         match parameters.iter().find(|(name, _)| known.iter().all(|known| known.name != *name)) {

@@ -1,7 +1,7 @@
 //! `earrow transcribe` and `earrow run`.
 
 use std::fmt::Write;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::time::Duration;
 
 use clap::Args;
@@ -46,6 +46,18 @@ pub struct TranscribeFlags {
     /// Start a new chunk at a longer pause
     #[arg(long, value_name = "S")]
     max_gap: Option<f64>,
+    /// Tell the speakers apart, and end a chunk where the speaker changes
+    #[arg(long, help_heading = "Speakers")]
+    diarize: bool,
+    /// The fewest speakers in a recording
+    #[arg(long, value_name = "N", help_heading = "Speakers")]
+    min_speakers: Option<NonZeroUsize>,
+    /// The most speakers in a recording
+    #[arg(long, value_name = "N", help_heading = "Speakers")]
+    max_speakers: Option<NonZeroUsize>,
+    /// What embeds the voices: ge2e, wespeaker or an .onnx file [default: ge2e]
+    #[arg(long, value_name = "MODEL", help_heading = "Speakers")]
+    speaker_model: Option<String>,
     #[command(flatten, next_help_heading = "Decoding")]
     decoding: DecodingFlags,
     /// Take each recording's language from this column, and detect it where that is empty
@@ -127,6 +139,10 @@ pub async fn transcribe(flags: TranscribeFlags, console: &Console) -> Exit {
         min_seconds: flags.min_seconds,
         max_gap: flags.max_gap,
         language_column: flags.language_column,
+        diarize: flags.diarize,
+        min_speakers: flags.min_speakers,
+        max_speakers: flags.max_speakers,
+        speaker_model: flags.speaker_model,
         decode_options: flags.decoding.0,
     };
     transcribe.check().map_err(wrong_usage)?;

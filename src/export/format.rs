@@ -16,13 +16,14 @@ pub enum Format {
     Subtitles(SubtitleFormat),
 }
 
-/// A format of texts with times, which has a file for each recording and no audio.
+/// A format of texts or speakers with times, which has a file for each recording and no audio.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SubtitleFormat {
     Srt,
     Vtt,
     TextGrid,
     Ctm,
+    Rttm,
 }
 
 /// What an export holds of one split.

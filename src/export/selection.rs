@@ -122,8 +122,8 @@ impl RowSelection {
             provenance.add_condition(condition)?;
         }
         let has_files_of_text = matches!(format, Format::Subtitles(_));
-        if has_files_of_text {
-            rows = select(rows)?;
+        if let Format::Subtitles(format) = format {
+            rows = select(rows, format)?;
         } else if query.is_none() {
             // Parts were committed in whatever order, and divide a recording's rows by partition.
             let order = [SHARD, SRC_KEY, "i", KEY].into_iter().filter(has).map(ident).collect_vec();
@@ -323,7 +323,10 @@ fn group(fields: &Fields, lacks_roots: bool) -> Option<String> {
     };
     match recording {
         Some(recording) if has(&SPEAKER) => {
-            Some(format!("coalesce(nullif({SPEAKER}::TEXT, ''), {recording}::TEXT)"))
+            // Diarization names a speaker anew in each recording, where the corpus's own name holds for all.
+            let names = ["src_speaker", SPEAKER].into_iter().filter(has);
+            let names = names.map(|name| format!("nullif({name}::TEXT, '')")).join(", ");
+            Some(format!("coalesce({names}, {recording}::TEXT)"))
         }
         recording => recording.or(Some(SPEAKER).filter(has)).map(String::from),
     }

@@ -1,6 +1,8 @@
 //! The models, a folder each, and the table of their families.
 
 pub mod asr;
+pub mod diarizer;
+pub mod dnsmos;
 pub mod encodec;
 mod family;
 mod registry;

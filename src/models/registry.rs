@@ -7,8 +7,9 @@ use super::asr::{Aligner, DecodeOptions, Recognizer, parakeet, wav2vec2, whisper
 use super::family::{Family, Open};
 use super::silero::Silero;
 use super::tokenizer::Tokenizer;
-use super::{encodec, speaker};
+use super::{diarizer, dnsmos, encodec, speaker};
 use crate::error::{Error, Result};
+use crate::nn::wheel::Packaged;
 use crate::nn::{
     Checkpoint, Device, Lazy, Loadable, Loader, ModelId, ModelMemory, ModelRequest, Precision,
 };
@@ -16,8 +17,18 @@ use crate::text::English;
 use crate::workers::Workers;
 
 /// Every family of models that users can name.
-const FAMILIES: &[Family] =
-    &[whisper::FAMILY, parakeet::FAMILY, wav2vec2::FAMILY, encodec::FAMILY, speaker::FAMILY];
+const FAMILIES: &[Family] = &[
+    whisper::FAMILY,
+    parakeet::FAMILY,
+    wav2vec2::FAMILY,
+    encodec::FAMILY,
+    diarizer::FAMILY,
+    dnsmos::FAMILY,
+    speaker::FAMILY,
+];
+
+/// The models that users can name whose weights come from a wheel.
+const PACKAGED: &[Packaged] = &[speaker::GE2E, dnsmos::WEIGHTS];
 
 /// The repository and file of the English normaliser's British and American spellings. All of
 /// OpenAI's repositories have the same table.
@@ -39,7 +50,7 @@ pub struct Models {
 impl Models {
     pub fn new(device: Device, workers: Workers, memory: ModelMemory) -> Result<Self> {
         let short_names = FAMILIES.iter().flat_map(|family| family.short_names).copied().collect();
-        let loader = Loader::new(device, workers, memory, short_names)?;
+        let loader = Loader::new(device, workers, memory, short_names, PACKAGED)?;
         Ok(Self { loader, silero: Lazy::new(), english: Lazy::new() })
     }
 

@@ -168,10 +168,18 @@ impl<M: BatchModel> Batcher<M> {
         result
     }
 
-    /// Runs `input` and waits for its output. On the CPU the calling thread runs batches meanwhile,
-    /// so it may be one of the workers, and it gets its output even if their pool is closing.
+    /// Runs `input` and waits for its output.
     pub fn run_blocking(self: &Arc<Self>, input: M::Input) -> Result<M::Output> {
-        let mut result = pin!(self.submit(input, None, Priority::Normal));
+        self.wait(self.submit(input, None, Priority::Normal))
+    }
+
+    /// Waits for the `result` of an input that was submitted. On the CPU the calling thread runs batches
+    /// meanwhile, so it may be one of the workers, and it gets its output even if their pool is closing.
+    pub fn wait(
+        self: &Arc<Self>,
+        result: impl Future<Output = Result<M::Output>>,
+    ) -> Result<M::Output> {
+        let mut result = pin!(result);
         if !self.is_on_cpu() {
             return futures::executor::block_on(result);
         }

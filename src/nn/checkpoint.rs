@@ -1,4 +1,4 @@
-//! A model's files in the Hugging Face layout, from a repository or a folder.
+//! A model's files in the Hugging Face layout, from a repository or a folder; or its one file.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::id::{ModelId, Precision};
+use super::wheel::Packaged;
 use crate::error::{About, Error, Result};
 use crate::hub;
 
@@ -44,6 +45,9 @@ pub struct Checkpoint {
     path: Option<PathBuf>,
     /// What a local model's files were like when it was opened.
     stamps: Vec<FileStamp>,
+    /// The `.onnx` file, if the name is that of one in a repository.
+    fetched_graph: Option<PathBuf>,
+    packaged: Option<&'static Packaged>,
 }
 
 /// A file's path, size and time of last change.
@@ -77,11 +81,12 @@ fn stamps(path: Option<&Path>) -> Vec<FileStamp> {
 }
 
 impl Checkpoint {
-    /// Opens a checkpoint. `name` is an absolute path, or a repository, whose `revision` defaults to `main`.
+    /// Opens a checkpoint. `name` is an absolute path, a repository or an `.onnx` file in one, whose `revision` defaults to `main`.
     pub fn open(name: &str, revision: Option<&str>) -> Result<Self> {
         let path = Path::new(name).is_absolute().then(|| PathBuf::from(name));
         let (revision, stamps) = (revision.unwrap_or("main").into(), stamps(path.as_deref()));
-        let mut checkpoint = Self { name: name.into(), revision, path, stamps };
+        let mut checkpoint =
+            Self { name: name.into(), revision, path, stamps, fetched_graph: None, packaged: None };
         checkpoint.revision = match checkpoint.path {
             Some(_) => checkpoint.hash_files()?,
             None => checkpoint.commit()?,
@@ -89,11 +94,36 @@ impl Checkpoint {
         Ok(checkpoint)
     }
 
+    /// The checkpoint whose one file is in a wheel.
+    pub fn packaged(weights: &'static Packaged) -> Self {
+        let (name, revision, packaged) =
+            (weights.name.into(), weights.version.into(), Some(weights));
+        Self { name, revision, path: None, stamps: Vec::new(), fetched_graph: None, packaged }
+    }
+
     /// The commit of a repository's revision, which the cache names a fetched file's folder after.
-    fn commit(&self) -> Result<String> {
-        let anchor = ANCHORS.iter().find_map(|file| self.find(file).transpose());
-        let anchor = anchor.unwrap_or_else(|| Err(self.lacks(ANCHORS[0])))?;
-        Ok(anchor.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy().into())
+    fn commit(&mut self) -> Result<String> {
+        let graph = self.repository().1;
+        let anchors = graph.as_ref().map_or(&ANCHORS[..], std::slice::from_ref);
+        let anchor = anchors.iter().find_map(|file| self.find(file).transpose());
+        let anchor = anchor.unwrap_or_else(|| Err(self.lacks(anchors[0])))?;
+        let folder = anchor.ancestors().nth(anchors[0].split('/').count());
+        let commit = folder.and_then(Path::file_name).unwrap_or_default().to_string_lossy().into();
+        self.fetched_graph = graph.is_some().then_some(anchor);
+        Ok(commit)
+    }
+
+    /// The repository in the name, and the path of a file that may follow it.
+    fn repository(&self) -> (&str, Option<&str>) {
+        match self.name.match_indices('/').nth(1) {
+            Some((at, _)) => (&self.name[..at], Some(&self.name[at + 1..])),
+            None => (&self.name, None),
+        }
+    }
+
+    /// Whether the model is on this machine's disk, and not in a repository or a wheel.
+    pub fn is_local(&self) -> bool {
+        self.path.is_some()
     }
 
     pub fn name(&self) -> &str {
@@ -123,7 +153,7 @@ impl Checkpoint {
 
     /// The file, if the model is a ready graph.
     pub fn onnx(&self) -> Option<&Path> {
-        self.path.as_deref().filter(|path| path.is_file())
+        self.path.as_deref().filter(|path| path.is_file()).or(self.fetched_graph.as_deref())
     }
 
     /// Whether there is a `config.json` with this `model_type`.
@@ -163,9 +193,10 @@ impl Checkpoint {
 
     /// The path of `file`, if the model has it. It is fetched if need be.
     pub fn find(&self, file: &str) -> Result<Option<PathBuf>> {
-        match &self.path {
-            Some(folder) => Ok(Some(folder.join(file)).filter(|path| path.is_file())),
-            None => hub::fetch(&self.name, &self.revision, file),
+        match (&self.path, self.packaged) {
+            (Some(folder), _) => Ok(Some(folder.join(file)).filter(|path| path.is_file())),
+            (_, Some(weights)) => (file == weights.member).then(|| weights.fetch()).transpose(),
+            _ => hub::fetch(self.repository().0, &self.revision, file),
         }
     }
 

@@ -49,9 +49,9 @@ impl fmt::Display for Precision {
 /// Exactly which weights run in which precision. A job stores this, and later runs keep to it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ModelId {
-    /// A repository, or the absolute path of a folder.
+    /// A repository or a file in one, an absolute path, or the name of weights from a wheel.
     pub name: String,
-    /// A commit, or a hash of a folder's weights.
+    /// A commit, a hash of local weights, or a wheel's version.
     pub revision: String,
     pub precision: Precision,
 }

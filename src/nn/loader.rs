@@ -17,6 +17,7 @@ use super::names::{ShortName, full_name};
 use super::opened::{Key, OpenModels};
 use super::runtime::{Runtime, kernels};
 use super::trial::{self, Probe};
+use super::wheel::Packaged;
 use crate::error::{Error, Result};
 use crate::workers::Workers;
 
@@ -41,6 +42,7 @@ pub struct Loader {
     workers: Workers,
     memory: Arc<ModelMemory>,
     short_names: Vec<ShortName>,
+    packaged: &'static [Packaged],
     opened: Arc<OpenModels>,
     /// Held while a model is opened, so that queries that start together share it.
     opening: Mutex<()>,
@@ -53,9 +55,11 @@ impl Loader {
         workers: Workers,
         memory: ModelMemory,
         short_names: Vec<ShortName>,
+        packaged: &'static [Packaged],
     ) -> Result<Self> {
         let (memory, (hardware, opened, opening)) = (Arc::new(memory), Default::default());
-        let loader = Self { device, hardware, workers, memory, short_names, opened, opening };
+        let loader =
+            Self { device, hardware, workers, memory, short_names, packaged, opened, opening };
         if matches!(loader.device, Device::Cuda(_)) {
             loader.hardware()?;
         }
@@ -93,7 +97,20 @@ impl Loader {
     /// The checkpoint that `name` means.
     pub fn checkpoint(&self, name: &str) -> Result<Checkpoint> {
         let (name, revision) = full_name(name, &self.short_names)?;
-        Checkpoint::open(&name, revision.as_deref())
+        self.open_checkpoint(&name, revision.as_deref())
+    }
+
+    fn open_checkpoint(&self, name: &str, revision: Option<&str>) -> Result<Checkpoint> {
+        let Some(weights) = self.packaged.iter().find(|weights| weights.name == name) else {
+            return Checkpoint::open(name, revision);
+        };
+        match revision.filter(|revision| *revision != weights.version) {
+            None => Ok(Checkpoint::packaged(weights)),
+            Some(other) => Err(Error::invalid(format!(
+                "{name} has no revision {other}, only {}",
+                weights.version
+            ))),
+        }
     }
 
     /// The repository or path that `name` means, and its revision if that is given or `pinned`. Where a
@@ -118,7 +135,7 @@ impl Loader {
         if let Some(found) = self.opened.get(&key) {
             return Ok(found);
         }
-        let checkpoint = Checkpoint::open(&key.name, key.revision.as_deref())?;
+        let checkpoint = self.open_checkpoint(&key.name, key.revision.as_deref())?;
         let made = Arc::new(read(&checkpoint)?);
         self.opened.add(vec![key], checkpoint, &made);
         Ok(made)
@@ -143,7 +160,7 @@ impl Loader {
         if let Some(found) = self.opened.get(&key) {
             return Ok(found);
         }
-        let checkpoint = Checkpoint::open(&key.name, key.revision.as_deref())?;
+        let checkpoint = self.open_checkpoint(&key.name, key.revision.as_deref())?;
         let open_on = |precision, gpus| open(self.place(&checkpoint, precision, gpus)?);
         let mut precision = key.precision.unwrap_or(fastest);
         let mut gpus = self.gpus_for(precision)?;

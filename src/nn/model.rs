@@ -14,7 +14,7 @@ use super::graph::{self, Arithmetic, Graph};
 use super::id::ModelId;
 use super::memory::{MemoryNeeds, ModelMemory, Reservation};
 use super::opened::OpenModels;
-use super::runtime::Build;
+use super::runtime::{Build, kernels};
 use super::sizing::{BatchCost, BatchMemory};
 use super::weights::Weights;
 use crate::error::{About, Error, ErrorKind, Result};
@@ -51,6 +51,13 @@ pub struct PlacedModel {
 }
 
 impl PlacedModel {
+    /// Whether the model's graphs may have earrow's own operators, in whatever arithmetic.
+    pub fn has_kernels(&self) -> Result<bool> {
+        Ok(self.devices[0].gpu.is_none()
+            && self.arithmetic != Arithmetic::F16
+            && kernels()?.is_some())
+    }
+
     /// The folder of the model's graphs in the cache, which `build` fills from the files that
     /// `weights` gives if it is not there. `variant` tells it from others of the same checkpoint.
     pub fn cached_graphs(

@@ -32,6 +32,8 @@ pub enum TrialOutput {
     Tokens(Vec<i32>),
     /// A unit vector.
     Vector(Vec<f32>),
+    /// Probabilities, or ratings from 1 to 5.
+    Scores(Vec<f32>),
 }
 
 /// A model that can be tried on a GPU.
@@ -122,6 +124,12 @@ impl TrialOutput {
                 let agrees = vector == right || cosine >= 0.99;
                 (!agrees).then(|| format!("their vectors have a cosine of {cosine:.2}"))
             }
+            (Self::Scores(scores), Self::Scores(right)) => {
+                let gaps = scores.iter().zip(right).map(|(a, b)| (a - b).abs());
+                let gap = gaps.sum::<f32>() / right.len() as f32;
+                let agrees = gap <= 0.01;
+                (!agrees).then(|| format!("their scores are {gap:.2} apart"))
+            }
             _ => Some("their results are of different kinds".into()),
         }
     }
@@ -146,6 +154,9 @@ mod tests {
             TrialOutput::Vector(vec![f32::NAN, 0.8]),
             TrialOutput::Vector(vec![0.6, 0.8])
         ));
+        let scores = |first| TrialOutput::Scores(vec![first, 4.0]);
+        assert!(agree(scores(3.01), scores(3.0)));
+        assert!(!agree(scores(3.1), scores(3.0)) && !agree(scores(f32::NAN), scores(3.0)));
         assert!(!agree(TrialOutput::Tokens(vec![0; 4]), TrialOutput::Tokens(vec![0, 1, 2, 3])));
     }
 }

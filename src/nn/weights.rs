@@ -1,4 +1,4 @@
-//! Reading weights from safetensors files and from PyTorch's. Nothing in a pickle is run.
+//! Reading weights from safetensors, PyTorch and ONNX files. Nothing in a pickle is run.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -12,6 +12,7 @@ use memmap2::Mmap;
 use pytorch_reader::{DType, PytorchReader};
 use safetensors::{Dtype, SafeTensors};
 
+use super::onnx::tensors_in;
 use crate::error::{About, Error, Result};
 
 /// Reading more numbers than this takes long enough for its progress to be shown.
@@ -50,15 +51,18 @@ enum Float {
 enum Data {
     Safetensors(Arc<Mmap>, Range<usize>),
     Pytorch(pytorch_reader::Tensor),
+    /// From an ONNX file, which is read whole.
+    Read(Vec<f32>),
 }
 
 impl Weights {
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
         let mut tensors = HashMap::new();
         for path in paths {
-            tensors.extend(match path.extension().is_some_and(|suffix| suffix == "safetensors") {
-                true => safetensors_in(path)?,
-                false => pytorch_tensors_in(path)?,
+            tensors.extend(match path.extension().and_then(|suffix| suffix.to_str()) {
+                Some("safetensors") => safetensors_in(path)?,
+                Some("onnx") => onnx_tensors_in(path)?,
+                _ => pytorch_tensors_in(path)?,
             });
         }
         let total = tensors.values().map(|stored| stored.shape.iter().product::<usize>()).sum();
@@ -91,6 +95,7 @@ impl Weights {
             float.ok_or_else(|| Error::invalid(format!("{name} is not f32, f16 or bf16")))?;
         let values = match data {
             Data::Safetensors(file, bytes) => float.decode(&file[bytes.clone()]),
+            Data::Read(values) => values.clone(),
             Data::Pytorch(tensor) => {
                 float.decode(&tensor.read().map_err(|why| damaged(path, why))?)
             }
@@ -155,6 +160,16 @@ fn pytorch_tensors_in(path: &Path) -> Result<Vec<(String, Stored)>> {
         };
         let shape = tensor.shape().into();
         (name, Stored { path: path.into(), shape, float, data: Data::Pytorch(tensor) })
+    });
+    Ok(tensors.collect())
+}
+
+fn onnx_tensors_in(path: &Path) -> Result<Vec<(String, Stored)>> {
+    let tensors = tensors_in(path)?.map(|(name, shape, values)| {
+        (
+            name,
+            Stored { path: path.into(), shape, float: Some(Float::F32), data: Data::Read(values) },
+        )
     });
     Ok(tensors.collect())
 }

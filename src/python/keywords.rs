@@ -45,6 +45,10 @@ impl Keywords {
             min_seconds: self.number("min_seconds")?,
             max_gap: self.number("max_gap")?,
             language_column: self.text("language_column")?,
+            diarize: self.switch("diarize")?,
+            min_speakers: self.number("min_speakers")?,
+            max_speakers: self.number("max_speakers")?,
+            speaker_model: self.text("speaker_model")?,
             decode_options: Vec::new(),
         };
         for option in DecodeOptions::DECLARED {

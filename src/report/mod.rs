@@ -9,6 +9,7 @@ mod page;
 mod player;
 mod table;
 pub mod text;
+mod timeline;
 
 pub use self::page::report;
 pub use self::table::html_table;

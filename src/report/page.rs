@@ -19,7 +19,7 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; media-src d
 pub async fn report(folder: &str, context: &SessionContext, engine: &Engine) -> Result<String> {
     let facts = gather(folder, context).await?;
     let clips = facts.worst.iter().chain(&facts.typical);
-    let players = clips.map(|clip| player(clip.audio.clone(), SECONDS, engine));
+    let players = clips.map(|clip| player(clip.audio.clone(), None, SECONDS, engine));
     let players = futures::future::try_join_all(players).await?;
     Ok(page(&facts, &players).into_string())
 }

@@ -7,9 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use maud::{Markup, html};
 
 use super::text::shorten;
+use super::timeline::timeline;
 use crate::audio::{OPUS_RATE, encode_opus};
 use crate::error::Result;
-use crate::query::Engine;
+use crate::query::{Engine, Turns};
 use crate::sources::Resolver;
 use crate::sources::reference::AudioRef;
 
@@ -17,11 +18,16 @@ use crate::sources::reference::AudioRef;
 pub const SECONDS: f64 = 30.0;
 const BARS: usize = 100;
 
-/// A player for the first `seconds` of `audio`. For audio that cannot be read, it shows the reason.
-pub async fn player(audio: Option<AudioRef>, seconds: f64, engine: &Engine) -> Result<Markup> {
+/// A player for the first `seconds` of `audio`, with its speakers' `turns`. For audio that cannot be read, it shows the reason.
+pub async fn player(
+    audio: Option<AudioRef>,
+    turns: Option<Turns>,
+    seconds: f64,
+    engine: &Engine,
+) -> Result<Markup> {
     let Some(audio) = audio else { return Ok(html! {}) };
     let resolver = Arc::clone(&engine.resolver);
-    match engine.workers().run(move || draw(&audio, seconds, &resolver)).await {
+    match engine.workers().run(move || draw(&audio, turns, seconds, &resolver)).await {
         Err(error) if error.is_unreadable() => {
             Ok(html! { div.unplayable { (shorten(&error.to_string(), 300)) } })
         }
@@ -29,7 +35,12 @@ pub async fn player(audio: Option<AudioRef>, seconds: f64, engine: &Engine) -> R
     }
 }
 
-fn draw(audio: &AudioRef, seconds: f64, resolver: &Resolver) -> Result<Markup> {
+fn draw(
+    audio: &AudioRef,
+    turns: Option<Turns>,
+    seconds: f64,
+    resolver: &Resolver,
+) -> Result<Markup> {
     let start = AudioRef { stretch: audio.stretch.slice(0.0, seconds)?, ..audio.clone() };
     let samples = resolver.samples(&start, OPUS_RATE)?;
     let whole = audio.stretch.seconds(resolver.info(&audio.source)?.seconds());
@@ -38,6 +49,9 @@ fn draw(audio: &AudioRef, seconds: f64, resolver: &Resolver) -> Result<Markup> {
         div.player {
             svg.wave viewBox={ "0 -100 " (BARS) " 200" } preserveAspectRatio="none" aria-hidden="true" {
                 path d=(bars(&samples)) {}
+            }
+            @if let Some(turns) = &turns {
+                (timeline(turns, seconds.min(whole)))
             }
             audio controls preload="metadata" src={ "data:audio/ogg;base64," (sound) } {}
             @if whole > seconds {

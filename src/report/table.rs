@@ -8,6 +8,7 @@ use maud::{Markup, PreEscaped, html};
 
 use super::player::{SECONDS, player};
 use super::text::shorten;
+use super::timeline::{timeline, turns_in};
 use crate::error::Result;
 use crate::query::{AudioArg, Engine};
 use crate::sources::reference::AudioRef;
@@ -26,7 +27,8 @@ pub async fn html_table(rows: &RecordBatch, caption: &str, engine: &Engine) -> R
     let columns = &shown.columns()[..shown.num_columns().min(MAX_COLUMNS)];
     let players = columns.iter().filter(|column| is_audio(column)).count() * shown.num_rows();
     let seconds = SECONDS.min(TABLE_SECONDS / players as f64);
-    let cells = try_join_all(columns.iter().map(|column| cells(column, seconds, engine))).await?;
+    let cells =
+        try_join_all(columns.iter().map(|column| cells(column, columns, seconds, engine))).await?;
     let markup = html! {
         // Without the last two classes, a notebook typesets whatever stands between dollar signs.
         div.earrow.tex2jax_ignore.mathjax_ignore {
@@ -61,17 +63,25 @@ fn is_audio(column: &ArrayRef) -> bool {
         || column.as_struct_opt().is_some_and(|file| file.column_names() == ["bytes", "path"])
 }
 
-async fn cells(column: &ArrayRef, seconds: f64, engine: &Engine) -> Result<Vec<Markup>> {
+/// The cells of `column`. If it is the only audio among `all` columns, its players show the turns that their rows have.
+async fn cells(
+    column: &ArrayRef,
+    all: &[ArrayRef],
+    seconds: f64,
+    engine: &Engine,
+) -> Result<Vec<Markup>> {
     if !is_audio(column) {
         return (0..column.len()).map(|row| cell(column, row)).collect();
     }
-    let cell = |audio: Option<AudioArg>| async move {
+    let is_only = all.iter().filter(|column| is_audio(column)).count() == 1;
+    let cell = |(row, audio): (usize, Option<AudioArg>)| async move {
+        let turns = all.iter().find_map(|column| turns_in(column, row)).filter(|_| is_only);
         Ok(match audio.map(|audio| audio.resolve(&engine.resolver)).transpose() {
-            Ok(audio) => html! { td { (player(audio, seconds, engine).await?) } },
+            Ok(audio) => html! { td { (player(audio, turns, seconds, engine).await?) } },
             Err(error) => html! { td.unplayable { (shorten(&error.to_string(), MAX_CHARACTERS)) } },
         })
     };
-    try_join_all(AudioArg::from_array(column)?.into_iter().map(cell)).await
+    try_join_all(AudioArg::from_array(column)?.into_iter().enumerate().map(cell)).await
 }
 
 fn cell(column: &ArrayRef, row: usize) -> Result<Markup> {
@@ -89,6 +99,10 @@ fn cell(column: &ArrayRef, row: usize) -> Result<Markup> {
             html! { td.number { (text) } }
         }
         other if other.is_numeric() => html! { td.number { (text()?) } },
+        _ if let Some(found) = turns_in(column, row) => {
+            let end = found.turns.iter().map(|turn| turn.span.end).fold(0.0, f64::max);
+            html! { td { (timeline(&found, end)) small { (format!("0 to {end:.0} s")) } } }
+        }
         other if other.is_nested() || other.is_binary() => {
             html! { td.nested { (shorten(&text()?, MAX_NESTED_CHARACTERS)) } }
         }

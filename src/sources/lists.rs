@@ -135,8 +135,10 @@ pub fn read_subtitles(
 }
 
 /// A row of `key`, `channel`, `tstart`, `tend`, `speaker` and `file` for each SPEAKER line of RTTM files.
+/// An empty input, as a recipe's parameter may be, has none.
 pub fn read_rttm(inputs: &[String], layouts: &Layouts, resolver: &Resolver) -> Result<RecordBatch> {
-    let lines = lines_of(inputs, ".rttm", layouts, resolver)?;
+    let lines =
+        if inputs == [""] { Vec::new() } else { lines_of(inputs, ".rttm", layouts, resolver)? };
     let turn = |line| {
         Turn::parse(line).about(format_args!("{}: line {}", display_uri(&line.file), line.number))
     };

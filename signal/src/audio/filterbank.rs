@@ -38,6 +38,8 @@ pub enum Window {
     Periodic(f64),
     /// A symmetric Hann window of this length, in the middle of the frame.
     CentredHann(usize),
+    /// A symmetric Hamming window of this length, at the start of the frame.
+    LeadingHamming(usize),
 }
 
 impl Window {
@@ -52,6 +54,8 @@ impl Window {
                 let n = n.checked_sub((len - own) / 2).filter(|&n| n < own);
                 n.map_or(0.0, |n| Self::HANN.at(n, own - 1))
             }
+            Self::LeadingHamming(own) if n < own => Self::HAMMING.at(n, own - 1),
+            Self::LeadingHamming(_) => 0.0,
         }
     }
 }
@@ -73,13 +77,25 @@ impl<T: FftNum + Float + From<f32>> Filterbank<T> {
         rate: u32,
         bands: impl Iterator<Item = Triangle>,
     ) -> Self {
+        Self::on_scale(len, window, rate, bands, |hertz| hertz)
+    }
+
+    /// Like [`Self::new`] for bands whose sides are straight on another `scale` than that of hertz.
+    pub fn on_scale(
+        len: usize,
+        window: Window,
+        rate: u32,
+        bands: impl Iterator<Item = Triangle>,
+        scale: fn(f64) -> f64,
+    ) -> Self {
         let narrow = |x: f64| T::from_f64(x).unwrap_or_else(T::zero);
         let bin_hertz = f64::from(rate) / len as f64;
         let filter = |Triangle { low, centre, high, peak }| {
             let first = (low / bin_hertz).ceil() as usize;
             let weights = (first..=(high / bin_hertz) as usize).map(|bin| {
-                let hertz = bin as f64 * bin_hertz;
-                let height = ((hertz - low) / (centre - low)).min((high - hertz) / (high - centre));
+                let [at, low, centre, high] =
+                    [bin as f64 * bin_hertz, low, centre, high].map(scale);
+                let height = ((at - low) / (centre - low)).min((high - at) / (high - centre));
                 narrow(height.max(0.0) * peak)
             });
             (first, weights.collect())

@@ -1,8 +1,8 @@
-//! The log-mel features of each model.
+//! The log-mel features of the models that recognise and make speech.
 
-use super::filterbank::{Filterbank, Triangle, Window, slaney};
+use super::filterbank::{Filterbank, Window, slaney};
 
-const FLOOR: f64 = 1e-10;
+pub(super) const FLOOR: f64 = 1e-10;
 
 /// `samples` with reflection padding of `half` at each end. A short clip is reflected repeatedly.
 fn reflected(samples: &[f32], half: usize) -> Vec<f32> {
@@ -142,52 +142,6 @@ impl SpeechT5Mel {
         let padded = reflected(samples, Self::LEN / 2);
         let magnitudes = self.0.apply(padded.windows(Self::LEN).step_by(Self::HOP), f64::sqrt);
         magnitudes.iter().map(|magnitude| magnitude.max(FLOOR).log10() as f32).collect()
-    }
-}
-
-/// The input features of SpeechBrain's x-vector model.
-pub struct XVectorMel(Filterbank<f64>);
-
-impl Default for XVectorMel {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl XVectorMel {
-    /// The sample rate of the input, in Hz.
-    pub const RATE: u32 = 16_000;
-    /// The number of mel bands.
-    pub const BANDS: usize = 24;
-    /// The samples from one frame to the next.
-    pub const HOP: usize = 160;
-    const LEN: usize = 400;
-
-    /// The centres are evenly spaced on HTK's scale, and each band is as wide above as below.
-    pub fn new() -> Self {
-        let point = |n: usize| {
-            700.0 * ((1.0 + 8000.0 / 700.0_f64).powf(n as f64 / (Self::BANDS + 1) as f64) - 1.0)
-        };
-        let band = |n: usize| {
-            let (low, centre) = (point(n), point(n + 1));
-            Triangle { low, centre, high: 2.0 * centre - low, peak: 1.0 }
-        };
-        Self(Filterbank::new(Self::LEN, Window::HAMMING, Self::RATE, (0..Self::BANDS).map(band)))
-    }
-
-    /// The `[frames, bands]` features of `samples`: decibels, less the mean of each band.
-    pub fn features(&self, samples: &[f32]) -> Vec<f32> {
-        let silence = [0.0; Self::LEN / 2];
-        let padded = [&silence, samples, &silence].concat();
-        let mut levels = self.0.apply(padded.windows(Self::LEN).step_by(Self::HOP), |power| power);
-        let floor = (levels.iter().copied().fold(0.0, f64::max) * 1e-8).max(FLOOR);
-        levels.iter_mut().for_each(|level| *level = 10.0 * level.max(floor).log10());
-
-        let frames = (levels.len() / Self::BANDS) as f64;
-        let means: [f64; Self::BANDS] = std::array::from_fn(|band| {
-            levels[band..].iter().step_by(Self::BANDS).sum::<f64>() / frames
-        });
-        levels.iter().zip(means.iter().cycle()).map(|(level, mean)| (level - mean) as f32).collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! A file of text and times for each recording: SRT, WebVTT, a TextGrid or a CTM.
+//! A file of text and times for each recording: SRT, WebVTT, a TextGrid, a CTM or an RTTM.
 
 mod cues;
 mod row;
@@ -34,6 +34,14 @@ impl Subtitles {
                     row.src_key, row.tstart
                 )));
             }
+            if format == SubtitleFormat::Rttm
+                && row.speaker_turns().any(|turn| turn.speaker.is_none())
+            {
+                return Err(Error::invalid(format!(
+                    "a turn of {} has no speaker, which an RTTM needs; transcribe with --diarize, or leave it out with --where",
+                    row.src_key
+                )));
+            }
             if last.replace(row.recording.clone()) != Some(row.recording) {
                 stems.push(names.unique(safe_path(&row.src_key)));
             }
@@ -61,6 +69,7 @@ impl FileFormat for Subtitles {
             SubtitleFormat::Vtt => "vtt",
             SubtitleFormat::TextGrid => "TextGrid",
             SubtitleFormat::Ctm => "ctm",
+            SubtitleFormat::Rttm => "rttm",
         };
         format!("{}.{suffix}", self.stems[index])
     }
@@ -93,6 +102,7 @@ impl SplitWriter for Recording {
             SubtitleFormat::Vtt => text::vtt,
             SubtitleFormat::TextGrid => text::textgrid,
             SubtitleFormat::Ctm => text::ctm,
+            SubtitleFormat::Rttm => text::rttm,
         };
         self.file.write_all(write(&self.rows).as_bytes())?;
         Ok(self.file)

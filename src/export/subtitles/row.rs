@@ -18,6 +18,14 @@ pub struct Timed {
     pub probability: Option<f64>,
 }
 
+/// A stretch in which one speaker talks.
+#[derive(Clone, Deserialize)]
+pub struct Turn {
+    pub tstart: f64,
+    pub tend: f64,
+    pub speaker: Option<String>,
+}
+
 #[derive(Deserialize)]
 pub struct Row {
     /// What all rows of one recording have alike.
@@ -28,7 +36,8 @@ pub struct Row {
     #[serde(default)]
     pub text: String,
     pub total_seconds: Option<f64>,
-    pub speaker: Option<String>,
+    speaker: Option<String>,
+    turns: Option<Vec<Turn>>,
     words: Option<Vec<Timed>>,
     segments: Option<Vec<Timed>>,
 }
@@ -42,13 +51,32 @@ impl Row {
             Error::invalid(format!("a row of {key} cannot be written: {why}"))
         };
         let row: Self = serde_json::from_value(fields.into()).map_err(|error| bad(&error))?;
-        match 0.0 <= row.tstart && row.tstart <= row.tend {
-            true => Ok(Self {
+        let backwards = row.speaker_turns().find(|turn| !(0.0..=turn.tend).contains(&turn.tstart));
+        match backwards {
+            None => Ok(Self {
                 text: unwrapped(&row.text.replace(|c: char| c.is_control() && c != '\n', " ")),
                 ..row
             }),
-            false => Err(bad(&format_args!("it runs from {} s to {} s", row.tstart, row.tend))),
+            Some(Turn { tstart, tend, .. }) => {
+                Err(bad(&format_args!("it runs from {tstart} s to {tend} s")))
+            }
         }
+    }
+
+    /// The speaker's name on one line. One that is made of the recording's key and a label is just that label here.
+    pub fn speaker(&self) -> Option<String> {
+        let name = self.speaker.as_deref()?;
+        let label = name.strip_prefix(&self.src_key).and_then(|rest| rest.strip_prefix('_'));
+        let name = label.filter(|label| label.starts_with("SPEAKER_")).unwrap_or(name);
+        Some(name.split_whitespace().join(" ")).filter(|name| !name.is_empty())
+    }
+
+    /// Its `turns`, or else the whole row as one. Those without a speaker of their own have the row's.
+    pub fn speaker_turns(&self) -> impl Iterator<Item = Turn> {
+        let whole = || vec![Turn { tstart: self.tstart, tend: self.tend, speaker: None }];
+        let own = self.speaker.as_ref().filter(|name| !name.trim().is_empty());
+        let turns = self.turns.clone().unwrap_or_else(whole).into_iter();
+        turns.map(move |turn| Turn { speaker: turn.speaker.or_else(|| own.cloned()), ..turn })
     }
 
     pub fn whole(&self) -> Timed {

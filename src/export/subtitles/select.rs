@@ -8,18 +8,36 @@ use datafusion::prelude::DataFrame;
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
+use crate::export::format::SubtitleFormat;
 use crate::jobs::SRC_KEY;
 use crate::sources::record::{KEY, LANGUAGE, SHARD, SPEAKER, TEXT};
 
+const TURNS: &str = "turns";
+
 /// `rows` with the columns of a [`Row`](super::row::Row) and those that judge it, in the order of their recordings and times.
-pub fn select(rows: DataFrame) -> Result<DataFrame> {
+pub fn select(mut rows: DataFrame, format: SubtitleFormat) -> Result<DataFrame> {
+    let is_rttm = format == SubtitleFormat::Rttm;
+    if is_rttm && rows.schema().has_column_with_unqualified_name(TURNS) {
+        // The times are in the list. A row whose list is NULL has no turn.
+        rows = rows
+            .filter(ident(TURNS).is_not_null())?
+            .with_column("tstart", lit(0.0))?
+            .with_column("tend", lit(0.0))?;
+    }
     let fields = rows.schema().fields().clone();
     let has = |name: &&str| fields.find(name).is_some();
     let key = [SRC_KEY, KEY].into_iter().find(has);
-    let Some(key) = key.filter(|_| ["tstart", "tend", TEXT].iter().all(has)) else {
-        return Err(Error::invalid(
-            "this format needs the columns tstart, tend and text, and src_key or key for the recording",
-        ));
+    // Who speaks does not depend on a transcript, so an RTTM takes nothing that judges one.
+    let (content, texts, others): (_, &[&str], &[&str]) = match is_rttm {
+        true if has(&TURNS) => (TURNS, &[SPEAKER], &[TURNS]),
+        true => (SPEAKER, &[SPEAKER], &[]),
+        false => (TEXT, &[TEXT, SPEAKER], &["words", "segments", "suspect", "keep"]),
+    };
+    let Some(key) = key.filter(|_| ["tstart", "tend", content].iter().all(has)) else {
+        let or_turns = if is_rttm { ", or a list called turns" } else { "" };
+        return Err(Error::invalid(format!(
+            "this format needs the columns tstart, tend and {content}{or_turns}, and src_key or key for the recording",
+        )));
     };
     let typed = |name: &str, data_type| cast(ident(name), data_type).alias(name);
     // The rows of `read_subtitles` may have several files, languages and tiers for one key.
@@ -43,9 +61,12 @@ pub fn select(rows: DataFrame) -> Result<DataFrame> {
             .into_iter()
             .filter(has)
             .map(|name| typed(name, DataType::Float64)),
-        [TEXT, SPEAKER].into_iter().filter(has).map(|name| typed(name, DataType::Utf8)),
-        ["words", "segments", "suspect", "keep"].into_iter().filter(has).map(ident),
+        texts.iter().copied().filter(has).map(|name| typed(name, DataType::Utf8)),
+        others.iter().copied().filter(has).map(ident),
     );
-    let order = [SRC_KEY, "recording", "tstart", "tend", TEXT].map(ident);
-    Ok(rows.select(columns.collect_vec())?.sort_by(order.into())?)
+    let order = [SRC_KEY, "recording", "tstart", "tend"]
+        .into_iter()
+        .chain(texts.iter().copied().take(1).filter(has))
+        .map(ident);
+    Ok(rows.select(columns.collect_vec())?.sort_by(order.collect())?)
 }

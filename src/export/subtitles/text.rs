@@ -6,7 +6,7 @@ use itertools::Itertools;
 use regex::Regex;
 
 use super::cues::{self, Cue};
-use super::row::{Row, Timed};
+use super::row::{Row, Timed, Turn};
 use crate::sources::subtitles::WORD_JOINER;
 
 /// The cues of `rows` in the order of their starts, each with its row.
@@ -42,8 +42,11 @@ fn inert(text: &str) -> String {
 }
 
 pub fn srt(rows: &[Row]) -> String {
-    let block = |((_, cue), number): ((&Row, Cue), usize)| {
-        format!("{number}\n{}\n{}\n\n", times(&cue, ','), inert(&cue.lines.join("\n")))
+    let has_several = !rows.iter().filter_map(Row::speaker).all_equal();
+    let block = |((row, cue), number): ((&Row, Cue), usize)| {
+        let label = row.speaker().filter(|_| has_several).map(|name| format!("[{name}] "));
+        let text = label.unwrap_or_default() + &cue.lines.join("\n");
+        format!("{number}\n{}\n{}\n\n", times(&cue, ','), inert(&text))
     };
     cues_of(rows).zip(1..).map(block).collect()
 }
@@ -56,21 +59,22 @@ pub fn vtt(rows: &[Row]) -> String {
             .join("")
     };
     let block = |(row, cue): (&Row, Cue)| {
-        let speaker = row
-            .speaker
-            .as_ref()
-            .map(|name| name.split_whitespace().join(" "))
-            .filter(|name| !name.is_empty());
-        let voice = speaker.map(|name| format!("<v {}>", escape(&name))).unwrap_or_default();
+        let voice = row.speaker().map(|name| format!("<v {}>", escape(&name))).unwrap_or_default();
         format!("\n{}\n{voice}{}\n", times(&cue, '.'), escape(&cue.lines.join("\n")))
     };
     std::iter::once("WEBVTT\n".into()).chain(cues_of(rows).map(block)).collect()
 }
 
-/// Praat's long format, with the tier `text`, and `words` if any row has them.
+/// Praat's long format, with the tier `text`, and `words` and `speaker` if any row has them.
 pub fn textgrid(rows: &[Row]) -> String {
     let words = rows.iter().filter_map(Row::timed_words).flatten().cloned().collect_vec();
-    let tiers = [("text", rows.iter().map(Row::whole).collect_vec()), ("words", words)];
+    let speakers =
+        rows.iter().filter_map(|row| Some(Timed { text: row.speaker()?, ..row.whole() })).collect();
+    let tiers = [
+        ("text", rows.iter().map(Row::whole).collect_vec()),
+        ("words", words),
+        ("speaker", speakers),
+    ];
     let tiers = tiers
         .into_iter()
         .filter(|(_, items)| !items.is_empty())
@@ -118,7 +122,7 @@ fn apart(items: Vec<Timed>) -> Vec<Timed> {
 
 /// Lines of `RECORDING 1 START DURATION WORD [CONFIDENCE]`. Neither name nor word may have white space.
 pub fn ctm(rows: &[Row]) -> String {
-    let name = rows[0].src_key.replace(|c: char| c.is_whitespace() || c == ';', "_");
+    let name = nist_field(&rows[0].src_key);
     let line = |word: &Timed| {
         let confidence =
             word.probability.map(|probability| format!(" {probability:.3}")).unwrap_or_default();
@@ -132,4 +136,23 @@ pub fn ctm(rows: &[Row]) -> String {
         .flatten()
         .filter(|word| !word.text.trim().is_empty());
     words.sorted_by(|a, b| a.tstart.total_cmp(&b.tstart)).map(line).collect()
+}
+
+/// A SPEAKER line for each turn.
+pub fn rttm(rows: &[Row]) -> String {
+    let name = nist_field(&rows[0].src_key);
+    let line = |Turn { tstart, tend, speaker }| {
+        let (seconds, speaker) = (tend - tstart, nist_field(&speaker.unwrap_or_default()));
+        format!("SPEAKER {name} 1 {tstart:.3} {seconds:.3} <NA> <NA> {speaker} <NA> <NA>\n")
+    };
+    rows.iter()
+        .flat_map(Row::speaker_turns)
+        .sorted_by(|a, b| a.tstart.total_cmp(&b.tstart))
+        .map(line)
+        .collect()
+}
+
+/// `name` as one field of NIST's tables, in which white space divides fields and a semicolon starts a comment.
+fn nist_field(name: &str) -> String {
+    name.replace(|c: char| c.is_whitespace() || c == ';', "_")
 }

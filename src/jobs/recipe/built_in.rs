@@ -16,6 +16,7 @@ pub const BUILT_IN: &[(&str, &str)] = sql_files!(
     "transcribe",
     "transcribe_clips",
     "transcribe_shards",
+    "transcribe_speakers",
     "vad",
     "chunks",
     "wav2vec2",
@@ -28,11 +29,21 @@ pub const BUILT_IN: &[(&str, &str)] = sql_files!(
     "duplicates",
     "disagreements",
     "single_speaker",
-    "align"
+    "align",
+    "diarize",
+    "voices",
+    "speakers"
 );
 
-const INCLUDED_FILES: &[(&str, &str)] =
-    sql_files!("sql/include": "normalized_texts", "transcribe_parameters", "transcribe_query");
+const INCLUDED_FILES: &[(&str, &str)] = sql_files!(
+    "sql/include":
+    "diarize_options",
+    "diarize_parameters",
+    "normalized_texts",
+    "transcribe_columns",
+    "transcribe_parameters",
+    "transcribe_query"
+);
 
 /// `sql`, with each line `-- include: NAME` replaced by that piece. With any other name, the line is a comment.
 pub fn expand_includes(sql: &str) -> String {

@@ -7,9 +7,8 @@ use super::padding::CausalConv;
 use crate::audio::RATES;
 use crate::error::{Error, Result};
 use crate::nn::Checkpoint;
-use crate::nn::graph::Attribute::Int;
 use crate::nn::graph::Dim::{Any, Fixed, Named};
-use crate::nn::graph::{Layers, Type, Value};
+use crate::nn::graph::{Layers, LstmWeights, Type, Value};
 
 /// The architecture, from `config.json`.
 #[derive(Deserialize)]
@@ -129,25 +128,9 @@ impl Config {
         let (g, width) = (lstm.graph(), self.lstm_width());
         let (mut x, mut states) = (x.reshape(&[0, 1, -1]), Vec::new());
         for n in 0..self.num_lstm_layers {
-            // PyTorch has the gates as input, forget, cell, output; ONNX as input, output, forget, cell.
-            let gates = |name: &str, rank| {
-                let values = lstm.tensor(&format!("{name}_l{n}"), rank)?.values;
-                match values.chunks(width.pow(rank as u32)).collect_tuple() {
-                    Some((input, forget, cell, output)) if output.len() == input.len() => {
-                        Ok([input, output, forget, cell].concat())
-                    }
-                    _ => Err(Error::invalid(format!("the LSTM's {name}_l{n} is not {width} wide"))),
-                }
-            };
-            let matrix =
-                |name| Ok::<_, Error>(g.constant(&[1, 4 * width, width], &gates(name, 2)?));
-            let biases =
-                g.constant(&[1, 8 * width], &[gates("bias_ih", 1)?, gates("bias_hh", 1)?].concat());
-            let [hidden, cell] =
-                [(); 2].map(|()| g.input(Type::F32, &[Fixed(1), Fixed(1), Fixed(width)]));
-            let inputs =
-                [x, matrix("weight_ih")?, matrix("weight_hh")?, biases, g.absent(), hidden, cell];
-            let [all, hidden, cell] = g.ops("LSTM", &inputs, &[("hidden_size", Int(width))]);
+            let state = [(); 2].map(|()| g.input(Type::F32, &[Fixed(1), Fixed(1), Fixed(width)]));
+            let [all, hidden, cell] =
+                LstmWeights::from_pytorch(lstm, n, width)?.operator(x, Some(state));
             states.extend([hidden, cell]);
             x = all.reshape(&[0, 1, -1]);
         }

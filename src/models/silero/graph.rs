@@ -3,15 +3,13 @@
 //! That export convolves each frame's four steps on their own, which leaves the processor idle. So few
 //! steps can as well be one row, and then each convolution is one product over all frames.
 
-use std::collections::HashMap;
-
 use itertools::iproduct;
 
-use crate::error::{Error, Result};
-use crate::nn::Weight;
+use crate::error::Result;
 use crate::nn::graph::Attribute::Int;
 use crate::nn::graph::Dim::{Fixed, Named};
 use crate::nn::graph::{Graph, MatMul, Type, Value};
+use crate::nn::{Weight, Weights};
 
 /// The samples that one probability is for.
 pub const FRAME: usize = 512;
@@ -28,32 +26,31 @@ const HOP: i64 = (ROW / (STEPS + 1)) as i64;
 const STRIDES: [usize; 4] = [1, 2, 2, 1];
 
 /// From `[frames, ROW]` samples and the LSTM's two states, to each frame's probability and the new states.
-pub fn describe(g: &Graph, mut weights: HashMap<String, Weight>) -> Result<()> {
-    let mut take = |name: &str| {
-        weights.remove(name).ok_or_else(|| Error::model(format!("Silero has no {name}")))
-    };
+pub fn describe(g: &Graph, weights: &Weights) -> Result<()> {
     let constant = |Weight { shape, values }| g.constant(&shape, &values);
     let rows = g.input(Type::F32, &[Named("frames"), Fixed(ROW)]);
     let [hidden, cell] = [(); 2].map(|()| g.input(Type::F32, &[Fixed(1), Fixed(1), Fixed(STATE)]));
 
-    let parts =
-        project(rows.reshape(&[0, -1, HOP]).windows(2, 1), take("stft.forward_basis_buffer")?);
+    let parts = project(
+        rows.reshape(&[0, -1, HOP]).windows(2, 1),
+        weights.get("stft.forward_basis_buffer", 3)?,
+    );
     let [real, imaginary] =
         g.ops("Split", &[parts * parts], &[("axis", Int(2)), ("num_outputs", Int(2))]);
     let (mut x, mut steps) = ((real + imaginary).apply("Sqrt").reshape(&[0, -1]), STEPS);
     for (layer, stride) in STRIDES.into_iter().enumerate() {
-        let matrix = unroll(&take(&format!("encoder.{layer}.weight"))?, steps, stride);
+        let matrix = unroll(&weights.get(&format!("encoder.{layer}.weight"), 3)?, steps, stride);
         steps = steps.div_ceil(stride);
-        let bias = take(&format!("encoder.{layer}.bias"))?.values.repeat(steps);
+        let bias = weights.get(&format!("encoder.{layer}.bias"), 1)?.values.repeat(steps);
         x = (project(x, matrix) + g.constant(&[bias.len()], &bias)).apply("Relu");
     }
 
-    let [w, r, bias] =
-        ["209", "210", "211"].map(|id| take(&format!("onnx::LSTM_{id}")).map(constant));
+    let [w, r, bias] = [(209, 3), (210, 3), (211, 2)]
+        .map(|(id, rank)| weights.get(&format!("onnx::LSTM_{id}"), rank).map(constant));
     let inputs = [x.reshape(&[0, 1, -1]), w?, r?, bias?, g.absent(), hidden, cell];
     let [x, hidden, cell] = g.ops("LSTM", &inputs, &[("hidden_size", Int(STATE))]);
-    let x = project(x.reshape(&[0, -1]).apply("Relu"), take("output.weight")?);
-    g.output(Type::F32, (x + constant(take("output.bias")?)).apply("Sigmoid"));
+    let x = project(x.reshape(&[0, -1]).apply("Relu"), weights.get("output.weight", 3)?);
+    g.output(Type::F32, (x + constant(weights.get("output.bias", 1)?)).apply("Sigmoid"));
     g.output(Type::F32, hidden);
     g.output(Type::F32, cell);
     Ok(())

@@ -3,21 +3,25 @@
 mod graph;
 
 use itertools::Itertools;
-use sha2::{Digest, Sha256};
 
 use self::graph::{CONTEXT, FRAME, ROW, STATE};
 use crate::audio::is_steady;
-use crate::error::{About, Error, Result};
+use crate::error::Result;
 use crate::home;
-use crate::nn::graph::{Graph, Type, VERSION as GRAPH_VERSION, weights_in};
+use crate::nn::Weights;
+use crate::nn::graph::{Graph, Type, VERSION as GRAPH_VERSION};
 use crate::nn::runtime::{Output, Provider, Purpose, Runtime, Session, Tensor};
-use crate::nn::wheel;
+use crate::nn::wheel::Packaged;
 use crate::segments::{Segment, SpeechRules, find_speech};
 
-const VERSION: &str = "6.3";
 /// The export that the weights are taken from.
-const FILE: &str = "silero_vad_16k_sequence.onnx";
-const SHA256: &str = "b8918bcf4e9e13870dd43a6eda22ab4faaa0afcb22b9c7cd6bc85900d30cffca";
+const WEIGHTS: Packaged = Packaged {
+    name: "Silero",
+    package: "silero-vad",
+    version: "6.3",
+    member: "silero_vad_16k_sequence.onnx",
+    sha256: "b8918bcf4e9e13870dd43a6eda22ab4faaa0afcb22b9c7cd6bc85900d30cffca",
+};
 
 /// The frames in one run of the graph: few enough that their spectra stay in the L2 cache.
 const FRAMES_PER_CALL: usize = 128;
@@ -31,28 +35,13 @@ impl Silero {
     pub const FRAME: usize = FRAME;
 
     pub(super) fn load(runtime: &Runtime) -> Result<Self> {
-        let folder = home::entry(&format!("models/silero-vad-{VERSION}"), |folder| {
-            wheel::extract(&format!("silero-vad=={VERSION}"), folder, |name| name == FILE)?;
-            let digest = Sha256::digest(std::fs::read(folder.join(FILE)).about(FILE)?);
-            let found = format!("{:02x}", digest.iter().format(""));
-            match found == SHA256 {
-                true => Ok(()),
-                false => Err(Error::model(format!(
-                    "{FILE} has SHA-256 {found}, not {SHA256}; check pip's mirror"
-                ))),
-            }
+        let Packaged { version, member: file, .. } = WEIGHTS;
+        let export = WEIGHTS.fetch()?;
+        let graphs = home::entry(&format!("graphs/silero-{version}-v{GRAPH_VERSION}"), |graphs| {
+            Graph::write(&graphs.join(file), |g| graph::describe(g, &Weights::open(&[export])?))
         })?;
-        let graphs = home::entry(&format!("graphs/silero-{VERSION}-v{GRAPH_VERSION}"), |graphs| {
-            let weights = weights_in(&folder.join(FILE))?;
-            Graph::write(&graphs.join(FILE), |g| graph::describe(g, weights))
-        })?;
-        Ok(Self {
-            session: runtime.session(
-                &graphs.join(FILE),
-                Provider::Cpu,
-                Purpose::Compute(Type::F32),
-            )?,
-        })
+        let purpose = Purpose::Compute(Type::F32);
+        Ok(Self { session: runtime.session(&graphs.join(file), Provider::Cpu, purpose)? })
     }
 
     /// Whether any of `samples` is speech, however quiet. It stops at the first that is.
@@ -111,7 +100,7 @@ impl Silero {
 
 impl std::fmt::Display for Silero {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Silero {VERSION}")
+        write!(f, "{} {}", WEIGHTS.name, WEIGHTS.version)
     }
 }
 

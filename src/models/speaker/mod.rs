@@ -1,109 +1,163 @@
-//! Speaker embeddings: SpeechBrain's x-vector, or a user's graph from a waveform to a vector.
+//! Speaker embeddings: GE2E, SpeechBrain's x-vector, or any graph from a waveform or a filter bank to a vector.
 
-mod graph;
+mod exported;
+mod ge2e;
+mod x_vector;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use self::graph::x_vector;
+pub use self::ge2e::WEIGHTS as GE2E;
 use super::family::{Family, Open};
-use crate::audio::XVectorMel;
-use crate::error::{Error, ErrorKind, Result};
+use crate::audio::{Ge2eMel, XVectorMel};
+use crate::error::{Error, Result};
 use crate::nn::graph::{Layers, MatMul};
-use crate::nn::runtime::Tensor;
 use crate::nn::{
-    GraphRunner, Lazy, Loadable, Loader, ModelId, ModelRequest, PlacedModel, Precision, Probe,
-    TrialOutput, check_length,
+    Checkpoint, GraphRunner, Lazy, Loadable, Loader, ModelId, ModelRequest, PlacedModel, Precision,
+    Probe, TrialOutput,
 };
 
 pub const FAMILY: Family = Family {
     name: "speaker",
-    short_names: &[],
-    includes: |checkpoint| Ok(checkpoint.onnx().is_some() || checkpoint.find(WEIGHTS)?.is_some()),
-    open: Open::Other(|loader, name| Ok(SpeakerEncoder::open(loader, name, &[])?)),
+    short_names: &[
+        (GE2E.name, GE2E.name),
+        ("wespeaker", "Wespeaker/wespeaker-voxceleb-resnet34-LM/voxceleb_resnet34_LM.onnx"),
+    ],
+    includes: |checkpoint| Ok(Kind::of(checkpoint)?.is_some()),
+    open: Open::Other(|loader, name| {
+        Ok(SpeakerEncoder::open(loader, name, Some(Precision::F32), &[])?)
+    }),
 };
 
-const WEIGHTS: &str = "embedding_model.ckpt";
-/// The fewest frames that the x-vector takes: a convolution reflects up to three.
-const MIN_FRAMES: usize = 4;
-/// What the x-vector model takes while it runs: 2 GB an hour.
-const BYTES_PER_SAMPLE: usize = 40;
+/// The lowest cosine of two long recordings of one speaker, by GE2E.
+pub const GE2E_THRESHOLD: f32 = 0.85;
+const RATE: u32 = 16_000;
+/// Where the repositories of onnx-community have their graph.
+const REPOSITORY_GRAPH: &str = "onnx/model.onnx";
 
 pub struct SpeakerEncoder {
     model: PlacedModel,
-    mel: XVectorMel,
-    runner: Lazy<GraphRunner>,
+    kind: Kind,
+    loaded: Lazy<Loaded>,
+}
+
+enum Kind {
+    Ge2e,
+    XVector,
+    Exported(PathBuf),
+}
+
+impl Kind {
+    fn of(checkpoint: &Checkpoint) -> Result<Option<Self>> {
+        Ok(match checkpoint.onnx() {
+            Some(graph) => Some(Self::Exported(graph.into())),
+            None if checkpoint.name() == GE2E.name => Some(Self::Ge2e),
+            None if checkpoint.find(x_vector::WEIGHTS)?.is_some() => Some(Self::XVector),
+            // Repositories of all kinds have a graph there, so the name must tell what it is for.
+            None if !checkpoint.is_local() && checkpoint.name().contains("speaker") => {
+                checkpoint.find(REPOSITORY_GRAPH)?.map(Self::Exported)
+            }
+            None => None,
+        })
+    }
+}
+
+/// The graph, and what makes its input.
+struct Loaded(GraphRunner, Frontend);
+
+enum Frontend {
+    Ge2e(Ge2eMel),
+    XVector(XVectorMel),
+    Exported(exported::Input),
 }
 
 impl SpeakerEncoder {
-    pub const RATE: u32 = XVectorMel::RATE;
+    pub const RATE: u32 = RATE;
 
-    /// Opens the model `name`. Its vectors are for training on, so it always runs in f32.
-    pub fn open(loader: &Loader, name: &str, pinned: &[ModelId]) -> Result<Arc<Self>> {
-        let request = ModelRequest { name, precision: Some(Precision::F32), variant: 0, pinned };
-        loader.open(request, |model| {
-            if model.checkpoint.onnx().is_none() {
-                model.checkpoint.file(WEIGHTS)?;
-            }
-            Ok(Arc::new(Self { model, mel: XVectorMel::new(), runner: Lazy::new() }))
+    /// Opens the model `name`. Only GE2E has another `precision` than f32.
+    pub fn open(
+        loader: &Loader,
+        name: &str,
+        precision: Option<Precision>,
+        pinned: &[ModelId],
+    ) -> Result<Arc<Self>> {
+        loader.open(ModelRequest { name, precision, variant: 0, pinned }, |model| {
+            let kind = Kind::of(&model.checkpoint)?.ok_or_else(|| {
+                Error::invalid(format!(
+                    "the model {} has no {}; give ge2e, an x-vector, or the path of an .onnx file",
+                    model.id.name,
+                    x_vector::WEIGHTS
+                ))
+            })?;
+            Ok(Arc::new(Self { model, kind, loaded: Lazy::new() }))
         })
     }
 
-    /// Whether it is a user's graph, which may want any rate.
+    /// Whether it is a ready graph, which may want any rate.
     pub fn is_onnx(&self) -> bool {
-        self.model.checkpoint.onnx().is_some()
+        matches!(self.kind, Kind::Exported(_))
+    }
+
+    /// The lowest cosine of two long recordings of one speaker, if that is known. That of exported
+    /// graphs is usual for those that are trained with an angular margin, as WeSpeaker's are.
+    pub fn threshold(&self) -> Option<f32> {
+        match self.kind {
+            Kind::Ge2e => Some(GE2E_THRESHOLD),
+            Kind::XVector => None,
+            Kind::Exported(_) => Some(0.5),
+        }
     }
 
     /// The unit vector for `samples` at `rate`.
     pub fn embed(&self, samples: Vec<f32>, rate: u32) -> Result<Vec<f32>> {
-        let outputs = match self.is_onnx() {
-            true => self.run_waveform(samples, rate)?,
-            false => self.run_x_vector(&samples)?,
+        let Loaded(runner, frontend) = &*self.loaded()?;
+        let vector = match frontend {
+            Frontend::Ge2e(mel) => ge2e::embed(runner, mel, samples)?,
+            Frontend::XVector(mel) => x_vector::embed(runner, mel, &samples)?,
+            Frontend::Exported(input) => input.embed(runner, vec![samples], rate)?.concat(),
         };
-        let vector = outputs[0].numbers()?;
-        let length = vector.iter().map(|x| x * x).sum::<f32>().sqrt().max(1e-12);
-        Ok(vector.iter().map(|x| x / length).collect())
+        Ok(unit(vector))
     }
 
-    fn run_x_vector(&self, samples: &[f32]) -> Result<Vec<Tensor<'static>>> {
-        check_length(samples.len(), (MIN_FRAMES - 1) * XVectorMel::HOP, Self::RATE)?;
-        let features = self.mel.features(samples);
-        let frames = features.len() / XVectorMel::BANDS;
-        let (runner, unbiased) = (self.runner()?, frames as f32 / (frames - 1) as f32);
-        let inputs = vec![
-            Tensor::new(&[1, frames, XVectorMel::BANDS], features)?,
-            Tensor::new(&[1], vec![unbiased])?,
-        ];
-        runner.run(inputs, samples.len() * BYTES_PER_SAMPLE)
-    }
-
-    fn run_waveform(&self, samples: Vec<f32>, rate: u32) -> Result<Vec<Tensor<'static>>> {
-        let count = samples.len();
-        check_length(count, 1, rate)?;
-        let runner = self.runner()?;
-        let waveform = Tensor::new(&[1, 1, count][3 - runner.input_ranks()[0]..], samples)?;
-        // What the graph refuses is taken for a fault of the clip, which is mostly that it is too short.
-        runner.run(vec![waveform], count * BYTES_PER_SAMPLE).map_err(|error| match error.kind() {
-            ErrorKind::Model => error
-                .with_kind(ErrorKind::Data)
-                .about(format_args!("the model refused {count} samples")),
-            _ => error,
-        })
-    }
-
-    fn runner(&self) -> Result<Arc<GraphRunner>> {
-        self.runner.get_or_load(|| {
-            let runner = GraphRunner::load(&self.model, &self.build()?)?;
-            match runner.input_ranks()[..] {
-                [1..=3] => Ok(runner),
-                _ if !self.is_onnx() => Ok(runner),
-                _ => Err(Error::invalid(format!(
-                    "{} must have one input, a waveform as [samples], [1, samples] or [1, 1, samples]",
-                    self.model.id.name
-                ))),
+    /// The unit vector for each of `pieces`, which last up to about two seconds at [`Self::RATE`].
+    pub fn embed_pieces(&self, pieces: Vec<Vec<f32>>) -> Result<Vec<Vec<f32>>> {
+        let Loaded(runner, frontend) = &*self.loaded()?;
+        let vectors = match frontend {
+            Frontend::Ge2e(mel) => ge2e::embed_pieces(runner, mel, pieces),
+            Frontend::XVector(mel) => {
+                pieces.iter().map(|piece| x_vector::embed(runner, mel, piece)).collect()
             }
+            Frontend::Exported(input) => input.embed(runner, pieces, RATE),
+        };
+        Ok(vectors?.into_iter().map(unit).collect())
+    }
+
+    fn loaded(&self) -> Result<Arc<Loaded>> {
+        self.loaded.get_or_load(|| {
+            let (model, graph) = (&self.model, &self.build()?);
+            Ok(match self.kind {
+                Kind::Ge2e => Loaded(
+                    GraphRunner::load_for(model, graph, ge2e::WORK_BYTES)?,
+                    Frontend::Ge2e(Ge2eMel::default()),
+                ),
+                Kind::XVector => {
+                    Loaded(GraphRunner::load(model, graph)?, Frontend::XVector(XVectorMel::new()))
+                }
+                Kind::Exported(_) => {
+                    let runner = GraphRunner::load(model, graph)?;
+                    let input = exported::Input::of(&runner, &model.id.name)?;
+                    Loaded(runner, Frontend::Exported(input))
+                }
+            })
         })
     }
+}
+
+/// `vector` at a length of 1, unless it has none.
+fn unit(mut vector: Vec<f32>) -> Vec<f32> {
+    let length = vector.iter().map(|x| x * x).sum::<f32>().sqrt().max(1e-12);
+    vector.iter_mut().for_each(|x| *x /= length);
+    vector
 }
 
 impl Loadable for SpeakerEncoder {
@@ -112,23 +166,25 @@ impl Loadable for SpeakerEncoder {
     }
 
     fn build(&self) -> Result<PathBuf> {
-        if let Some(file) = self.model.checkpoint.onnx() {
-            return Ok(file.into());
-        }
+        let (file, matmul, describe): (_, _, fn(&Layers<'_>) -> Result<()>) = match &self.kind {
+            Kind::Ge2e => (GE2E.member, self.model.arithmetic.recurrent_matmul(), ge2e::describe),
+            Kind::XVector => (x_vector::WEIGHTS, MatMul::F32, x_vector::describe),
+            Kind::Exported(graph) => return Ok(graph.clone()),
+        };
         self.model.cached_graph(
             "",
-            |checkpoint| Ok(vec![checkpoint.file(WEIGHTS)?]),
-            |g, weights| x_vector(&Layers::new(g, weights, MatMul::F32)),
+            |checkpoint| Ok(vec![checkpoint.file(file)?]),
+            |g, weights| describe(&Layers::new(g, weights, matmul)),
         )
     }
 
     fn load(&self) -> Result<()> {
-        self.runner().map(drop)
+        self.loaded().map(drop)
     }
 }
 
 impl Probe for SpeakerEncoder {
     fn probe(self: Arc<Self>, samples: Vec<f32>) -> Result<TrialOutput> {
-        self.embed(samples, Self::RATE).map(TrialOutput::Vector)
+        self.embed(samples, RATE).map(TrialOutput::Vector)
     }
 }

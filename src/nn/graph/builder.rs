@@ -1,7 +1,6 @@
 //! Writing an ONNX graph, node by node.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -11,9 +10,8 @@ use half::vec::HalfFloatVecExt;
 use prost::Message;
 
 use super::element::{Element, Type};
-use super::proto;
-use crate::error::{About, Error, Result};
-use crate::nn::weights::Weight;
+use crate::error::{About, Result};
+use crate::nn::proto;
 
 /// Part of a cached graph's name. Raise it with every change to what any graph holds.
 pub const VERSION: u32 = 7;
@@ -225,18 +223,6 @@ impl Graph {
         .map(|(key, value)| proto::KeyValue { key: key.into(), value })
         .into()
     }
-}
-
-/// The f32 weights that are inside the ONNX file at `path`, by name.
-pub fn weights_in(path: &Path) -> Result<HashMap<String, Weight>> {
-    let bytes = std::fs::read(path).about(path.display())?;
-    let model = proto::Model::decode(&bytes[..]).map_err(Error::model).about(path.display())?;
-    let weight = |proto::Tensor { name, dims, raw_data, .. }| {
-        let values = raw_data.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
-        (name, Weight { shape: dims.iter().map(|&len| len as usize).collect(), values })
-    };
-    let tensors = model.graph.into_iter().flat_map(|graph| graph.initializer);
-    Ok(tensors.filter(|tensor| tensor.data_type == Type::F32 as i32).map(weight).collect())
 }
 
 impl Attribute<'_> {

@@ -97,6 +97,11 @@ impl<'g> Layers<'g> {
         }
     }
 
+    /// Whether these layers run on earrow's kernels.
+    pub fn is_packed(&self) -> bool {
+        matches!(self.matmul, MatMul::Packed(_))
+    }
+
     /// These layers in floating point.
     pub fn unquantized(&self) -> Self {
         self.using(if self.float() == Type::F16 { MatMul::F16 } else { MatMul::F32 })
@@ -140,11 +145,13 @@ impl<'g> Layers<'g> {
 
     /// Normalises each channel of `[batch, time, channels]` over time.
     pub fn instance_norm(&self, x: Value<'g>) -> Result<Value<'g>> {
-        let inputs =
-            [x.transpose(&[0, 2, 1]), self.parameter("weight", 1)?, self.parameter("bias", 1)?];
-        let normalized =
-            self.graph.op("InstanceNormalization", &inputs, &[("epsilon", Float(EPSILON))]);
-        Ok(normalized.transpose(&[0, 2, 1]))
+        Ok(self.instance_norm_of_channels(x.transpose(&[0, 2, 1]))?.transpose(&[0, 2, 1]))
+    }
+
+    /// Normalises each channel of `[batch, channels, time]` over time.
+    pub fn instance_norm_of_channels(&self, x: Value<'g>) -> Result<Value<'g>> {
+        let inputs = [x, self.parameter("weight", 1)?, self.parameter("bias", 1)?];
+        Ok(self.graph.op("InstanceNormalization", &inputs, &[("epsilon", Float(EPSILON))]))
     }
 
     /// Batch norm over `[batch, channels, time]`, with the statistics of its training.

@@ -40,6 +40,11 @@ impl Arithmetic {
         if self == Self::F16 { Type::F16 } else { Type::F32 }
     }
 
+    /// How a small recurrent model multiplies, whose errors add up: in int8 only on earrow's finest kernel, and otherwise in f32.
+    pub fn recurrent_matmul(self) -> MatMul {
+        if self == Self::Int8Packed { MatMul::Packed(Quantization::A14W8) } else { MatMul::F32 }
+    }
+
     /// The fastest way to multiply for this `workload`.
     pub fn matmul(self, workload: Workload) -> MatMul {
         match (self, workload) {

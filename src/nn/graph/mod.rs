@@ -6,9 +6,10 @@ mod layers;
 mod matmul;
 mod operators;
 mod packed;
-mod proto;
+mod recurrent;
 
-pub use self::builder::{Attribute, Dim, Graph, OWN_DOMAIN, VERSION, Value, weights_in};
+pub use self::builder::{Attribute, Dim, Graph, OWN_DOMAIN, VERSION, Value};
 pub use self::element::{Element, Type};
 pub use self::layers::{Conv, EPSILON, Layers};
 pub use self::matmul::{Arithmetic, MatMul, Workload, transpose};
+pub use self::recurrent::LstmWeights;

@@ -1,6 +1,6 @@
-//! earrow's own operators, which multiply by matrices that are packed in 8 bits.
+//! earrow's own operators, which multiply by weights that are packed for its kernels.
 
-use earrow_kernels::{Activation, Distances, Heads, Matrix, Quantization, Role};
+use earrow_kernels::{Activation, Conv3x3, Distances, Heads, Matrix, Quantization, Role};
 
 use super::builder::{OWN_DOMAIN, Value};
 use crate::nn::weights::Weight;
@@ -71,7 +71,17 @@ impl<'g> Value<'g> {
         self.own_with("Depthwise", lengths, &[taps, biases])
     }
 
-    fn own(self, operator: &str, settings: &[usize], others: &[Self]) -> Self {
+    /// A 3×3 convolution and ReLU in f32 over `[batch, height, width, channels]`, which `pools` 2×2 results to their largest if asked.
+    pub fn conv3x3_relu(self, kernel: &Weight, biases: &[f32], pools: bool) -> Self {
+        let (g, words) = (self.graph, Conv3x3::pack(&kernel.values, biases.len()));
+        self.own(
+            "Conv3x3",
+            &[pools.into()],
+            &[g.constant(&[words.len()], &words), g.constant(&[biases.len()], biases)],
+        )
+    }
+
+    pub(super) fn own(self, operator: &str, settings: &[usize], others: &[Self]) -> Self {
         let settings = self.graph.ints(&settings.iter().map(|&n| n as i64).collect::<Vec<_>>());
         self.own_with(operator, settings, others)
     }

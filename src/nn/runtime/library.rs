@@ -102,7 +102,9 @@ pub fn find(build: Build) -> Result<PathBuf> {
 /// fetch keeps the wheels that it has finished.
 fn fetch(package: &str, version: &str, files: &[&str]) -> Result<PathBuf> {
     home::entry(&format!("runtime/{package}-{version}-{OS}-{ARCH}"), |folder| {
-        wheel::extract(&format!("{package}=={version}"), folder, |name| files.contains(&name))?;
+        wheel::extract(&format!("{package}=={version}"), folder, |path| {
+            files.iter().any(|file| path.ends_with(file))
+        })?;
         match files.iter().find(|file| !folder.join(file).exists()) {
             None => Ok(()),
             Some(file) => Err(Error::model(format!(

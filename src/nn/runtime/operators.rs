@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use earrow_kernels::{
-    Activation, Attend, Cpu, Depthwise, Distances, Heads, Linear, Matrix, Pack, Quantization, Role,
-    Score,
+    Activation, Attend, Conv3x3, Cpu, Depthwise, Distances, Heads, Linear, Lstm, Matrix, Pack,
+    Quantization, Role, Score,
 };
 use itertools::{Itertools, chain, izip};
 use ort::operator::{
@@ -52,6 +52,8 @@ pub fn domain(cpu: Cpu) -> ort::Result<OperatorDomain> {
         ("Attend", 3, attend),
         ("AttendRelative", 4, attend_relative),
         ("Depthwise", 3, depthwise),
+        ("Lstm", 2, lstm),
+        ("Conv3x3", 3, conv3x3),
     ];
     operators
         .into_iter()
@@ -268,6 +270,30 @@ fn depthwise(call: Call<'_>) -> ort::Result<()> {
     call.output(&call.inputs[0].shape, |y| {
         for place in places(call.settings, biases.len()) {
             Depthwise { x: &x[place.clone()], taps, biases, y: &mut y[place] }.run(call.cpu);
+        }
+    })
+}
+
+/// One direction of an LSTM. Its inputs are `[is reversed]`, the `[sequences, steps, 4 × width]` gates, and a packed matrix.
+fn lstm(call: Call<'_>) -> ort::Result<()> {
+    let (gates, is_reversed) = (&call.inputs[0], call.settings[0] == 1);
+    let (steps, width) = (gates.shape[1], gates.shape[2] / 4);
+    let matrix = Matrix::new(call.inputs[1].values, 4 * width);
+    call.output(&[gates.shape[0], steps, width], |y| {
+        for (x, y) in gates.sequences().zip(y.chunks_exact_mut(steps * width)) {
+            Lstm { x, matrix, width, is_reversed, y }.run(call.cpu);
+        }
+    })
+}
+
+/// A 3×3 convolution. Its inputs are `[pools]`, images with their channels last, a packed kernel and biases.
+fn conv3x3(call: Call<'_>) -> ort::Result<()> {
+    let (images, kernel, biases) = (&call.inputs[0], call.inputs[1].values, call.inputs[2].values);
+    let (pools, width) = (call.settings[0] == 1, images.shape[2]);
+    let shape = [images.shape[1] >> call.settings[0], width >> call.settings[0], biases.len()];
+    call.output(&[&images.shape[..1], &shape].concat(), |y| {
+        for (x, y) in images.sequences().zip(y.chunks_exact_mut(shape.iter().product())) {
+            Conv3x3 { x, width, kernel, biases, pools, y }.run(call.cpu);
         }
     })
 }

@@ -145,10 +145,13 @@ impl Runtime {
 }
 
 impl Session {
-    /// The number of axes of each input.
-    pub fn input_ranks(&self) -> Vec<usize> {
-        let rank = |input: &Outlet| input.dtype().tensor_shape().map_or(0, |shape| shape.len());
-        self.session.inputs().iter().map(rank).collect()
+    /// The axes of each input, with the lengths of those that are fixed.
+    pub fn input_shapes(&self) -> Vec<Vec<Option<usize>>> {
+        let shape = |input: &Outlet| {
+            let axes = input.dtype().tensor_shape().into_iter().flat_map(|shape| shape.iter());
+            axes.map(|&len| usize::try_from(len).ok()).collect()
+        };
+        self.session.inputs().iter().map(shape).collect()
     }
 
     /// Allocates `len` elements on this session's device, which goes back to the system when both

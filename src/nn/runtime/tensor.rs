@@ -77,6 +77,10 @@ impl<'a> Tensor<'a> {
         Ok(Self { value, data: PhantomData, _owner: None })
     }
 
+    pub fn shape(&self) -> Vec<usize> {
+        self.value.shape().iter().map(|&len| len as usize).collect()
+    }
+
     /// The length of the last axis.
     pub fn width(&self) -> usize {
         self.value.shape().last().map_or(1, |&len| len as usize)

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use itertools::Itertools;
 
-use super::values::{floats, integers, keys, lists, segments, structure};
+use super::values::{floats, integers, keys, lengths, lists, segments, structure};
 use crate::error::{Error, Result};
 use crate::query::engine::Engine;
 use crate::query::manual::{KEY, SEED};
@@ -46,9 +46,9 @@ pub const MERGE_SEGMENTS: Function = Function {
 /// Whisper's window, which a supplied segment is split to fit.
 const WINDOW_SECONDS: f64 = 30.0;
 
-fn bind(options: &Options, _: &Arc<Engine>) -> Result<Kernel> {
+pub fn rules(options: &Options) -> Result<MergeRules> {
     let max_seconds = options.limit("max_seconds")?.unwrap_or(28.0);
-    let rules = MergeRules {
+    Ok(MergeRules {
         max_seconds,
         min_seconds: options.seconds("min_seconds")?.unwrap_or(0.0),
         max_gap: options.seconds("max_gap")?.unwrap_or(f64::INFINITY),
@@ -57,7 +57,11 @@ fn bind(options: &Options, _: &Arc<Engine>) -> Result<Kernel> {
         } else {
             f64::INFINITY
         },
-    };
+    })
+}
+
+fn bind(options: &Options, _: &Arc<Engine>) -> Result<Kernel> {
+    let rules = rules(options)?;
     let seed = options.flag("random_cut")?.unwrap_or(false).then_some(options.seed()?);
     Ok(Box::new(move |columns| {
         let merge_row = |list: ArrayRef, key: Option<&str>| {
@@ -119,5 +123,5 @@ pub fn column(rows: &[Option<Chunks>]) -> ArrayRef {
             lists(positions, &chunks().map(|chunk| Some(chunk.segments.len())).collect_vec()),
         ),
     ]);
-    lists(items, &rows.iter().map(|chunks| chunks.as_ref().map(Vec::len)).collect_vec())
+    lists(items, &lengths(rows))
 }

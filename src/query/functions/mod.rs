@@ -1,30 +1,38 @@
 //! earrow's SQL functions. Each is one file with a [`Function`], and one line in [`ALL`].
 
 mod align;
+mod assign_speakers;
 mod audio;
 mod audio_hash;
 mod audio_info;
 mod audio_stats;
 mod channel;
+mod cluster_voices;
 mod codec_tokens;
+mod der;
+mod diarize;
 mod duration;
 mod encode_audio;
 mod error_rate;
 mod fixed_windows;
+mod flatten_turns;
 mod log_mel;
 mod longest_loop;
 mod match_text;
 mod merge_segments;
+mod merge_turns;
 mod normalize_text;
 mod pad_samples;
 mod padding;
 mod samples;
 mod slice;
 mod speaker_embedding;
+mod speech_quality;
 mod split_of;
 mod standardize;
 mod tokenize;
 mod transcribe;
+mod turns;
 mod vad;
 mod values;
 
@@ -34,33 +42,42 @@ use datafusion::logical_expr::ScalarUDF;
 use datafusion::prelude::SessionContext;
 use itertools::Itertools;
 
+pub use self::turns::Turns;
 use super::engine::Engine;
 use super::manual::Page;
 use super::udf::{Function, Udf};
 
 const ALL: &[&Function] = &[
     &align::ALIGN,
+    &assign_speakers::ASSIGN_SPEAKERS,
     &audio::AUDIO,
     &audio_hash::AUDIO_HASH,
     &audio_info::AUDIO_INFO,
     &audio_stats::AUDIO_STATS,
     &channel::CHANNEL,
     &codec_tokens::CODEC_TOKENS,
+    &der::DER,
+    &der::DIARIZATION_ERRORS,
+    &diarize::DIARIZE,
+    &diarize::VOICES,
     &duration::DURATION,
     &encode_audio::ENCODE_AUDIO,
     &error_rate::CER,
     &error_rate::WER,
     &fixed_windows::FIXED_WINDOWS,
+    &flatten_turns::FLATTEN_TURNS,
     &log_mel::LOG_MEL,
     &longest_loop::LONGEST_LOOP,
     &match_text::MATCH_TEXT,
     &merge_segments::MERGE_SEGMENTS,
+    &merge_turns::MERGE_TURNS,
     &normalize_text::NORMALIZE_TEXT,
     &pad_samples::PAD_SAMPLES,
     &padding::PADDING,
     &samples::SAMPLES,
     &slice::SLICE,
     &speaker_embedding::SPEAKER_EMBEDDING,
+    &speech_quality::SPEECH_QUALITY,
     &split_of::SPLIT_OF,
     &standardize::STANDARDIZE,
     &tokenize::TOKENIZE,
@@ -73,6 +90,7 @@ pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
         context.register_udf(ScalarUDF::new_from_impl(Udf::new(function, Arc::clone(engine))));
     }
     error_rate::aggregates().into_iter().for_each(|aggregate| context.register_udaf(aggregate));
+    context.register_udwf(cluster_voices::function(engine.resolver.budget()));
 }
 
 /// The function called `name`, for a call that another process has described.
@@ -85,5 +103,7 @@ pub fn named(name: &str, engine: &Arc<Engine>) -> Option<Udf> {
 
 pub fn pages() -> impl Iterator<Item = Page> {
     let pages = ALL.iter().map(|function| function.page());
-    pages.chain([error_rate::CORPUS_WER, error_rate::CORPUS_CER]).sorted_by_key(Page::name)
+    pages
+        .chain([error_rate::CORPUS_WER, error_rate::CORPUS_CER, cluster_voices::CLUSTER_VOICES])
+        .sorted_by_key(Page::name)
 }

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use super::values::lists;
 use crate::error::{About, Error, Result};
 use crate::models::speaker::SpeakerEncoder;
-use crate::nn::{Loadable, ModelId};
+use crate::nn::{Loadable, ModelId, Precision};
 use crate::query::engine::Engine;
 use crate::query::options::Options;
 use crate::query::settings::Settings;
@@ -25,9 +25,9 @@ pub const SPEAKER_EMBEDDING: Function = Function {
         (
             "model",
             "`speechbrain/spkrec-xvect-voxceleb`",
-            "Or [your own `.onnx` file](features.md#voice-cloning)",
+            "Or `ge2e`, `wespeaker` or [an `.onnx` file](speakers.md#models)",
         ),
-        ("sample_rate", "16000", "What your own file takes"),
+        ("sample_rate", "16000", "What an `.onnx` file for waveforms takes"),
     ],
     returns: || row(Vec::new()).data_type().clone(),
     body: Body::Audio(bind),
@@ -46,7 +46,9 @@ fn bind(
 ) -> Result<Box<dyn AudioCall>> {
     let model = options.text("model")?.unwrap_or("speechbrain/spkrec-xvect-voxceleb");
     let rate = options.rate("sample_rate")?.unwrap_or(SpeakerEncoder::RATE);
-    let speaker = SpeakerEncoder::open(&engine.models.loader, model, &settings.pinned)?;
+    // The vectors are for training on, so they are never quantized.
+    let speaker =
+        SpeakerEncoder::open(&engine.models.loader, model, Some(Precision::F32), &settings.pinned)?;
     if rate != SpeakerEncoder::RATE && !speaker.is_onnx() {
         return Err(Error::invalid("speaker_embedding: sample_rate is for an .onnx model"));
     }

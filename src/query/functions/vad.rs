@@ -4,7 +4,7 @@ use arrow::array::ArrayRef;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::values::{floats, lists, structure};
+use super::values::{lists, spans};
 use crate::error::Result;
 use crate::models::silero::Silero;
 use crate::query::engine::Engine;
@@ -119,12 +119,5 @@ impl AudioCall for Vad {
 }
 
 fn row(speech: &[Segment]) -> ArrayRef {
-    let times = |time: fn(&Segment) -> f64| floats(speech.iter().map(time));
-    lists(
-        structure([
-            ("tstart", times(|segment| segment.start)),
-            ("tend", times(|segment| segment.end)),
-        ]),
-        &[Some(speech.len())],
-    )
+    lists(spans(speech.iter()), &[Some(speech.len())])
 }

@@ -146,3 +146,24 @@ pub fn words<'a>(words: impl Iterator<Item = &'a (TimedText, f64)> + Clone) -> A
     let probability = floats(words.map(|(_, probability)| *probability));
     structure([("tstart", tstart), ("tend", tend), ("word", word), ("probability", probability)])
 }
+
+/// Segments as `{tstart, tend}`.
+pub fn spans<'a>(segments: impl Iterator<Item = &'a Segment> + Clone) -> ArrayRef {
+    let tstart = floats(segments.clone().map(|segment| segment.start));
+    structure([("tstart", tstart), ("tend", floats(segments.map(|segment| segment.end)))])
+}
+
+/// The length of each of `rows`, for [`lists`].
+pub fn lengths<T>(rows: &[Option<Vec<T>>]) -> Vec<Option<usize>> {
+    rows.iter().map(|row| row.as_ref().map(Vec::len)).collect()
+}
+
+/// What `combine` makes of each row's two lists, or `None` where either is NULL.
+pub fn zip_lists<T>(
+    columns: &[ArrayRef],
+    combine: impl Fn(&dyn Array, &dyn Array) -> Result<T>,
+) -> Result<Vec<Option<T>>> {
+    let rows = columns[0].as_list::<i32>().iter().zip(columns[1].as_list::<i32>().iter());
+    rows.map(|(first, second)| first.zip(second).map(|(a, b)| combine(&a, &b)).transpose())
+        .collect()
+}

@@ -133,7 +133,7 @@ const READ_SUBTITLES: TableFunction = TableFunction {
 const READ_RTTM: TableFunction = TableFunction {
     page: Page {
         syntax: "read_rttm(input)",
-        description: "Speaker turns: `key`, `channel`, `tstart`, `tend`, `speaker`, `file`.",
+        description: "Speaker turns: `key`, `channel`, `tstart`, `tend`, `speaker`, `file`. An empty input gives no rows.",
         options: &[],
         example: "SELECT speaker, sum(tend - tstart) AS seconds FROM read_rttm('turns.rttm') GROUP BY speaker",
     },

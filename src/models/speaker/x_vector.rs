@@ -1,4 +1,4 @@
-//! SpeechBrain's x-vector, as one graph.
+//! SpeechBrain's x-vector.
 
 use itertools::izip;
 
@@ -7,12 +7,19 @@ use crate::error::{Error, Result};
 use crate::nn::graph::Attribute::{Float, Text};
 use crate::nn::graph::Dim::{Fixed, Named};
 use crate::nn::graph::{Conv, Layers, Type};
+use crate::nn::runtime::Tensor;
+use crate::nn::{GraphRunner, check_length};
 
+pub const WEIGHTS: &str = "embedding_model.ckpt";
+/// The fewest frames that it takes: a convolution reflects up to three.
+const MIN_FRAMES: usize = 4;
+/// What it takes while it runs: 2 GB an hour.
+const BYTES_PER_SAMPLE: usize = 40;
 const KERNELS: [usize; 5] = [5, 3, 3, 1, 1];
 const DILATIONS: [usize; 5] = [1, 2, 3, 1, 1];
 
 /// From `[1, frames, bands]` features, and the factor that makes their variance unbiased, to the embedding.
-pub fn x_vector(root: &Layers<'_>) -> Result<()> {
+pub fn describe(root: &Layers<'_>) -> Result<()> {
     let (g, block) = (root.graph(), |n: usize| root.at("blocks").at(n));
     if !block(16).at("w").has_weight() {
         return Err(Error::invalid(
@@ -42,4 +49,16 @@ pub fn x_vector(root: &Layers<'_>) -> Result<()> {
         block(16).at("w").linear(g.concat(&[mean, deviation], 1).reshape(&[1, -1]))?,
     );
     Ok(())
+}
+
+/// The embedding of `samples`, at any length.
+pub fn embed(runner: &GraphRunner, mel: &XVectorMel, samples: &[f32]) -> Result<Vec<f32>> {
+    check_length(samples.len(), (MIN_FRAMES - 1) * XVectorMel::HOP, XVectorMel::RATE)?;
+    let features = mel.features(samples);
+    let frames = features.len() / XVectorMel::BANDS;
+    let inputs = vec![
+        Tensor::new(&[1, frames, XVectorMel::BANDS], features)?,
+        Tensor::new(&[1], vec![frames as f32 / (frames - 1) as f32])?,
+    ];
+    Ok(runner.run(inputs, samples.len() * BYTES_PER_SAMPLE)?[0].numbers()?.into())
 }

@@ -1,4 +1,4 @@
-//! The part of ONNX's protocol buffer schema that the builder writes. Tags are those of `onnx.proto`.
+//! The part of ONNX's protocol buffer schema that earrow reads and writes. Tags are those of `onnx.proto`.
 //!
 //! Generating the whole schema would take `protoc`, or a compiler of schemas, in every build.
 
@@ -81,6 +81,8 @@ pub struct Tensor {
     pub dims: Vec<i64>,
     #[prost(int32, tag = "2")]
     pub data_type: i32,
+    #[prost(float, repeated, tag = "4")]
+    pub float_data: Vec<f32>,
     #[prost(string, tag = "8")]
     pub name: String,
     #[prost(bytes = "vec", tag = "9")]

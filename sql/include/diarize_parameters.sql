@@ -1,0 +1,4 @@
+-- $speaker_model = 'ge2e'  -- what embeds the voices: ge2e, wespeaker or an .onnx file
+-- $min_speakers = NULL  -- in each recording
+-- $max_speakers = NULL  -- in each recording
+-- $speaker_threshold = NULL  -- the cosine from which two voices in a recording are one speaker

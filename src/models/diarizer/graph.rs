@@ -1,0 +1,58 @@
+//! pyannote's segmentation model, PyanNet, with the weights of its export to ONNX.
+
+use crate::error::Result;
+use crate::nn::Weight;
+use crate::nn::graph::Attribute::{Float, Ints};
+use crate::nn::graph::Dim::{Fixed, Named};
+use crate::nn::graph::{Conv, Layers, LstmWeights, Type, Value, transpose};
+use crate::speakers::Timeline;
+
+/// The export has numbers for the names of most weights: here those of each LSTM layer's biases, which the two matrices follow.
+const LSTM_LAYERS: [usize; 4] = [783, 826, 869, 912];
+/// The number of each linear layer's weight, and the name of its bias.
+const LINEAR_LAYERS: [(usize, &str); 3] =
+    [(915, "linear.0"), (916, "linear.1"), (917, "classifier")];
+/// The band-pass filters, which the export has worked out from their cut-off frequencies.
+const SINC_FILTERS: &str = "/sincnet/conv1d.0/Concat_2_output_0";
+
+/// From `[batch, 1, samples]` to each frame's probability of each class.
+pub fn describe(root: &Layers<'_>) -> Result<()> {
+    let (g, sincnet) = (root.graph(), root.at("sincnet").unquantized());
+    let waveform = g.input(Type::F32, &[Named("batch"), Fixed(1), Fixed(Timeline::WINDOW)]);
+    let mut x = sincnet.at("wav_norm1d").instance_norm_of_channels(waveform)?;
+    for layer in 0..3 {
+        x = match layer {
+            0 => g
+                .op(
+                    "Conv",
+                    &[x, root.unquantized().parameter(SINC_FILTERS, 3)?],
+                    &[("strides", Ints(&[10]))],
+                )
+                .apply("Abs"),
+            _ => sincnet.at("conv1d").at(layer).conv1d(x, Conv::default())?,
+        };
+        x = g.op("MaxPool", &[x], &[("kernel_shape", Ints(&[3])), ("strides", Ints(&[3]))]);
+        x = leaky_relu(sincnet.at("norm1d").at(layer).instance_norm_of_channels(x)?);
+    }
+
+    x = x.transpose(&[0, 2, 1]);
+    for first in LSTM_LAYERS {
+        let weight = |n: usize, rank| root.tensor(&format!("onnx::LSTM_{}", first + n), rank);
+        let lstm =
+            LstmWeights { biases: weight(0, 2)?, input: weight(1, 3)?, recurrent: weight(2, 3)? };
+        x = if root.is_packed() { lstm.apply_packed(x, root) } else { lstm.apply(x) };
+    }
+    for (layer, (number, name)) in LINEAR_LAYERS.into_iter().enumerate() {
+        let Weight { shape, values } = root.tensor(&format!("onnx::MatMul_{number}"), 2)?;
+        let weight =
+            Weight { shape: vec![shape[1], shape[0]], values: transpose(&values, shape[1]) };
+        let input = if layer == 0 { x } else { leaky_relu(x) };
+        x = root.affine(input, weight, root.at(name).bias(shape[1])?);
+    }
+    g.output(Type::F32, x.softmax());
+    Ok(())
+}
+
+fn leaky_relu(x: Value<'_>) -> Value<'_> {
+    x.graph().op("LeakyRelu", &[x], &[("alpha", Float(0.01))])
+}
