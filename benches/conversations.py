@@ -10,9 +10,9 @@ import soundfile
 import torch
 from numpy.typing import NDArray
 
+from speaker_scores import Turn
+
 RATE = 16_000
-# A start and an end in seconds, and who speaks.
-Turn = tuple[float, float, str]
 # The seconds between two turns. Below zero, they overlap.
 GAPS = (-0.3, 0.8)
 # A speaker's longer pause ends a turn, as in NIST's evaluations.
@@ -36,7 +36,7 @@ def utterances(reader: Path, draw: random.Random) -> Iterator[NDArray[np.float32
 def conversation(
     folders: list[Path], speakers: int, seed: int
 ) -> tuple[NDArray[np.float32], list[Turn]]:
-    """So many `speakers` talk three times each, never twice in a row, for up to about 2 to 10 s."""
+    """So many `speakers` talk three times each, never twice in a row. A turn ends at a pause, mostly within 2 to 10 s."""
     draw, vad = random.Random(seed), silero_vad.load_silero_vad(onnx=True)
     sources = {folder.name: utterances(folder, draw) for folder in draw.sample(folders, speakers)}
     order: list[str] = []

@@ -9,5 +9,5 @@ WITH voices AS (
   FROM recordings
 )
 SELECT key || '_' || voice.speaker AS key, key AS src_key, shard, key || '_' || voice.speaker AS speaker,
-       voice.seconds AS seconds, voice.turns AS turns, voice.embedding AS embedding, audio
+       voice.seconds AS seconds, voice.turns AS turns, voice.embedding AS embedding, voice.model AS model, audio
 FROM voices

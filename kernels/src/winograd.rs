@@ -71,26 +71,32 @@ impl Kernel for Conv3x3<'_> {
     #[inline(always)]
     fn compute(self, isa: impl Isa) {
         let Self { x, width, kernel, biases, pools, y } = self;
-        let (outputs, shrink) = (biases.len(), 1 + usize::from(pools));
+        let (outputs, shift) = (biases.len(), usize::from(pools));
         let inputs = kernel.len() / (PATCH * PATCH * outputs);
         let image = Image { x, height: x.len() / (width * inputs), width, channels: inputs };
         let tiles = width.div_ceil(TILE);
         // A line for each place of each tile's patch. The spare lanes keep places out of each other's cache sets.
         let (groups, rows) = (inputs.div_ceil(LANES), tiles.next_multiple_of(FLOAT_ROWS));
         let (patch_stride, product_stride) = (rows * groups + 1, rows * outputs / LANES + 1);
-        let mut patches = vec![[0.0; LANES]; PATCH * PATCH * patch_stride];
-        let mut products = vec![[0.0; LANES]; PATCH * PATCH * product_stride];
+        let mut scratch = vec![0.0; (PATCH * PATCH * (patch_stride + product_stride) + 1) * LANES];
+        // Lanes that lay across two cache lines would cost twice as much.
+        let unaligned = scratch.as_ptr().align_offset(size_of::<Lanes>()).min(LANES);
+        let (patches, products) = scratch[unaligned..]
+            .as_chunks_mut::<LANES>()
+            .0
+            .split_at_mut(PATCH * PATCH * patch_stride);
 
-        let line = width / shrink * outputs;
-        for (band, y) in y.chunks_mut(TILE / shrink * line).enumerate() {
+        let line = (width >> shift) * outputs;
+        for (band, y) in y.chunks_mut((TILE >> shift) * line).enumerate() {
             for tile in 0..tiles {
                 for group in 0..groups {
-                    let patch = image.patch(band * TILE, tile * TILE, group * LANES);
-                    for (place, lanes) in
-                        both_ways(patch, Forward).as_flattened().iter().enumerate()
-                    {
-                        patches[place * patch_stride + tile * groups + group] = *lanes;
-                    }
+                    let pixel = |row: usize, column: usize| {
+                        image.lanes(band * TILE + row, tile * TILE + column, group)
+                    };
+                    both_ways(Forward, pixel, |row, column, lanes| {
+                        patches[(row * PATCH + column) * patch_stride + tile * groups + group] =
+                            lanes;
+                    });
                 }
             }
             for (place, matrix) in kernel.chunks_exact(inputs * outputs).enumerate() {
@@ -100,23 +106,25 @@ impl Kernel for Conv3x3<'_> {
             }
             for tile in 0..tiles {
                 for (group, biases) in biases.as_chunks::<LANES>().0.iter().enumerate() {
-                    let mut patch = [[[0.0; LANES]; PATCH]; PATCH];
-                    for (place, lanes) in patch.as_flattened_mut().iter_mut().enumerate() {
-                        *lanes = products[place * product_stride + tile * outputs / LANES + group];
-                    }
-                    let results = both_ways(patch, Backward);
-                    for (row, y) in y.chunks_exact_mut(line).enumerate() {
-                        let pixels = y[tile * TILE / shrink * outputs..].chunks_exact_mut(outputs);
-                        for (column, pixel) in pixels.take(TILE / shrink).enumerate() {
-                            let pixel = &mut pixel.as_chunks_mut::<LANES>().0[group];
-                            let (row, column) = (row * shrink, column * shrink);
-                            let (above, below) = (&results[row], &results[row + shrink - 1]);
-                            let right = column + shrink - 1;
+                    let products = &products[tile * outputs / LANES + group..];
+                    let mut results = [[[0.0; LANES]; TILE]; TILE];
+                    both_ways(
+                        Backward,
+                        |row, column| products[(row * PATCH + column) * product_stride],
+                        |row, column, lanes| {
+                            let result = &mut results[row >> shift][column >> shift];
                             for n in 0..LANES {
-                                let left = larger(above[column][n], below[column][n]);
-                                let right = larger(above[right][n], below[right][n]);
-                                pixel[n] = larger(larger(left, right) + biases[n], 0.0);
+                                result[n] = larger(result[n], lanes[n] + biases[n]);
                             }
+                        },
+                    );
+                    let (left, side) = ((tile * TILE) >> shift, TILE >> shift);
+                    for (results, y) in results.iter().zip(y.chunks_exact_mut(line)) {
+                        let pixels = y[left * outputs..].as_chunks_mut::<LANES>().0.iter_mut();
+                        for (pixel, result) in
+                            pixels.skip(group).step_by(outputs / LANES).zip(&results[..side])
+                        {
+                            *pixel = *result;
                         }
                     }
                 }
@@ -133,24 +141,28 @@ struct Image<'a> {
 }
 
 impl Image<'_> {
-    /// The pixels that the tile at `top` and `left` depends on, from one `channel` on.
+    /// One `group` of a pixel's channels. `row` and `column` count from the border of zeros.
     #[inline(always)]
-    fn patch(&self, top: usize, left: usize, channel: usize) -> [[Lanes; PATCH]; PATCH] {
-        let mut patch = [[[0.0; LANES]; PATCH]; PATCH];
-        for (place, lanes) in patch.as_flattened_mut().iter_mut().enumerate() {
-            let (row, column) =
-                ((top + place / PATCH).wrapping_sub(1), (left + place % PATCH).wrapping_sub(1));
-            if row < self.height && column < self.width {
-                let pixel =
-                    &self.x[(row * self.width + column) * self.channels..][channel..self.channels];
-                match pixel.first_chunk() {
-                    Some(whole) => *lanes = *whole,
-                    None => lanes[..pixel.len()].copy_from_slice(pixel),
-                }
-            }
+    fn lanes(&self, row: usize, column: usize, group: usize) -> Lanes {
+        let (row, column) = (row.wrapping_sub(1), column.wrapping_sub(1));
+        if row >= self.height || column >= self.width {
+            return [0.0; LANES];
         }
-        patch
+        let pixel =
+            &self.x[(row * self.width + column) * self.channels..][group * LANES..self.channels];
+        #[cfg(target_arch = "x86_64")]
+        crate::x86::prefetch(pixel.as_ptr().wrapping_add(2 * TILE * self.channels));
+        match pixel.first_chunk() {
+            Some(whole) => *whole,
+            None => padded(pixel),
+        }
     }
+}
+
+#[cold]
+#[inline(never)]
+fn padded(channels: &[f32]) -> Lanes {
+    from_fn(|n| channels.get(n).copied().unwrap_or(0.0))
 }
 
 /// Writes the product of `rows`, which are `stride` apart, and a packed `matrix` with so many `outputs`.
@@ -215,30 +227,44 @@ impl Transform<TILE> for Backward {
     }
 }
 
-/// `patch` with `transform` applied to its rows and then to its columns.
+/// Applies `transform` to the rows and then to the columns of a patch. Both `read` and `write` take a row and a column.
 #[inline(always)]
 fn both_ways<const N: usize>(
-    patch: [[Lanes; PATCH]; PATCH],
     transform: impl Transform<N>,
-) -> [[Lanes; N]; N] {
-    transposed(&transposed(&patch, transform), transform)
-}
-
-/// The transform of each of `rows`, as a column.
-#[inline(always)]
-fn transposed<const R: usize, const N: usize>(
-    rows: &[[Lanes; PATCH]; R],
-    transform: impl Transform<N>,
-) -> [[Lanes; R]; N] {
-    let mut result = [[[0.0; LANES]; R]; N];
-    for (column, [a, b, c, d, e, f]) in rows.iter().enumerate() {
-        for n in 0..LANES {
-            for (row, value) in
-                result.iter_mut().zip(transform.apply([a[n], b[n], c[n], d[n], e[n], f[n]]))
-            {
-                row[column][n] = value;
-            }
+    read: impl Fn(usize, usize) -> Lanes,
+    mut write: impl FnMut(usize, usize, Lanes),
+) {
+    let mut rows = [[[0.0; LANES]; N]; PATCH];
+    for (row, results) in rows.iter_mut().enumerate() {
+        let mut values = [[0.0; LANES]; PATCH];
+        for (column, lanes) in values.iter_mut().enumerate() {
+            *lanes = read(row, column);
+        }
+        *results = in_lanes(transform, values.each_ref());
+    }
+    let [a, b, c, d, e, f] = &rows;
+    for column in 0..N {
+        let results = in_lanes(
+            transform,
+            [&a[column], &b[column], &c[column], &d[column], &e[column], &f[column]],
+        );
+        for (row, lanes) in results.iter().enumerate() {
+            write(row, column, *lanes);
         }
     }
-    result
+}
+
+#[inline(always)]
+fn in_lanes<const N: usize>(
+    transform: impl Transform<N>,
+    [a, b, c, d, e, f]: [&Lanes; PATCH],
+) -> [Lanes; N] {
+    let mut results = [[0.0; LANES]; N];
+    for n in 0..LANES {
+        let values = transform.apply([a[n], b[n], c[n], d[n], e[n], f[n]]);
+        for row in 0..N {
+            results[row][n] = values[row];
+        }
+    }
+    results
 }

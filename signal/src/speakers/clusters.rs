@@ -108,12 +108,19 @@ fn rank(score: f32) -> i32 {
 }
 
 /// A number for each of `voices`, which is the same for those of one speaker. Speakers are numbered
-/// from 0 as they first come. `threshold` is the cosine of two long recordings of one speaker, at the least.
+/// from 0 as they first come.
+///
+/// A voice is an embedding, which is finite and not all zeros, and the seconds of speech behind it.
+/// `threshold` is the lowest cosine of two long recordings of one speaker.
 pub fn cluster_voices<'a>(
-    voices: impl Iterator<Item = Voice<'a>>,
+    voices: impl Iterator<Item = (&'a [f32], f32)>,
     threshold: f32,
 ) -> Result<Vec<usize>, IndexError> {
-    let mut clusters = Clusters::new(voices);
+    /// A shorter voice gets no more allowance for its noise. Among thousands, a stranger would always be within it.
+    const MIN_SECONDS: f32 = 3.0;
+    let mut clusters = Clusters::new(
+        voices.map(|(embedding, seconds)| Voice::new(embedding, seconds.max(MIN_SECONDS))),
+    );
     clusters.merge(threshold)?;
     let count = clusters.parents.len();
     let (mut numbers, mut unused) = (vec![None; count], 0..);
@@ -144,7 +151,7 @@ mod tests {
     fn speakers_are_found_among_few_voices_and_through_the_index() {
         for (count, speakers) in [(0, 1), (1, 1), (60, 7), (4000, 3), (4000, 900), (2000, 2000)] {
             let vectors = vectors(count, speakers);
-            let found = cluster_voices(vectors.iter().map(|vector| Voice::new(vector, 30.0)), 0.85);
+            let found = cluster_voices(vectors.iter().map(|vector| (&vector[..], 30.0)), 0.85);
             assert!(
                 found.unwrap().into_iter().eq((0..count).map(|n| n % speakers)),
                 "{count} of {speakers}"
@@ -156,8 +163,7 @@ mod tests {
     fn a_chain_of_neighbours_does_not_join_its_ends() {
         let vectors =
             (0..10).map(|n| n as f32 * 0.17).map(|angle| [angle.cos(), angle.sin()]).collect_vec();
-        let found =
-            cluster_voices(vectors.iter().map(|vector| Voice::new(vector, 30.0)), 0.95).unwrap();
+        let found = cluster_voices(vectors.iter().map(|vector| (&vector[..], 30.0)), 0.95).unwrap();
         assert_ne!(found[0], found[9]);
     }
 }

@@ -20,4 +20,3 @@ pub use error_rate::{DiarizationErrors, Scoring};
 pub use neighbours::IndexError;
 pub use timeline::{Piece, Timeline};
 pub use turn::{Floor, Turn, flatten};
-pub use voice::Voice;

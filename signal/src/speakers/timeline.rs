@@ -18,6 +18,9 @@ pub type Presence = (u32, [f32; LOCAL_SPEAKERS]);
 /// The samples from one frame to the next, and before the first frame's share of its 991.
 const HOP: usize = 270;
 const LEAD: usize = 360;
+/// The samples in a window, and what those of a shorter recording's one window are a multiple of.
+const WINDOW: usize = 160_000;
+const WINDOW_GRAIN: usize = 16_000;
 /// The frames from one window to the next: 2 s, so that five windows hear each frame.
 const STEP: usize = 120;
 /// The frames of the longest piece, 1.86 s, and of the shortest that is embedded, 0.4 s.
@@ -74,8 +77,6 @@ impl Piece {
 impl Timeline {
     /// The sample rate, in Hz.
     pub const RATE: u32 = 16_000;
-    /// The samples in a window.
-    pub const WINDOW: usize = 160_000;
     /// The model's classes: silence, each of three speakers alone, and their pairs.
     pub const CLASSES: usize = 7;
 
@@ -84,9 +85,14 @@ impl Timeline {
         Self { samples, frames: Vec::new(), windows: Vec::new() }
     }
 
+    /// The samples in each of this recording's windows.
+    pub fn window(&self) -> usize {
+        self.samples.max(1).next_multiple_of(WINDOW_GRAIN).min(WINDOW)
+    }
+
     /// The first sample of each window. The last window may reach past the recording's end.
     pub fn starts(&self) -> impl Iterator<Item = usize> + use<> {
-        let last = self.samples.saturating_sub(Self::WINDOW).div_ceil(HOP);
+        let last = self.samples.saturating_sub(WINDOW).div_ceil(HOP);
         (0..last).step_by(STEP).chain([last]).map(|frame| frame * HOP)
     }
 

@@ -39,30 +39,30 @@ impl<'a> Voice<'a> {
         }
     }
 
-    pub(super) fn heard_in(self, presence: &[Presence]) -> Self {
+    pub fn heard_in(self, presence: &[Presence]) -> Self {
         Self { presence: presence.iter().copied().collect(), ..self }
     }
 
-    pub(super) fn seconds(&self) -> f32 {
+    pub fn seconds(&self) -> f32 {
         self.seconds
     }
 
     /// The mean embedding, at any length.
-    pub(super) fn direction(&self) -> &[f32] {
+    pub fn direction(&self) -> &[f32] {
         &self.vector
     }
 
     /// The mean embedding, at a length of 1.
-    pub(super) fn embedding(&self) -> Vec<f32> {
+    pub fn embedding(&self) -> Vec<f32> {
         self.vector.iter().map(|x| x / self.length).collect()
     }
 
     /// How much of this speech each local speaker of a `window` has.
-    pub(super) fn presence_in(&self, window: u32) -> Option<&[f32; LOCAL_SPEAKERS]> {
+    pub fn presence_in(&self, window: u32) -> Option<&[f32; LOCAL_SPEAKERS]> {
         self.presence.get(&window)
     }
 
-    pub(super) fn absorb(&mut self, mut other: Self) {
+    pub fn absorb(&mut self, mut other: Self) {
         let (own, its) = (self.sum_length / self.length, other.sum_length / other.length);
         for (x, y) in self.vector.to_mut().iter_mut().zip(&*other.vector) {
             *x = *x * own + y * its;
@@ -79,17 +79,17 @@ impl<'a> Voice<'a> {
     }
 
     /// The cosine of the two mean embeddings.
-    pub(super) fn cosine(&self, other: &Self) -> f32 {
+    pub fn cosine(&self, other: &Self) -> f32 {
         dot(&self.vector, &other.vector) / self.length / other.length
     }
 
     /// The mean cosine of each embedding of this voice with each of the `other`.
-    pub(super) fn average_cosine(&self, other: &Self) -> f32 {
+    pub fn average_cosine(&self, other: &Self) -> f32 {
         self.cosine(other) * (self.sum_length / self.seconds) * (other.sum_length / other.seconds)
     }
 
     /// What [`Self::cosine`] would be with much more speech, less what the segmentation model holds against it.
-    pub(super) fn similarity(&self, other: &Self) -> f32 {
+    pub fn similarity(&self, other: &Self) -> f32 {
         let (few, many) =
             if self.presence.len() < other.presence.len() { (self, other) } else { (other, self) };
         let (same, different) =
@@ -100,7 +100,7 @@ impl<'a> Voice<'a> {
 
     /// The pairs of seconds, one of this voice and one of other speech, that a window gave to the
     /// same local speaker, and those that it gave to different ones.
-    pub(super) fn verdicts(&self, other: impl Iterator<Item = Presence>) -> (f32, f32) {
+    pub fn verdicts(&self, other: impl Iterator<Item = Presence>) -> (f32, f32) {
         let shared = other.filter_map(|(window, its)| Some((self.presence.get(&window)?, its)));
         shared.fold((0.0, 0.0), |(same, different), (own, its)| {
             let (alike, all) = (dot(own, &its), own.iter().sum::<f32>() * its.iter().sum::<f32>());

@@ -38,11 +38,16 @@ pub async fn results(
             Ok(())
         })?;
     }
+    // A recipe that combines an earlier job's rows may name that job's recordings, and so none of its own.
+    let count =
+        |Record { shard, key, .. }: &Record| counts.get(&(shard.to_string(), key.clone())).copied();
+    let are_own =
+        counts.is_empty() || recordings.iter().any(|pending| count(&pending.record).is_some());
     let mut processed = Vec::new();
     for (pending, seen, seconds, crc32) in izip!(recordings, observations, lengths, checksums) {
-        let Record { shard, key, .. } = &pending.record;
-        let count = || counts.get(&(shard.to_string(), key.clone())).copied().unwrap_or(0);
-        let outcome = outcome(pending, &seen, seconds, analysis.origin.map(|_| count()));
+        let rows =
+            (analysis.origin.is_some() && are_own).then(|| count(&pending.record).unwrap_or(0));
+        let outcome = outcome(pending, &seen, seconds, rows);
         processed.push(Processed {
             coverage: pending.coverage(outcome.status, crc32),
             outcome,

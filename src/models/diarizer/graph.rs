@@ -5,7 +5,6 @@ use crate::nn::Weight;
 use crate::nn::graph::Attribute::{Float, Ints};
 use crate::nn::graph::Dim::{Fixed, Named};
 use crate::nn::graph::{Conv, Layers, LstmWeights, Type, Value, transpose};
-use crate::speakers::Timeline;
 
 /// The export has numbers for the names of most weights: here those of each LSTM layer's biases, which the two matrices follow.
 const LSTM_LAYERS: [usize; 4] = [783, 826, 869, 912];
@@ -18,7 +17,7 @@ const SINC_FILTERS: &str = "/sincnet/conv1d.0/Concat_2_output_0";
 /// From `[batch, 1, samples]` to each frame's probability of each class.
 pub fn describe(root: &Layers<'_>) -> Result<()> {
     let (g, sincnet) = (root.graph(), root.at("sincnet").unquantized());
-    let waveform = g.input(Type::F32, &[Named("batch"), Fixed(1), Fixed(Timeline::WINDOW)]);
+    let waveform = g.input(Type::F32, &[Named("batch"), Fixed(1), Named("samples")]);
     let mut x = sincnet.at("wav_norm1d").instance_norm_of_channels(waveform)?;
     for layer in 0..3 {
         x = match layer {
@@ -40,7 +39,11 @@ pub fn describe(root: &Layers<'_>) -> Result<()> {
         let weight = |n: usize, rank| root.tensor(&format!("onnx::LSTM_{}", first + n), rank);
         let lstm =
             LstmWeights { biases: weight(0, 2)?, input: weight(1, 3)?, recurrent: weight(2, 3)? };
-        x = if root.is_packed() { lstm.apply_packed(x, root) } else { lstm.apply(x) };
+        x = if root.is_packed() {
+            lstm.apply_packed(x, root)
+        } else {
+            lstm.apply(x)
+        };
     }
     for (layer, (number, name)) in LINEAR_LAYERS.into_iter().enumerate() {
         let Weight { shape, values } = root.tensor(&format!("onnx::MatMul_{number}"), 2)?;

@@ -51,20 +51,21 @@ impl Segmenter {
     pub fn pieces(&self, samples: &dyn Samples) -> Result<Vec<Piece>> {
         let mut timeline = Timeline::new(samples.count());
         for starts in timeline.starts().collect_vec().chunks(GROUP) {
-            for (&start, probabilities) in starts.iter().zip(self.run(samples, starts)?) {
+            for (&start, probabilities) in
+                starts.iter().zip(self.run(samples, starts, timeline.window())?)
+            {
                 timeline.add(start, probabilities.as_chunks().0);
             }
         }
         Ok(timeline.pieces())
     }
 
-    /// The probabilities in the windows that have these `starts`, with silence after the last sample.
-    fn run(&self, samples: &dyn Samples, starts: &[usize]) -> Result<Vec<Vec<f32>>> {
+    /// The probabilities in the windows of `len` samples that have these `starts`, with silence after the last sample.
+    fn run(&self, samples: &dyn Samples, starts: &[usize], len: usize) -> Result<Vec<Vec<f32>>> {
         let window = |&start: &usize| {
-            let mut window =
-                samples.read(start..samples.count().min(start + Timeline::WINDOW))?.into_owned();
-            window.resize(Timeline::WINDOW, 0.0);
-            Tensor::new(&[1, 1, Timeline::WINDOW], window)
+            let mut window = samples.read(start..samples.count().min(start + len))?.into_owned();
+            window.resize(len, 0.0);
+            Tensor::new(&[1, 1, len], window)
         };
         self.runner()?.run_windows(starts.iter().map(window).try_collect()?, WORK_BYTES)
     }
@@ -96,6 +97,6 @@ impl Loadable for Segmenter {
 
 impl Probe for Segmenter {
     fn probe(self: Arc<Self>, samples: Vec<f32>) -> Result<TrialOutput> {
-        Ok(TrialOutput::Scores(self.run(&samples, &[0])?.concat()))
+        Ok(TrialOutput::Scores(self.run(&samples, &[0], samples.len())?.concat()))
     }
 }

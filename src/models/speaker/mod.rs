@@ -29,7 +29,7 @@ pub const FAMILY: Family = Family {
     }),
 };
 
-/// The lowest cosine of two long recordings of one speaker, by GE2E.
+/// The lowest cosine of two long stretches of one speaker, by GE2E.
 pub const GE2E_THRESHOLD: f32 = 0.85;
 const RATE: u32 = 16_000;
 /// Where the repositories of onnx-community have their graph.
@@ -98,7 +98,7 @@ impl SpeakerEncoder {
         matches!(self.kind, Kind::Exported(_))
     }
 
-    /// The lowest cosine of two long recordings of one speaker, if that is known. That of exported
+    /// The lowest cosine of two long stretches of one speaker, if that is known. That of exported
     /// graphs is usual for those that are trained with an angular margin, as WeSpeaker's are.
     pub fn threshold(&self) -> Option<f32> {
         match self.kind {

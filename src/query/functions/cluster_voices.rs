@@ -16,7 +16,7 @@ use crate::budget::Budget;
 use crate::error::{Error, ErrorKind, Result};
 use crate::models::speaker::GE2E_THRESHOLD;
 use crate::query::manual::Page;
-use crate::speakers::{Voice, cluster_voices};
+use crate::speakers::cluster_voices;
 
 pub const CLUSTER_VOICES: Page = Page {
     syntax: "cluster_voices(embedding, seconds [, threshold]) OVER (…)",
@@ -145,7 +145,7 @@ impl ClusterVoices {
             return Err(Error::new(ErrorKind::OutOfMemory, why));
         }
 
-        let voices = rows.iter().map(|&row| Voice::new(embedding(row), seconds.value(row) as f32));
+        let voices = rows.iter().map(|&row| (embedding(row), seconds.value(row) as f32));
         let mut speakers = vec![None; embeddings.len()];
         for (&row, speaker) in
             rows.iter().zip(cluster_voices(voices, threshold).map_err(Error::internal)?)

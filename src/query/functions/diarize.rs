@@ -40,32 +40,35 @@ pub const DIARIZE: Function = Function {
         ),
         ("precision", "`auto`", "`int8`, `f16` or `f32`"),
     ],
-    returns: || as_turns(&[]).data_type().clone(),
+    returns: || as_turns(&[], "").data_type().clone(),
     body: Body::Audio(|options, engine, settings| bind(as_turns, options, engine, settings)),
 };
 
 pub const VOICES: Function = Function {
     name: "voices",
     syntax: "voices(audio [, options])",
-    description: "What `diarize` finds, as a list of `{speaker, seconds, turns, embedding}`. `turns` is a list of \
+    description: "What `diarize` finds, as a list of `{speaker, seconds, turns, embedding, model}`. `turns` is a list of \
         `{tstart, tend}`. `embedding` is the mean over the speaker's speech, and is NULL for one who never talks alone.",
     example: "SELECT key, unnest(voices(audio))['seconds'] FROM read_audio('corpus')",
-    returns: || as_voices(&[]).data_type().clone(),
+    returns: || as_voices(&[], "").data_type().clone(),
     body: Body::Audio(|options, engine, settings| bind(as_voices, options, engine, settings)),
     ..DIARIZE
 };
 
 const MAX_SPEAKERS: usize = 10_000;
 
+/// Makes one row of the speakers that the model with this label has told apart.
+type Row = fn(&[Speaker], &str) -> ArrayRef;
+
 struct Diarize {
     engine: Arc<Engine>,
     diarizer: Arc<Diarizer>,
-    row: fn(&[Speaker]) -> ArrayRef,
+    row: Row,
     observer: Option<Arc<dyn Observer>>,
 }
 
 fn bind(
-    row: fn(&[Speaker]) -> ArrayRef,
+    row: Row,
     options: &Options,
     engine: &Arc<Engine>,
     settings: &Settings,
@@ -109,7 +112,7 @@ impl AudioCall for Diarize {
             if let Some(observer) = observer.filter(|_| speakers.is_empty()) {
                 observer.observe(&audio, Event::NoSpeech);
             }
-            Ok(row(&speakers))
+            Ok(row(&speakers, diarizer.encoder.id().label()))
         };
         self.engine.workers().run(diarize).boxed()
     }
@@ -131,7 +134,7 @@ fn name(number: usize) -> String {
     format!("SPEAKER_{number:02}")
 }
 
-fn as_turns(speakers: &[Speaker]) -> ArrayRef {
+fn as_turns(speakers: &[Speaker], _: &str) -> ArrayRef {
     let turns = speakers.iter().enumerate().flat_map(|(number, speaker)| {
         speaker.turns.iter().map(move |&span| (span, Some(name(number))))
     });
@@ -139,7 +142,7 @@ fn as_turns(speakers: &[Speaker]) -> ArrayRef {
     lists(turns::items(turns.iter()), &[Some(turns.len())])
 }
 
-fn as_voices(speakers: &[Speaker]) -> ArrayRef {
+fn as_voices(speakers: &[Speaker], model: &str) -> ArrayRef {
     let turns = || speakers.iter().map(|speaker| &speaker.turns);
     let embeddings = || speakers.iter().map(|speaker| speaker.embedding.as_ref());
     let values = Float32Array::from_iter_values(embeddings().flatten().flatten().copied());
@@ -154,6 +157,7 @@ fn as_voices(speakers: &[Speaker]) -> ArrayRef {
             "embedding",
             lists(Arc::new(values), &embeddings().map(|own| own.map(Vec::len)).collect_vec()),
         ),
+        ("model", Arc::new(StringArray::new_repeated(model, speakers.len()))),
     ]);
     lists(items, &[Some(speakers.len())])
 }
