@@ -31,7 +31,9 @@ MIN_CLUSTER_SIZE = 12
 MIN_PAUSE = 0.5
 # Cosine distances.
 THRESHOLDS = [0.1, 0.125, 0.15, 0.175, 0.2, 0.225, 0.25, 0.275, 0.3]
-SPEAKERS_OF_CLASS = np.array([[n in bits for n in "abc"] for bits in ",a,b,c,ab,ac,bc".split(",")])
+SPEAKERS_OF_CLASS = np.array(
+    [[n in bits for n in "abc"] for bits in ["", "a", "b", "c", "ab", "ac", "bc"]]
+)
 
 Floats = NDArray[np.float32]
 

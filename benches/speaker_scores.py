@@ -14,19 +14,24 @@ Turn = tuple[float, float, str]
 
 def read_rttm(path: Path) -> dict[str, list[Turn]]:
     turns: dict[str, list[Turn]] = {}
-    for _, key, _, start, seconds, _, _, speaker, *_ in map(str.split, path.read_text().splitlines()):
+    for _, key, _, start, seconds, _, _, speaker, *_ in map(
+        str.split, path.read_text().splitlines()
+    ):
         turns.setdefault(key, []).append((float(start), float(start) + float(seconds), speaker))
     return turns
 
 
 def error_rate(
-    right: dict[str, list[Turn]], found: dict[str, list[Turn]], collar: float = 0.0, skip_overlap: bool = False
+    right: dict[str, list[Turn]],
+    found: dict[str, list[Turn]],
+    collar: float = 0.0,
+    skip_overlap: bool = False,
 ) -> float:
     """The diarization error rate, pooled over the recordings of `right`."""
     metric = DiarizationErrorRate(collar=collar, skip_overlap=skip_overlap)
-    for key in right:
+    for key, true_turns in right.items():
         reference, hypothesis = Annotation(), Annotation()
-        for annotation, turns in (reference, right[key]), (hypothesis, found[key]):
+        for annotation, turns in (reference, true_turns), (hypothesis, found[key]):
             for track, (start, end, speaker) in enumerate(turns):
                 annotation[Segment(start, end), track] = speaker
         metric(reference, hypothesis, uem=Timeline([Segment(0, 1e6)]))

@@ -66,21 +66,31 @@ def count(turns: list[Turn]) -> int:
 def diarization(bench: Bench, data: Path, librispeech: Path) -> None:
     right = read_rttm(data / "meetings/turns.rttm")
     _, ours = bench.diarize(data / "meetings")
-    best = min(error_rate(right, found) for found in by_threshold(peer("diarize", data / "meetings")[1]))
+    best = min(
+        error_rate(right, found) for found in by_threshold(peer("diarize", data / "meetings")[1])
+    )
     row("Meetings: DER, no collar", f"{error_rate(right, ours):.1%}", f"{best:.1%}")
 
     folder = bench.scratch / "conversations"
     right = conversations.write(conversations.readers(librispeech)[1], CONVERSATIONS, folder)
     (run, ours), (peer_run, results) = bench.diarize(folder), peer("diarize", folder)
     theirs = min(by_threshold(results), key=lambda found: error_rate(right, found, 0.25))
-    row("Conversations: DER, 0.25 s collar", *(f"{error_rate(right, found, 0.25):.1%}" for found in (ours, theirs)))
-    hits = (sum(count(found[key]) == count(right[key]) for key in right) for found in (ours, theirs))
+    row(
+        "Conversations: DER, 0.25 s collar",
+        *(f"{error_rate(right, found, 0.25):.1%}" for found in (ours, theirs)),
+    )
+    hits = (
+        sum(count(found[key]) == count(right[key]) for key in right) for found in (ours, theirs)
+    )
     row("Conversations: right number of speakers", *(f"{n} of {len(right)}" for n in hits))
     speed("diarizing the conversations", run, peer_run)
 
     corpora.long_recordings(librispeech, bench.scratch / "chapters.tar")
     chapters = bench.diarize(bench.scratch / "chapters.tar")[1].values()
-    row("Chapters with one speaker", f"{sum(count(turns) == 1 for turns in chapters)} of {len(chapters)}")
+    row(
+        "Chapters with one speaker",
+        f"{sum(count(turns) == 1 for turns in chapters)} of {len(chapters)}",
+    )
 
 
 def corpus(bench: Bench, librispeech: Path) -> None:
@@ -97,7 +107,10 @@ def corpus(bench: Bench, librispeech: Path) -> None:
 def quality(bench: Bench, data: Path, librispeech: Path) -> None:
     folder = bench.scratch / "rated"
     folder.mkdir()
-    for path in [*sorted(librispeech.rglob("*.flac"))[::RATED_EVERY], *data.glob("meetings/*.flac")]:
+    for path in [
+        *sorted(librispeech.rglob("*.flac"))[::RATED_EVERY],
+        *data.glob("meetings/*.flac"),
+    ]:
         shutil.copy(path, folder)
     run, rows = bench.query(f"SELECT key, speech_quality(audio) AS q FROM read_audio('{folder}')")
     peer_run, theirs = peer("quality", folder)
@@ -107,7 +120,10 @@ def quality(bench: Bench, data: Path, librispeech: Path) -> None:
 
 
 def long_recordings(bench: Bench) -> None:
-    talks = [soundfile.read(path, dtype="int16")[0] for path in sorted(bench.scratch.glob("conversations/*"))]
+    talks = [
+        soundfile.read(path, dtype="int16")[0]
+        for path in sorted(bench.scratch.glob("conversations/*"))
+    ]
     for hours in (1, 10):
         path, left = bench.scratch / "long.wav", hours * 3600 * corpora.RATE
         with soundfile.SoundFile(path, "w", corpora.RATE, 1) as file:
@@ -116,17 +132,25 @@ def long_recordings(bench: Bench) -> None:
                 if (left := left - len(talk)) <= 0:
                     break
         run, found = bench.diarize(path, "--memory", "1G")
-        figures = f"{run.seconds:.0f} s, {run.peak_megabytes:.0f} MB, {count(found['long'])} speakers"
+        figures = (
+            f"{run.seconds:.0f} s, {run.peak_megabytes:.0f} MB, {count(found['long'])} speakers"
+        )
         row(f"One recording of {hours} h with 8 speakers, `--memory 1G`", figures)
 
 
 def many_voices(bench: Bench, voices: int = 1_000_000, speakers: int = 100_000) -> None:
     """Made-up embeddings. Like real ones they lie in few dimensions, and one speaker's have a cosine of about 0.9."""
     draw, path = np.random.default_rng(0), bench.scratch / "voices.parquet"
-    centres = draw.standard_normal((speakers, 64), np.float32) @ draw.standard_normal((64, 256), np.float32) / 8
+    centres = (
+        draw.standard_normal((speakers, 64), np.float32)
+        @ draw.standard_normal((64, 256), np.float32)
+        / 8
+    )
     who = draw.integers(speakers, size=voices)
     vectors = centres[who] + draw.standard_normal((voices, 256), np.float32) / 3
-    embeddings = pa.FixedSizeListArray.from_arrays(vectors.ravel(), 256).cast(pa.list_(pa.float32()))
+    embeddings = pa.FixedSizeListArray.from_arrays(vectors.ravel(), 256).cast(
+        pa.list_(pa.float32())
+    )
     table = pa.table({"n": np.arange(voices), "who": who, "embedding": embeddings})
     pyarrow.parquet.write_table(table, path, row_group_size=10_000, use_dictionary=False)
     sql = f"SELECT n, who, cluster_voices(embedding, 30) OVER (ORDER BY n) AS speaker FROM '{path}'"
@@ -140,7 +164,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("earrow", type=Path)
     parser.add_argument("data", type=Path, help="the folder that has meetings/ and librispeech/")
-    parser.add_argument("--no-scale", action="store_true", help="leave out ten hours and a million voices")
+    parser.add_argument(
+        "--no-scale", action="store_true", help="leave out ten hours and a million voices"
+    )
     arguments = parser.parse_args()
     data = arguments.data.resolve()
     librispeech = data / "librispeech/test-clean"

@@ -95,6 +95,19 @@ def test_a_notebooks_table_has_players_and_shows_markup_as_text(session, page, h
     assert page.locator("audio").first.evaluate(PLAY)[1] > 0.1
 
 
+def test_a_player_has_a_lane_for_each_speaker_at_the_times_of_their_turns(session, page):
+    query = """SELECT slice(audio, 0, 4) AS audio,
+        [{tstart: 1, tend: 2, speaker: $a}, {tstart: 3, tend: 8, speaker: 'b'}] AS turns
+        FROM read_audio($c) WHERE key = 'lighthouse'"""
+    page.set_content(session.sql(query, c=SAMPLE, a=KEY)._repr_html_())
+    assert page.locator(".player .lane").all_inner_texts() == [KEY, "b"]
+    assert page.locator("b").count() == 0
+    spans = "bars => bars.map(bar => [bar.getBBox().x / 500, bar.getBBox().width / 500])"
+    in_player, in_own_cell = [[0.25, 0.25], [0.75, 0.25]], [[0.125, 0.125], [0.375, 0.625]]
+    found = page.locator(".lane path").evaluate_all(spans)
+    assert found == [pytest.approx(span, abs=0.005) for span in in_player + in_own_cell]
+
+
 def test_a_notebooks_table_is_bounded():
     many = "SELECT audio, audio AS again, unnest(range(0, 1000)) FROM read_audio($c)"
     table = earrow.sql(many, c=SAMPLE).head(1000)._repr_html_()

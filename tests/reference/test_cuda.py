@@ -118,6 +118,20 @@ def test_the_provider_accepts_the_other_models(fake, env, tmp_path, model):
     assert subprocess.check_output(command, env=os.environ | fake, text=True).split() == []
 
 
+def test_the_provider_accepts_the_models_for_speakers_and_quality(fake, env):
+    calls = "diarize(audio)", "speech_quality(audio)", "speaker_embedding(audio, {model: 'ge2e'})"
+    query = (
+        f"SELECT {' + '.join(f'count({call})' for call in calls)} AS n FROM read_audio('{CLIPS}')"
+    )
+    assert sql(query, fake | env, ["--device", "cuda"]) == [{"n": 3 * 20}]
+
+    plain = env | {"EARROW_KERNELS": "none"}
+    graphs = [graphs_of(model, "f32", plain) for model in ("pyannote", "ge2e")]
+    graphs += graphs_of("dnsmos", "f32", plain).glob("*.onnx")
+    command = [sys.executable, "-c", LEFT_TO_THE_CPU, *graphs]
+    assert subprocess.check_output(command, env=os.environ | fake, text=True).split() == []
+
+
 @pytest.mark.parametrize("precision", ["f16", "f32"])
 @pytest.mark.parametrize("head", ["tdt", "ctc"])
 def test_the_provider_accepts_parakeet(fake, env, tmp_path, head, precision):

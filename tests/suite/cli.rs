@@ -67,6 +67,8 @@ fn wrong_usage_and_wrong_sql_have_their_own_statuses() {
     let scratch = Scratch::new();
     scratch.earrow("transcribe x.wav").exits(2).says("--output");
     scratch.earrow("transcribe x.wav -o out --memory lots").exits(2).says("such as 4G");
+    scratch.earrow("transcribe x.wav -o out --max-speakers 2").exits(2).says("needs --diarize");
+    scratch.earrow("transcribe x.wav -o out --diarize --vad none").exits(2).says("run speakers");
     scratch.earrow("sql SELEKT").refuses("SELEKT");
     assert_contains(&scratch.earrow("run --list").exits(0).stdout, "-p max_seconds=28.0");
 }

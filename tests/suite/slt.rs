@@ -36,7 +36,8 @@ macro_rules! files {
 }
 
 files![
-    align, arguments, audio, inference, manifests, paths, randomness, segments, text, transcribe
+    align, arguments, audio, inference, manifests, paths, randomness, segments, speakers, text,
+    transcribe
 ];
 
 #[test]

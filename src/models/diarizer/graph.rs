@@ -39,11 +39,7 @@ pub fn describe(root: &Layers<'_>) -> Result<()> {
         let weight = |n: usize, rank| root.tensor(&format!("onnx::LSTM_{}", first + n), rank);
         let lstm =
             LstmWeights { biases: weight(0, 2)?, input: weight(1, 3)?, recurrent: weight(2, 3)? };
-        x = if root.is_packed() {
-            lstm.apply_packed(x, root)
-        } else {
-            lstm.apply(x)
-        };
+        x = if root.is_packed() { lstm.apply_packed(x, root) } else { lstm.apply(x) };
     }
     for (layer, (number, name)) in LINEAR_LAYERS.into_iter().enumerate() {
         let Weight { shape, values } = root.tensor(&format!("onnx::MatMul_{number}"), 2)?;
