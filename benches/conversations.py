@@ -44,7 +44,8 @@ def conversation(
         names = draw.sample(list(sources), speakers)
         order += names if names[:1] != order[-1:] else []
 
-    samples, turns, start = np.zeros(40 * RATE * len(order), np.float32), [], RATE // 2
+    samples: NDArray[np.float32] = np.zeros(40 * RATE * len(order), np.float32)
+    turns, start = [], RATE // 2
     for name in order:
         clip, limit = next(sources[name]), draw.uniform(2, 10) * RATE
         speech = silero_vad.get_speech_timestamps(

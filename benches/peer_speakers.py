@@ -35,8 +35,6 @@ SPEAKERS_OF_CLASS = np.array(
     [[n in bits for n in "abc"] for bits in ["", "a", "b", "c", "ab", "ac", "bc"]]
 )
 
-Floats = NDArray[np.float32]
-
 
 def session(path: str | Path) -> Any:
     options = onnxruntime.SessionOptions()
@@ -67,13 +65,13 @@ def rater() -> Any:
     return model
 
 
-def embed(samples: Floats) -> Floats:
+def embed(samples: NDArray[np.float32]) -> NDArray[np.float32]:
     from resemblyzer import normalize_volume
 
     return np.asarray(encoder().embed_utterance(normalize_volume(samples, -30, increase_only=True)))
 
 
-def clusters(vectors: Floats, threshold: float) -> NDArray[np.int64]:
+def clusters(vectors: NDArray[np.float32], threshold: float) -> NDArray[np.int64]:
     if len(vectors) < 2:
         return np.ones(len(vectors), np.int64)
     return np.asarray(fcluster(linkage(vectors, "average", "cosine"), threshold, "distance"))
@@ -121,16 +119,16 @@ def diarize(path: Path) -> dict[float, list[tuple[float, float, str]]]:
         result: list[tuple[float, float, str]] = []
         for speaker, frames in enumerate((ranks < talking[:, None]).T):
             edges = (np.flatnonzero(np.diff(frames, prepend=0, append=0)) * HOP + 360) / RATE
-            for start, end in edges.reshape(-1, 2):
-                if result and result[-1][2] == str(speaker) and start - result[-1][1] < MIN_PAUSE:
-                    start = result.pop()[0]
-                result.append((start, end, str(speaker)))
+            for begin, end in edges.reshape(-1, 2):
+                if result and result[-1][2] == str(speaker) and begin - result[-1][1] < MIN_PAUSE:
+                    begin = result.pop()[0]
+                result.append((begin, end, str(speaker)))
         return result
 
     return {threshold: turns(threshold) for threshold in THRESHOLDS}
 
 
-def voice(path: Path) -> Floats:
+def voice(path: Path) -> NDArray[np.float32]:
     return embed(soundfile.read(path, dtype="float32")[0])
 
 

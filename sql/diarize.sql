@@ -5,11 +5,11 @@
 WITH turns AS (
   SELECT shard, key, audio, duration(audio) AS total_seconds, unnest(diarize(audio, {
     -- include: diarize_options
-  })) AS turn
+  })) AS turn,
+    -- include: speaker_prefix
   FROM recordings
 ), named AS (
-  -- SPEAKER_00 is someone else in each recording, so the name has its key.
-  SELECT *, key || '_' || turn.speaker AS speaker FROM turns
+  SELECT *, prefix || turn.speaker AS speaker FROM turns
 )
 SELECT speaker || '_' || lpad(round(turn.tstart * 1000)::BIGINT::TEXT, 9, '0') AS key, key AS src_key, shard,
        speaker, turn.tstart AS tstart, turn.tend AS tend, total_seconds,

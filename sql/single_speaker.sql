@@ -7,11 +7,12 @@
 -- $model = 'base'      -- a Whisper size, or the repository or folder of a Whisper or wav2vec2 model
 -- $language = 'auto'   -- a code such as 'en', or 'auto' to detect it in each clip
 -- include: diarize_parameters
+-- carry: fields
 
 WITH listed AS (
-  SELECT key, array_agg({tstart: tstart, tend: tend, speaker: speaker}) AS turns FROM read_rttm($rttm) GROUP BY key
+  SELECT key, array_agg({tstart: tstart, tend: tend, speaker: speaker}) AS given FROM read_rttm($rttm) GROUP BY key
 ), diarized AS (
-  SELECT r.shard, r.key, r.audio, CASE WHEN $rttm != '' THEN listed.turns ELSE diarize(r.audio, {
+  SELECT r.shard, r.key, r.audio, CASE WHEN $rttm != '' THEN given ELSE diarize(r.audio, {
     -- include: diarize_options
   }) END AS turns
   FROM listed RIGHT JOIN recordings AS r ON listed.key = r.key
@@ -19,11 +20,11 @@ WITH listed AS (
   -- An overlap has no speaker, and so keeps apart the stretches on its two sides.
   SELECT shard, key, audio, unnest(merge_segments(
            flatten_turns(turns), {max_seconds: 1e6, min_seconds: $min_seconds, max_gap: $max_gap}
-         )) AS solo
+         )) AS solo,
+    -- include: speaker_prefix
   FROM diarized
 ), solos AS (
-  -- SPEAKER_00 is someone else in each recording, so a name that is not from an RTTM has the key.
-  SELECT shard, key, CASE WHEN $rttm = '' THEN key || '_' ELSE '' END || solo.speaker AS speaker,
+  SELECT shard, key, CASE WHEN $rttm = '' THEN prefix ELSE '' END || solo.speaker AS speaker,
          solo.tstart AS start, slice(audio, solo.tstart, solo.tend) AS audio
   FROM stretches
   WHERE solo.speaker IS NOT NULL

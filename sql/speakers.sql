@@ -7,30 +7,31 @@
 -- then: FROM output
 
 WITH given AS (
-  SELECT shard, key, audio, column('', 'embedding', '') AS embedding, column('', 'turns', '') AS turns,
-         column('', 'model', '')::TEXT AS model, column('', 'seconds', '')::DOUBLE AS seconds,
-         column('', 'src_shard', '') AS src_shard, column('', 'src_key', '') AS src_key
+  -- The rows of a job of `voices` or `speakers` have these columns, and are not diarized again.
+  SELECT shard, key, audio, column('', 'speaker_turns', '') AS turns, column('', 'voice_embedding', '') AS embedding,
+         column('', 'src_shard', '') AS src_shard, column('', 'src_key', '') AS src_key,
+         column('', 'model', '') AS model, column('', 'seconds', '') AS seconds
   FROM recordings
-), voices AS (
-  SELECT src_shard AS shard, src_key, key AS voice, seconds, turns, embedding, model, audio
-  FROM given
-  WHERE turns IS NOT NULL
-  UNION ALL
-  SELECT shard, key, key || '_' || found['speaker'], found['seconds'], found['turns'], found['embedding'],
-         found['model'], audio
-  FROM (
-    SELECT shard, key, audio, unnest(voices(audio, {
+), diarized AS (
+  SELECT shard, key, audio, unnest(voices(audio, {
     -- include: diarize_options
-    })) AS found
-    FROM given
-    WHERE turns IS NULL
-  )
+  })) AS found,
+    -- include: speaker_prefix
+  FROM given
+  WHERE turns IS NULL
+), voices AS (
+  SELECT shard, key AS src_key, prefix || found['speaker'] AS voice, found['seconds'] AS seconds,
+         found['turns'] AS turns, found['embedding'] AS embedding, found['model'] AS model, audio
+  FROM diarized
+  UNION ALL
+  SELECT src_shard, src_key::TEXT, key, seconds::DOUBLE, turns, embedding, model::TEXT, audio FROM given WHERE turns IS NOT NULL
 ), clustered AS (
-  SELECT *, cluster_voices(embedding, seconds, coalesce($threshold, CASE WHEN model != 'ge2e' THEN 0.5 END))
-           OVER (ORDER BY shard, voice)::TEXT AS number
+  SELECT *, cluster_voices(
+           embedding, seconds, coalesce($threshold, CASE WHEN model != 'ge2e' THEN 0.5 END), shard || '/' || src_key
+         ) OVER (ORDER BY shard, voice)::TEXT AS number
   FROM voices
 )
 -- One who never talks alone has no embedding, and keeps the name that they have in their recording.
-SELECT voice AS key, src_key, shard,
-       coalesce('speaker_' || repeat('0', 6 - length(number)) || number, voice) AS speaker, seconds, turns, audio
+SELECT voice AS key, src_key, shard, coalesce('speaker_' || repeat('0', 6 - length(number)) || number, voice) AS speaker,
+       seconds, turns AS speaker_turns, embedding AS voice_embedding, model, audio
 FROM clustered

@@ -9,10 +9,11 @@
 WITH diarized AS (
   SELECT *, diarize(audio, {
     -- include: diarize_options
-  }) AS found_turns
+  }) AS found_turns,
+    -- include: speaker_prefix
   FROM (SELECT shard, key, audio, column($language_column) AS spoken FROM recordings)
 ), chunks AS (
-  SELECT shard, key, audio, duration(audio) AS total_seconds, spoken,
+  SELECT shard, key, audio, duration(audio) AS total_seconds, spoken, prefix,
          unnest(merge_turns(
            vad(audio, {max_seconds: $max_seconds, min_word: 0.1}), found_turns,
            {max_seconds: $max_seconds, min_seconds: $min_seconds, max_gap: $max_gap}
@@ -21,8 +22,7 @@ WITH diarized AS (
 ), clips AS (
   SELECT shard, key, total_seconds, spoken, slice(audio, chunk.tstart, chunk.tend) AS audio,
          chunk.i AS i, chunk.imax AS imax, chunk.tstart AS tstart, chunk.tend AS tend, chunk.overlap AS overlap,
-         -- SPEAKER_00 is someone else in each recording, so the name has its key.
-         key || '_' || coalesce(chunk.speaker, 'SPEAKER_00') AS speaker
+         prefix || coalesce(chunk.speaker, 'SPEAKER_00') AS speaker
   FROM chunks
 ),
 -- include: transcribe_columns

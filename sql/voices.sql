@@ -5,9 +5,10 @@
 WITH voices AS (
   SELECT shard, key, audio, unnest(voices(audio, {
     -- include: diarize_options
-  })) AS voice
+  })) AS voice,
+    -- include: speaker_prefix
   FROM recordings
 )
-SELECT key || '_' || voice.speaker AS key, key AS src_key, shard, key || '_' || voice.speaker AS speaker,
-       voice.seconds AS seconds, voice.turns AS turns, voice.embedding AS embedding, voice.model AS model, audio
+SELECT prefix || voice.speaker AS key, key AS src_key, shard, prefix || voice.speaker AS speaker, voice.seconds AS seconds,
+       voice.turns AS speaker_turns, voice.embedding AS voice_embedding, voice.model AS model, audio
 FROM voices

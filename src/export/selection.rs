@@ -323,10 +323,10 @@ fn group(fields: &Fields, lacks_roots: bool) -> Option<String> {
     };
     match recording {
         Some(recording) if has(&SPEAKER) => {
-            // Diarization names a speaker anew in each recording, where the corpus's own name holds for all.
-            let names = ["src_speaker", SPEAKER].into_iter().filter(has);
-            let names = names.map(|name| format!("nullif({name}::TEXT, '')")).join(", ");
-            Some(format!("coalesce({names}, {recording}::TEXT)"))
+            // Diarization names a speaker anew in each recording, and the corpus's own name holds for all.
+            let own = "CASE WHEN speaker::TEXT ~ '_SPEAKER_[0-9]+$' THEN nullif(src_speaker::TEXT, '') END, ";
+            let own = if has(&"src_speaker") { own } else { "" };
+            Some(format!("coalesce({own}nullif({SPEAKER}::TEXT, ''), {recording}::TEXT)"))
         }
         recording => recording.or(Some(SPEAKER).filter(has)).map(String::from),
     }

@@ -93,6 +93,28 @@ def test_the_same_voice_has_one_id_in_one_pass_or_two(tmp_path):
     assert one == two and len(ids) == 40 and min(pairwise(ids)) >= 0.95
 
 
+def test_strangers_stay_apart_with_one_key_or_in_one_recording(tmp_path):
+    for folder, source in ("a", DATA / "meetings/trn08.flac"), ("b", CLIP):
+        (tmp_path / folder).mkdir()
+        shutil.copy(source, tmp_path / folder / "x.flac")
+        # These columns are the corpus's own, and say nothing of voices.
+        (tmp_path / folder / "metadata.csv").write_text(
+            "file_name,turns,embedding,seconds\nx.flac,2,none,few\n"
+        )
+    flags = ["-p", "threshold=0.7"]
+    earrow("run", "speakers", tmp_path / "a", tmp_path / "b", "-o", tmp_path / "ids", *flags)
+    earrow("run", "speakers", tmp_path / "ids", "-o", tmp_path / "again", *flags)
+    rows, again = (
+        sql(f"SELECT * FROM read_dataset('{tmp_path}/{job}') ORDER BY key")
+        for job in ("ids", "again")
+    )
+    meeting = [
+        row["speaker"] for row in rows if "/a" in row["shard"].removeprefix(tmp_path.as_uri())
+    ]
+    assert len(set(meeting)) == len(meeting) > 1
+    assert len({row["key"] for row in rows}) == len(meeting) + 1 and again == rows
+
+
 def test_a_transcripts_rows_words_and_subtitles_have_speakers(talks, tmp_path):
     (folder, right), job = talks, tmp_path / "job"
     flags = ["--diarize", "--model", "tiny", "--timestamps", "words"]
@@ -113,7 +135,7 @@ def test_a_transcripts_rows_words_and_subtitles_have_speakers(talks, tmp_path):
 
     for suffix in "srt", "vtt", "textgrid":
         earrow("export", job, "-o", tmp_path / suffix, "--format", suffix)
-    labels = [row["speaker"].removeprefix("talk00_") for row in rows if row["src_key"] == "talk00"]
+    labels = [row["speaker"].split("_", 1)[1] for row in rows if row["src_key"] == "talk00"]
     tier = textgrid.openTextgrid(tmp_path / "textgrid/talk00.TextGrid", False).getTier("speaker")
     assert [entry.label for entry in tier.entries] == labels
     for label in "SPEAKER_00", "SPEAKER_01":
@@ -133,7 +155,7 @@ def test_an_rttm_has_the_turns_of_any_source(tmp_path):
         earrow("export", source, "-o", tmp_path / str(n), "--format", "rttm")
         assert error_rate({"a_talk": turns}, read_rttm(tmp_path / f"{n}/a talk.rttm")) < 0.001
 
-    nobody = "SELECT 'a' AS key, 0 AS tstart, 1 AS tend, NULL AS speaker"
+    nobody = "SELECT 'a' AS key, 0 AS tstart, 1 AS tend, NULL AS speaker, 2 AS turns"
     said = earrow("export", nobody, "-o", tmp_path / "none", "--format", "rttm", status=1).stderr
     assert b"a turn of a has no speaker" in said
 
@@ -144,7 +166,7 @@ def test_single_speaker_clips_need_no_rttm(talks, tmp_path):
         "run", "single_speaker", folder / "talk00.flac", "-o", tmp_path / "out", "-p", "model=tiny"
     )
     rows = sql(f"SELECT * FROM read_dataset('{tmp_path}/out')")
-    assert {row["speaker"] for row in rows} == {"talk00_SPEAKER_00", "talk00_SPEAKER_01"}
+    assert {row["speaker"].split("_", 1)[1] for row in rows} == {"SPEAKER_00", "SPEAKER_01"}
     for row in rows:
         inside = [
             t for t in right["talk00"] if t[0] < row["tend"] - 0.3 and t[1] > row["tstart"] + 0.3
@@ -152,17 +174,15 @@ def test_single_speaker_clips_need_no_rttm(talks, tmp_path):
         assert len(speakers(inside)) == 1 and row["text"]
 
 
-def test_a_corpuss_own_speaker_stays_in_one_split_after_diarizing(tmp_path):
-    rows = """SELECT value::TEXT AS key, value || '_SPEAKER_00' AS speaker, value % 4 AS src_speaker
-        FROM range(80)"""
+@pytest.mark.parametrize(
+    ("speaker", "own", "together"),
+    [("value || '_SPEAKER_00'", "value % 4", "src_speaker"), ("value % 4", "value", "speaker")],
+)
+def test_splits_follow_the_name_that_holds_for_the_whole_corpus(tmp_path, speaker, own, together):
+    rows = f"SELECT value::TEXT AS key, {speaker} AS speaker, {own} AS src_speaker FROM range(80)"
     earrow("export", rows, "-o", tmp_path / "hub", "--format", "hf", "--split", "train=1,test=1")
     splits = [pyarrow.parquet.read_table(path) for path in tmp_path.glob("hub/data/*")]
-    assert sorted(n for split in splits for n in set(split["src_speaker"].to_pylist())) == [
-        0,
-        1,
-        2,
-        3,
-    ]
+    assert sorted(n for split in splits for n in set(split[together].to_pylist())) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(("collar", "skip_overlap"), [(0, False), (0.5, False), (0.25, True)])

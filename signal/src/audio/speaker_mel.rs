@@ -58,16 +58,18 @@ impl XVectorMel {
     }
 }
 
-/// The input features of Resemblyzer's GE2E encoder, from samples at 16 kHz.
+/// The input features of Resemblyzer's GE2E encoder.
 pub struct Ge2eMel(Filterbank<f32>);
 
 impl Default for Ge2eMel {
     fn default() -> Self {
-        Self(Filterbank::new(Self::LEN, Window::HANN, 16_000, slaney(Self::BANDS, 0.0, 8000.0)))
+        Self(Filterbank::new(Self::LEN, Window::HANN, Self::RATE, slaney(Self::BANDS, 0.0, 8000.0)))
     }
 }
 
 impl Ge2eMel {
+    /// The sample rate of the input, in Hz.
+    pub const RATE: u32 = 16_000;
     /// The number of mel bands.
     pub const BANDS: usize = 40;
     /// The samples from one frame to the next.
@@ -81,10 +83,12 @@ impl Ge2eMel {
     }
 }
 
-/// Kaldi's filter bank as WeSpeaker's models take it, from samples at 16 kHz.
+/// Kaldi's filter bank as WeSpeaker's models take it.
 pub struct KaldiFbank(Filterbank<f64>);
 
 impl KaldiFbank {
+    /// The sample rate of the input, in Hz.
+    pub const RATE: u32 = 16_000;
     /// The samples in a frame.
     pub const WINDOW: usize = 400;
     const HOP: usize = 160;
@@ -99,7 +103,7 @@ impl KaldiFbank {
         };
         let band = |n| Triangle { low: edge(n), centre: edge(n + 1), high: edge(n + 2), peak: 1.0 };
         let window = Window::LeadingHamming(Self::WINDOW);
-        Self(Filterbank::on_scale(Self::LEN, window, 16_000, (0..bands).map(band), mel))
+        Self(Filterbank::on_scale(Self::LEN, window, Self::RATE, (0..bands).map(band), mel))
     }
 
     /// The `[frames, bands]` features of `samples`, which must fill a frame: natural logarithms, less the mean of each band.

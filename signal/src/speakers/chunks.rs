@@ -5,8 +5,8 @@ use itertools::Itertools;
 use super::turn::{Floor, Turn, flatten};
 use crate::segments::{MergeRules, Segment, merge};
 
-/// Speech that a change of speaker would cut off a segment's edge stays with the segment, if it has
-/// fewer seconds. The two models' boundaries differ by that much.
+/// A part of a segment between changes of speaker stays with its neighbour, if it has fewer
+/// seconds. The two models' boundaries differ by that much.
 const SLIVER: f64 = 0.25;
 
 /// A chunk in which one speaker has the floor.
@@ -28,18 +28,14 @@ pub fn chunks_by_speaker(
 ) -> Vec<SpeakerChunk> {
     let floor = Floor::new(turns);
     let divide = |&segment: &Segment| {
-        let mut parts = floor.divide(segment).collect_vec();
-        if parts.len() > 1 && parts[0].0.seconds() < SLIVER {
-            parts.remove(0);
-            parts[0].0.start = segment.start;
-        }
-        if let [.., before, last] = &mut parts[..]
-            && last.0.seconds() < SLIVER
-        {
-            before.0.end = segment.end;
-            parts.pop();
-        }
-        parts
+        floor.divide(segment).coalesce(|(first, before), (second, after)| {
+            let both = Segment { start: first.start, end: second.end };
+            match (first.seconds() < SLIVER, second.seconds() < SLIVER) {
+                (_, true) => Ok((both, before)),
+                (true, false) => Ok((both, after)),
+                (false, false) => Err(((first, before), (second, after))),
+            }
+        })
     };
     let (parts, changes): (Vec<_>, Vec<_>) = speech.iter().flat_map(divide).unzip();
     let overlaps = flatten(turns).into_iter().filter(|(_, alone)| alone.is_none());

@@ -116,7 +116,7 @@ fn cluster<'a>(voices: &[&Voice<'a>], rules: &SpeakerRules) -> Result<Vec<Voice<
     let enough = (MIN_SHARE * speech).clamp(*MIN_SECONDS.start(), *MIN_SECONDS.end());
     let at = |threshold: f32| {
         let mut clusters = Clusters::new(voices.iter().copied().cloned());
-        clusters.merge(threshold)?;
+        clusters.merge([Voice::average_cosine, Voice::similarity], threshold)?;
         Ok(by_seconds(clusters))
     };
     let large =

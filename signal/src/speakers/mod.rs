@@ -6,6 +6,7 @@
 
 mod chunks;
 mod clusters;
+mod corpus;
 mod diarize;
 mod error_rate;
 mod neighbours;
@@ -14,9 +15,10 @@ mod turn;
 mod voice;
 
 pub use chunks::{SpeakerChunk, chunks_by_speaker};
-pub use clusters::cluster_voices;
+pub use corpus::{CorpusVoice, cluster_voices};
 pub use diarize::{Speaker, SpeakerRules, find_speakers};
 pub use error_rate::{DiarizationErrors, Scoring};
 pub use neighbours::IndexError;
 pub use timeline::{Piece, Timeline};
 pub use turn::{Floor, Turn, flatten};
+pub use voice::unit;

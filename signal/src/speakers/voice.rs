@@ -1,7 +1,7 @@
 //! What is known of one speaker, or of a part of their speech, and how alike two of these are.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::timeline::{LOCAL_SPEAKERS, Presence};
 
@@ -24,6 +24,9 @@ pub struct Voice<'a> {
     seconds: f32,
     /// By window, how much of this speech each local speaker has.
     presence: BTreeMap<u32, [f32; LOCAL_SPEAKERS]>,
+    /// The number of voices that it is made of, and those of their recordings that have other voices too.
+    count: u32,
+    shared_recordings: BTreeSet<u32>,
 }
 
 impl<'a> Voice<'a> {
@@ -36,11 +39,18 @@ impl<'a> Voice<'a> {
             sum_length: seconds,
             seconds,
             presence: BTreeMap::new(),
+            count: 1,
+            shared_recordings: BTreeSet::new(),
         }
     }
 
     pub fn heard_in(self, presence: &[Presence]) -> Self {
         Self { presence: presence.iter().copied().collect(), ..self }
+    }
+
+    /// This voice as one of several in a `recording`.
+    pub fn among_others_in(self, recording: Option<u32>) -> Self {
+        Self { shared_recordings: recording.into_iter().collect(), ..self }
     }
 
     pub fn seconds(&self) -> f32 {
@@ -54,7 +64,7 @@ impl<'a> Voice<'a> {
 
     /// The mean embedding, at a length of 1.
     pub fn embedding(&self) -> Vec<f32> {
-        self.vector.iter().map(|x| x / self.length).collect()
+        unit(self.vector.to_vec())
     }
 
     /// How much of this speech each local speaker of a `window` has.
@@ -69,9 +79,13 @@ impl<'a> Voice<'a> {
         }
         self.length = dot(&self.vector, &self.vector).sqrt().max(f32::MIN_POSITIVE);
         (self.sum_length, self.seconds) = (self.length, self.seconds + other.seconds);
-        if other.presence.len() > self.presence.len() {
+        // The smaller voice is added to the larger.
+        if other.count > self.count {
             std::mem::swap(&mut self.presence, &mut other.presence);
+            std::mem::swap(&mut self.shared_recordings, &mut other.shared_recordings);
         }
+        self.count += other.count;
+        self.shared_recordings.extend(other.shared_recordings);
         for (window, shares) in other.presence {
             let known = self.presence.entry(window).or_default();
             known.iter_mut().zip(shares).for_each(|(known, share)| *known += share);
@@ -88,13 +102,24 @@ impl<'a> Voice<'a> {
         self.cosine(other) * (self.sum_length / self.seconds) * (other.sum_length / other.seconds)
     }
 
+    /// How much higher [`Self::cosine`] would be with much more speech, if the two are one speaker.
+    pub fn noise(&self, other: &Self) -> f32 {
+        NOISE_SECONDS * (self.seconds.recip() + other.seconds.recip())
+    }
+
+    /// The share of the smaller voice's recordings in which the `other` was told apart from it.
+    pub fn share_together(&self, other: &Self) -> f32 {
+        let together = self.shared_recordings.intersection(&other.shared_recordings).count();
+        together as f32 / self.count.min(other.count) as f32
+    }
+
     /// What [`Self::cosine`] would be with much more speech, less what the segmentation model holds against it.
     pub fn similarity(&self, other: &Self) -> f32 {
         let (few, many) =
             if self.presence.len() < other.presence.len() { (self, other) } else { (other, self) };
         let (same, different) =
             many.verdicts(few.presence.iter().map(|(&window, &shares)| (window, shares)));
-        self.cosine(other) + NOISE_SECONDS * (self.seconds.recip() + other.seconds.recip())
+        self.cosine(other) + self.noise(other)
             - CONFLICT_WEIGHT * different / (same + different + HALF_EVIDENCE)
     }
 
@@ -107,6 +132,13 @@ impl<'a> Voice<'a> {
             (same + alike, different + all - alike)
         })
     }
+}
+
+/// `vector` at a length of 1, unless it has none.
+pub fn unit(mut vector: Vec<f32>) -> Vec<f32> {
+    let length = vector.iter().map(|x| x * x).sum::<f32>().sqrt().max(1e-12);
+    vector.iter_mut().for_each(|x| *x /= length);
+    vector
 }
 
 /// The dot product, summed in lanes so that it is vectorised.

@@ -63,11 +63,11 @@ impl Row {
         }
     }
 
-    /// The speaker's name on one line. One that is made of the recording's key and a label is just that label here.
+    /// The speaker's name on one line. Of one that a recipe has made unique to the recording, only the label is left.
     pub fn speaker(&self) -> Option<String> {
         let name = self.speaker.as_deref()?;
-        let label = name.strip_prefix(&self.src_key).and_then(|rest| rest.strip_prefix('_'));
-        let name = label.filter(|label| label.starts_with("SPEAKER_")).unwrap_or(name);
+        let label = name.rfind("_SPEAKER_").filter(|_| name.starts_with(&self.src_key));
+        let name = label.map_or(name, |at| &name[at + 1..]);
         Some(name.split_whitespace().join(" ")).filter(|name| !name.is_empty())
     }
 

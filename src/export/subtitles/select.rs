@@ -1,6 +1,6 @@
 //! The rows that subtitles are made of.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef};
 use datafusion::functions::crypto::expr_fn::md5;
 use datafusion::functions::string::expr_fn::concat_ws;
 use datafusion::logical_expr::{cast, ident, lit};
@@ -17,19 +17,25 @@ const TURNS: &str = "turns";
 /// `rows` with the columns of a [`Row`](super::row::Row) and those that judge it, in the order of their recordings and times.
 pub fn select(mut rows: DataFrame, format: SubtitleFormat) -> Result<DataFrame> {
     let is_rttm = format == SubtitleFormat::Rttm;
-    if is_rttm && rows.schema().has_column_with_unqualified_name(TURNS) {
+    let is_turns = |field: &&FieldRef| field.name().ends_with(TURNS) && field.data_type().is_list();
+    let turns = rows
+        .schema()
+        .fields()
+        .iter()
+        .find(is_turns)
+        .filter(|_| is_rttm)
+        .map(|field| ident(field.name()));
+    if let Some(turns) = turns.clone() {
         // The times are in the list. A row whose list is NULL has no turn.
-        rows = rows
-            .filter(ident(TURNS).is_not_null())?
-            .with_column("tstart", lit(0.0))?
-            .with_column("tend", lit(0.0))?;
+        rows = rows.filter(turns.clone().is_not_null())?.with_column(TURNS, turns)?;
+        rows = rows.with_column("tstart", lit(0.0))?.with_column("tend", lit(0.0))?;
     }
     let fields = rows.schema().fields().clone();
     let has = |name: &&str| fields.find(name).is_some();
     let key = [SRC_KEY, KEY].into_iter().find(has);
     // Who speaks does not depend on a transcript, so an RTTM takes nothing that judges one.
     let (content, texts, others): (_, &[&str], &[&str]) = match is_rttm {
-        true if has(&TURNS) => (TURNS, &[SPEAKER], &[TURNS]),
+        true if turns.is_some() => (TURNS, &[SPEAKER], &[TURNS]),
         true => (SPEAKER, &[SPEAKER], &[]),
         false => (TEXT, &[TEXT, SPEAKER], &["words", "segments", "suspect", "keep"]),
     };

@@ -40,6 +40,7 @@ const INCLUDED_FILES: &[(&str, &str)] = sql_files!(
     "diarize_options",
     "diarize_parameters",
     "normalized_texts",
+    "speaker_prefix",
     "transcribe_columns",
     "transcribe_parameters",
     "transcribe_query"

@@ -11,6 +11,7 @@ pub use self::segmenter::{FAMILY, Segmenter};
 use super::speaker::SpeakerEncoder;
 use crate::audio::Samples;
 use crate::error::{Error, Result};
+use crate::nn::Loadable;
 use crate::speakers::{Piece, Speaker, SpeakerRules, find_speakers};
 
 /// The pieces of one recording that are embedded at a time.
@@ -41,6 +42,14 @@ impl Diarizer {
         let mut embeddings = Vec::new();
         for group in &pieces.iter().filter(|piece| piece.is_embedded).chunks(GROUP) {
             embeddings.extend(self.encoder.embed_pieces(group.map(read).try_collect()?)?);
+        }
+        if !embeddings.iter().map(Vec::len).all_equal()
+            || embeddings.iter().any(|vector| vector.iter().all(|&x| x == 0.0))
+        {
+            let name = self.encoder.id().label();
+            return Err(Error::data(format!(
+                "{name} gave vectors of zeros or of different lengths; is it a speaker model?"
+            )));
         }
         find_speakers(&pieces, &embeddings, &self.rules).map_err(Error::internal)
     }

@@ -47,7 +47,7 @@ impl Input {
             clips.iter().map(Vec::len).minmax().into_option().unwrap_or((usize::MAX, 0));
         let (least, bytes) = match self {
             Self::Waveform { .. } => (1, WAVEFORM_BYTES_PER_SAMPLE),
-            Self::Fbank { .. } if rate != super::RATE => {
+            Self::Fbank { .. } if rate != KaldiFbank::RATE => {
                 return Err(Error::invalid(
                     "a model that takes a filter bank has no other sample_rate than 16000",
                 ));

@@ -10,6 +10,7 @@ use crate::nn::graph::{Layers, LstmWeights, Type};
 use crate::nn::runtime::Tensor;
 use crate::nn::wheel::Packaged;
 use crate::nn::{GraphRunner, check_length};
+use crate::speakers::unit;
 
 pub const WEIGHTS: Packaged = Packaged {
     name: "ge2e",
@@ -51,7 +52,7 @@ pub fn describe(root: &Layers<'_>) -> Result<()> {
 /// The embedding of a clip as Resemblyzer's `embed_utterance` has it, at any length.
 pub fn embed(runner: &GraphRunner, mel: &Ge2eMel, mut samples: Vec<f32>) -> Result<Vec<f32>> {
     let count = samples.len();
-    check_length(count, 1, super::RATE)?;
+    check_length(count, 1, Ge2eMel::RATE)?;
     let gain = gain_to(CLIP_LEVEL, &samples).max(1.0);
     samples.iter_mut().for_each(|sample| *sample *= gain);
     // A window is kept if the clip fills three quarters of it.
@@ -65,7 +66,7 @@ pub fn embed(runner: &GraphRunner, mel: &Ge2eMel, mut samples: Vec<f32>) -> Resu
     for group in &windows.chunks(GROUP) {
         let group = group.map(|window| Tensor::new(&[1, WINDOW, Ge2eMel::BANDS], window.into()));
         for vector in runner.run_windows(group.try_collect()?, WORK_BYTES)? {
-            sum.iter_mut().zip(super::unit(vector)).for_each(|(sum, x)| *sum += x);
+            sum.iter_mut().zip(unit(vector)).for_each(|(sum, x)| *sum += x);
         }
     }
     Ok(sum)

@@ -16,6 +16,7 @@ use crate::nn::{
     Checkpoint, GraphRunner, Lazy, Loadable, Loader, ModelId, ModelRequest, PlacedModel, Precision,
     Probe, TrialOutput,
 };
+use crate::speakers::unit;
 
 pub const FAMILY: Family = Family {
     name: "speaker",
@@ -31,7 +32,6 @@ pub const FAMILY: Family = Family {
 
 /// The lowest cosine of two long stretches of one speaker, by GE2E.
 pub const GE2E_THRESHOLD: f32 = 0.85;
-const RATE: u32 = 16_000;
 /// Where the repositories of onnx-community have their graph.
 const REPOSITORY_GRAPH: &str = "onnx/model.onnx";
 
@@ -72,7 +72,7 @@ enum Frontend {
 }
 
 impl SpeakerEncoder {
-    pub const RATE: u32 = RATE;
+    pub const RATE: u32 = Ge2eMel::RATE;
 
     /// Opens the model `name`. Only GE2E has another `precision` than f32.
     pub fn open(
@@ -127,7 +127,7 @@ impl SpeakerEncoder {
             Frontend::XVector(mel) => {
                 pieces.iter().map(|piece| x_vector::embed(runner, mel, piece)).collect()
             }
-            Frontend::Exported(input) => input.embed(runner, pieces, RATE),
+            Frontend::Exported(input) => input.embed(runner, pieces, Self::RATE),
         };
         Ok(vectors?.into_iter().map(unit).collect())
     }
@@ -151,13 +151,6 @@ impl SpeakerEncoder {
             })
         })
     }
-}
-
-/// `vector` at a length of 1, unless it has none.
-fn unit(mut vector: Vec<f32>) -> Vec<f32> {
-    let length = vector.iter().map(|x| x * x).sum::<f32>().sqrt().max(1e-12);
-    vector.iter_mut().for_each(|x| *x /= length);
-    vector
 }
 
 impl Loadable for SpeakerEncoder {
@@ -185,6 +178,6 @@ impl Loadable for SpeakerEncoder {
 
 impl Probe for SpeakerEncoder {
     fn probe(self: Arc<Self>, samples: Vec<f32>) -> Result<TrialOutput> {
-        self.embed(samples, RATE).map(TrialOutput::Vector)
+        self.embed(samples, Self::RATE).map(TrialOutput::Vector)
     }
 }

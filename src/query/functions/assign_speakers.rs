@@ -16,7 +16,7 @@ pub const ASSIGN_SPEAKERS: Function = Function {
     name: "assign_speakers",
     syntax: "assign_speakers(words, turns)",
     description: "The `words` of `transcribe` or `align`, each with the `speaker` of `turns` who has \
-        [the floor](speakers.md#transcripts) for most of it.",
+        [the floor](speakers.md#transcripts) for most of it: a list of `{tstart, tend, word, probability, speaker}`.",
     example: "SELECT assign_speakers(transcribe(audio, {model: 'tiny', timestamps: 'words'})['words'], diarize(audio))\nFROM read_audio('corpus')",
     arguments: &[Argument::List, Argument::List],
     constants: &[],

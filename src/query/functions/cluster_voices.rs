@@ -1,8 +1,9 @@
 //! The window function `cluster_voices`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
@@ -16,13 +17,13 @@ use crate::budget::Budget;
 use crate::error::{Error, ErrorKind, Result};
 use crate::models::speaker::GE2E_THRESHOLD;
 use crate::query::manual::Page;
-use crate::speakers::cluster_voices;
+use crate::speakers::{CorpusVoice, cluster_voices};
 
 pub const CLUSTER_VOICES: Page = Page {
-    syntax: "cluster_voices(embedding, seconds [, threshold]) OVER (…)",
+    syntax: "cluster_voices(embedding, seconds [, threshold [, recording]]) OVER (…)",
     description: "A window function: a number from 0 that is the same for [the rows of one speaker](speakers.md#across-a-corpus), \
         or NULL without an embedding. `seconds` is the speech behind each embedding. `threshold` is the cosine from which two long \
-        recordings are one speaker; the default, 0.85, suits `ge2e`. With an `ORDER BY`, the same rows get the same numbers.",
+        recordings are one speaker; the default, 0.85, suits `ge2e`. Rows with the same `recording` are different speakers. With an `ORDER BY`, the same rows get the same numbers.",
     options: &[],
     example: "SELECT key, cluster_voices(speaker_embedding(audio, {model: 'ge2e'}), duration(audio)) OVER (ORDER BY key)\nFROM read_audio('corpus')",
 };
@@ -60,13 +61,14 @@ impl WindowUDFImpl for ClusterVoices {
     fn coerce_types(&self, types: &[DataType]) -> DataFusionResult<Vec<DataType>> {
         let is_number = |given: &DataType| given.is_numeric() || given.is_null();
         match types {
-            [embedding, numbers @ ..]
+            [embedding, others @ ..]
                 if (embedding.is_list() || embedding.is_null())
-                    && matches!(numbers.len(), 1 | 2)
-                    && numbers.iter().all(is_number) =>
+                    && matches!(others.len(), 1..=3)
+                    && others.iter().take(2).all(is_number) =>
             {
                 let embedding = DataType::new_list(DataType::Float32, true);
-                Ok([vec![embedding], vec![DataType::Float64; numbers.len()]].concat())
+                Ok([embedding, DataType::Float64, DataType::Float64, DataType::Utf8][..types.len()]
+                    .into())
             }
             _ => Err(misuse(format_args!("expected {}", CLUSTER_VOICES.syntax)).into()),
         }
@@ -145,7 +147,12 @@ impl ClusterVoices {
             return Err(Error::new(ErrorKind::OutOfMemory, why));
         }
 
-        let voices = rows.iter().map(|&row| (embedding(row), seconds.value(row) as f32));
+        let shared = columns.get(3).map(|recordings| shared_recordings(recordings.as_string()));
+        let voices = rows.iter().map(|&row| CorpusVoice {
+            embedding: embedding(row),
+            seconds: seconds.value(row) as f32,
+            shared_recording: shared.as_ref().and_then(|shared| shared[row]),
+        });
         let mut speakers = vec![None; embeddings.len()];
         for (&row, speaker) in
             rows.iter().zip(cluster_voices(voices, threshold).map_err(Error::internal)?)
@@ -154,4 +161,16 @@ impl ClusterVoices {
         }
         Ok(speakers.into())
     }
+}
+
+/// For each of `recordings` that occurs more than once, the first row that has it.
+fn shared_recordings(recordings: &StringArray) -> Vec<Option<u32>> {
+    let (mut firsts, mut shared) = (HashMap::new(), vec![None; recordings.len()]);
+    for (row, name) in recordings.iter().enumerate().filter(|(_, name)| name.is_some()) {
+        let first = *firsts.entry(name).or_insert(row);
+        if first != row {
+            (shared[first], shared[row]) = (Some(first as u32), Some(first as u32));
+        }
+    }
+    shared
 }
