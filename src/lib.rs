@@ -55,7 +55,7 @@ mod error;
 mod secrets;
 
 pub use datafusion;
-use earrow_signal::{align, audio, segments, speakers, text};
+use earrow_signal::{align, audio, copies, segments, speakers, text};
 
 pub use self::api::*;
 pub use self::error::{Error, ErrorKind, Result};

@@ -4,6 +4,7 @@
 
 pub mod align;
 pub mod audio;
+pub mod copies;
 pub mod segments;
 pub mod speakers;
 pub mod text;

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pyarrow.ipc
@@ -14,6 +15,7 @@ import soundfile
 import soxr
 import xxhash
 
+import copies
 from conftest import DATA, earrow, ffmpeg, sql
 
 CHAPTER = DATA / "librispeech/test-clean/121/121726"
@@ -127,7 +129,7 @@ def test_the_inventory_counts_what_ffprobe_does(tmp_path):
     ]
 
 
-def test_duplicates_are_the_lossless_copies(tmp_path):
+def test_duplicates_are_the_copies_and_say_which_are_exact(tmp_path):
     shutil.copytree(CHAPTER, tmp_path / "in", copy_function=shutil.copyfile)
     for name, flags in {
         "copy_a.wav": [],
@@ -145,8 +147,20 @@ def test_duplicates_are_the_lossless_copies(tmp_path):
     stored = sql(f"SELECT * FROM read_dataset('{tmp_path}/out')")
     assert stored == recipe("duplicates", tmp_path / "in")
     digest = xxhash.xxh3_128_hexdigest((16_000).to_bytes(4, "little") + SPEECH.tobytes())
-    found = [(row["key"], row["original_key"], row["audio_hash"]) for row in stored]
+    exact = recipe("duplicates", tmp_path / "in", "exact=true")
+    found = [(row["key"], row["original_key"], row["audio_hash"]) for row in exact]
     assert found == [(f"copy_{name}", CLIPS[0].stem, digest) for name in "abc"]
+    # Two seconds are under a third of the clip.
+    others = [(row["key"], row["original_key"]) for row in stored if not row["exact"]]
+    assert stored[:3] == exact and others == [("lossy", CLIPS[0].stem)]
+
+
+def test_altered_copies_of_a_test_set_are_found_and_strangers_are_not(tmp_path):
+    clips = sorted((DATA / "librispeech/test-clean").rglob("*.flac"))[::12]
+    copies.write_copies(clips, tmp_path)
+    rows = recipe("duplicates", f"{DATA}/librispeech::{DATA}/nonspeech::{tmp_path}")
+    assert all(Path(row["key"]).name == Path(row["original_key"]).name for row in rows)
+    assert len(rows) >= 0.95 * len(copies.KINDS) * len(clips)
 
 
 def test_suspects_are_the_planted_ones_among_real_transcripts(tmp_path):

@@ -51,7 +51,7 @@ def test_conversations_get_their_speakers_and_turns(talks):
 
 def test_meetings_are_no_worse_than_in_python():
     # benches/peer_speakers.py, at its best threshold.
-    assert error_rate(read_rttm(DATA / "meetings/turns.rttm"), diarized(DATA / "meetings")) < 0.35
+    assert error_rate(read_rttm(DATA / "meetings/turns.rttm"), diarized(DATA / "meetings")) < 0.259
 
 
 def test_the_kernels_and_onnx_runtimes_operators_find_the_same_turns(talks):

@@ -14,9 +14,13 @@ use crate::segments::Segment;
 const MIN_CLUSTERED: f32 = 0.8;
 /// A cluster is a speaker if it has this share of the speech, or at any rate these seconds.
 const MIN_SHARE: f32 = 0.01;
-const MIN_SECONDS: RangeInclusive<f32> = 2.5..=10.0;
-/// With more seconds of overlap, a lone speaker has company that never talks alone.
-const MIN_OVERLAP: f64 = 1.0;
+const MIN_SECONDS: RangeInclusive<f32> = 1.5..=10.0;
+/// A cluster with under this share of the speech must stand out from each larger one by a margin beyond the
+/// threshold. Otherwise it is mostly someone's laughter or shouting, of which a long recording has much.
+const MINOR_SHARE: f32 = 0.05;
+const MINOR_MARGIN: f32 = 0.05;
+/// With more seconds of overlap, and over [`MIN_SHARE`] of it, a lone speaker has company that never talks alone.
+const MIN_OVERLAP: f32 = 0.3;
 /// The seconds from which a piece's embedding has its full say.
 const RELIABLE_SECONDS: f32 = 1.6;
 /// The say of the segmentation model in who speaks a piece, as a difference of cosines.
@@ -77,13 +81,19 @@ pub fn find_speakers(
         }
     }
 
-    let overlap: f64 =
-        pieces.iter().filter(|piece| piece.is_overlap).map(|piece| piece.span().seconds()).sum();
+    let overlap: f32 = pieces
+        .iter()
+        .filter(|piece| piece.is_overlap)
+        .map(|piece| piece.span().seconds() as f32)
+        .sum();
     let mut found = speakers
         .iter()
         .map(|voice| Speaker { turns: Vec::new(), embedding: Some(voice.embedding()) })
         .collect_vec();
-    if found.len() == 1 && overlap > MIN_OVERLAP && *rules.count.end() > 1 {
+    if found.len() == 1
+        && overlap > MIN_OVERLAP.max(MIN_SHARE * speakers[0].seconds())
+        && *rules.count.end() > 1
+    {
         found.push(Speaker { turns: Vec::new(), embedding: None });
     }
     for (piece, label) in pieces.iter().zip(labels) {
@@ -114,28 +124,34 @@ fn cluster<'a>(voices: &[&Voice<'a>], rules: &SpeakerRules) -> Result<Vec<Voice<
     let voices = if long.len() < fewest { voices } else { &long };
     let speech: f32 = voices.iter().map(|voice| voice.seconds()).sum();
     let enough = (MIN_SHARE * speech).clamp(*MIN_SECONDS.start(), *MIN_SECONDS.end());
+    // The clusters at a threshold with the speakers first, and the number of those.
     let at = |threshold: f32| {
         let mut clusters = Clusters::new(voices.iter().copied().cloned());
         clusters.merge([Voice::average_cosine, Voice::similarity], threshold)?;
-        Ok(by_seconds(clusters))
+        let (mut speakers, mut others) = (Vec::<Voice<'_>>::new(), Vec::new());
+        for voice in by_seconds(clusters) {
+            let stands_out =
+                |larger: &Voice<'_>| voice.similarity(larger) < threshold - MINOR_MARGIN;
+            let is_speaker = voice.seconds() >= enough
+                && (voice.seconds() >= MINOR_SHARE * speech || speakers.iter().all(stands_out));
+            if is_speaker || speakers.is_empty() { &mut speakers } else { &mut others }.push(voice);
+        }
+        Ok((speakers.len(), [speakers, others].concat()))
     };
-    let large =
-        |clusters: &[Voice<'_>]| clusters.iter().filter(|voice| voice.seconds() >= enough).count();
 
-    let mut clusters = at(rules.threshold)?;
-    let mut count = large(&clusters).max(1);
+    let (mut count, mut clusters) = at(rules.threshold)?;
     let wanted = count.clamp(fewest, most);
     // For more speakers, a stricter threshold is tried before the small clusters are, which are often mere noise.
     let mut stricter = (1..=8).map(|step| rules.threshold + step as f32 * 0.02);
     while let Some(threshold) = stricter.next().filter(|_| count < fewest) {
         let split = at(threshold)?;
-        if large(&split) > count {
-            (count, clusters) = (large(&split), split);
+        if split.0 > count {
+            (count, clusters) = split;
         }
     }
     let mut stricter = (1..=16).map(|step| rules.threshold + step as f32 * 0.1);
     while let Some(threshold) = stricter.next().filter(|_| clusters.len() < fewest) {
-        clusters = at(threshold)?;
+        clusters = at(threshold)?.1;
     }
     let mut kept = Clusters::new(clusters.into_iter().take(count.max(fewest)));
     // With the lowest threshold, a round ends early only where the index knows no more neighbours.

@@ -13,7 +13,7 @@ const NEIGHBOURS: usize = 8;
 pub struct IndexError(String);
 
 /// Calls `visit` with the indices of pairs of `vectors`: all pairs if they are few, and else each
-/// vector with those before it that are nearest by cosine. The same vectors give the same pairs.
+/// vector with some before it that are near by cosine. The same vectors give the same pairs.
 pub fn near_pairs(
     vectors: &[&[f32]],
     mut visit: impl FnMut(usize, usize),
@@ -27,8 +27,8 @@ pub fn near_pairs(
         metric: MetricKind::L2sq,
         quantization: ScalarKind::I8,
         connectivity: 16,
-        expansion_add: 64,
-        expansion_search: 32,
+        expansion_add: 40,
+        expansion_search: 0,
         multi: false,
     };
     let mut search = || {
@@ -37,12 +37,9 @@ pub fn near_pairs(
         index.reserve_capacity_and_threads(vectors.len(), 1)?;
         // The index scales each vector to one length, so distances order them as cosines do.
         for (n, vector) in vectors.iter().enumerate() {
-            index
-                .search(vector, NEIGHBOURS)?
-                .keys
-                .into_iter()
-                .for_each(|key| visit(key as usize, n));
+            // A new vector is linked to its nearest, and to others in different directions. That saves a search.
             index.add(n as u64, vector)?;
+            index.neighbors(n as u64, 0).take(NEIGHBOURS).for_each(|key| visit(key as usize, n));
         }
         Ok(())
     };

@@ -6,6 +6,7 @@ mod options;
 pub mod parakeet;
 mod recognizer;
 pub mod routing;
+mod runs;
 mod transcript;
 pub mod wav2vec2;
 pub mod whisper;

@@ -1,5 +1,7 @@
 //! pyannote's segmentation model, PyanNet, with the weights of its export to ONNX.
 
+use earrow_kernels::Quantization;
+
 use crate::error::Result;
 use crate::nn::Weight;
 use crate::nn::graph::Attribute::{Float, Ints};
@@ -21,13 +23,7 @@ pub fn describe(root: &Layers<'_>) -> Result<()> {
     let mut x = sincnet.at("wav_norm1d").instance_norm_of_channels(waveform)?;
     for layer in 0..3 {
         x = match layer {
-            0 => g
-                .op(
-                    "Conv",
-                    &[x, root.unquantized().parameter(SINC_FILTERS, 3)?],
-                    &[("strides", Ints(&[10]))],
-                )
-                .apply("Abs"),
+            0 => band_pass(x, root.tensor(SINC_FILTERS, 3)?).apply("Abs"),
             _ => sincnet.at("conv1d").at(layer).conv1d(x, Conv::default())?,
         };
         x = g.op("MaxPool", &[x], &[("kernel_shape", Ints(&[3])), ("strides", Ints(&[3]))]);
@@ -39,7 +35,11 @@ pub fn describe(root: &Layers<'_>) -> Result<()> {
         let weight = |n: usize, rank| root.tensor(&format!("onnx::LSTM_{}", first + n), rank);
         let lstm =
             LstmWeights { biases: weight(0, 2)?, input: weight(1, 3)?, recurrent: weight(2, 3)? };
-        x = if root.is_packed() { lstm.apply_packed(x, root) } else { lstm.apply(x) };
+        x = if root.is_packed() {
+            lstm.apply_packed(x, &root.quantized(Quantization::A8W8))
+        } else {
+            lstm.apply(x)
+        };
     }
     for (layer, (number, name)) in LINEAR_LAYERS.into_iter().enumerate() {
         let Weight { shape, values } = root.tensor(&format!("onnx::MatMul_{number}"), 2)?;
@@ -50,6 +50,19 @@ pub fn describe(root: &Layers<'_>) -> Result<()> {
     }
     g.output(Type::F32, x.softmax());
     Ok(())
+}
+
+/// Convolves `[batch, 1, samples]` with `filters`, every tenth sample. With those ten as channels, ONNX
+/// Runtime copies whole rows where it would otherwise pick out single samples.
+fn band_pass(x: Value<'_>, Weight { shape, values }: Weight) -> Value<'_> {
+    const STRIDE: usize = 10;
+    let (g, taps) = (x.graph(), shape[2].div_ceil(STRIDE));
+    let by_phase = |filter: &[f32]| {
+        transpose(&[filter, &vec![0.0; taps * STRIDE - filter.len()]].concat(), STRIDE)
+    };
+    let kernel: Vec<_> = values.chunks(shape[2]).flat_map(by_phase).collect();
+    let phases = x.reshape(&[0, -1, STRIDE as i64]).transpose(&[0, 2, 1]);
+    phases.with("Conv", g.constant(&[shape[0], STRIDE, taps], &kernel))
 }
 
 fn leaky_relu(x: Value<'_>) -> Value<'_> {

@@ -97,6 +97,8 @@ impl Loadable for Segmenter {
 
 impl Probe for Segmenter {
     fn probe(self: Arc<Self>, samples: Vec<f32>) -> Result<TrialOutput> {
-        Ok(TrialOutput::Scores(self.run(&samples, &[0], samples.len())?.concat()))
+        Ok(TrialOutput::Scores(
+            self.run(&samples, &[0], Timeline::new(samples.len()).window())?.concat(),
+        ))
     }
 }

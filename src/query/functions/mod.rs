@@ -5,6 +5,7 @@ mod assign_speakers;
 mod audio;
 mod audio_hash;
 mod audio_info;
+mod audio_sketch;
 mod audio_stats;
 mod channel;
 mod cluster_voices;
@@ -14,6 +15,7 @@ mod diarize;
 mod duration;
 mod encode_audio;
 mod error_rate;
+mod first_copy;
 mod fixed_windows;
 mod flatten_turns;
 mod log_mel;
@@ -45,7 +47,7 @@ use itertools::Itertools;
 pub use self::turns::Turns;
 use super::engine::Engine;
 use super::manual::Page;
-use super::udf::{Function, Udf};
+use super::udf::{Function, Udf, WindowFunction};
 
 const ALL: &[&Function] = &[
     &align::ALIGN,
@@ -53,6 +55,7 @@ const ALL: &[&Function] = &[
     &audio::AUDIO,
     &audio_hash::AUDIO_HASH,
     &audio_info::AUDIO_INFO,
+    &audio_sketch::AUDIO_SKETCH,
     &audio_stats::AUDIO_STATS,
     &channel::CHANNEL,
     &codec_tokens::CODEC_TOKENS,
@@ -85,12 +88,14 @@ const ALL: &[&Function] = &[
     &vad::VAD,
 ];
 
+const WINDOWS: &[&WindowFunction] = &[&cluster_voices::CLUSTER_VOICES, &first_copy::FIRST_COPY];
+
 pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
     for function in ALL {
         context.register_udf(ScalarUDF::new_from_impl(Udf::new(function, Arc::clone(engine))));
     }
     error_rate::aggregates().into_iter().for_each(|aggregate| context.register_udaf(aggregate));
-    context.register_udwf(cluster_voices::function(engine.resolver.budget()));
+    WINDOWS.iter().for_each(|window| context.register_udwf(window.udf(engine.resolver.budget())));
 }
 
 /// The function called `name`, for a call that another process has described.
@@ -102,8 +107,7 @@ pub fn named(name: &str, engine: &Arc<Engine>) -> Option<Udf> {
 }
 
 pub fn pages() -> impl Iterator<Item = Page> {
-    let pages = ALL.iter().map(|function| function.page());
-    pages
-        .chain([error_rate::CORPUS_WER, error_rate::CORPUS_CER, cluster_voices::CLUSTER_VOICES])
-        .sorted_by_key(Page::name)
+    let pages =
+        ALL.iter().map(|function| function.page()).chain(WINDOWS.iter().map(|window| window.page));
+    pages.chain([error_rate::CORPUS_WER, error_rate::CORPUS_CER]).sorted_by_key(Page::name)
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, StructArray};
+use arrow::array::{
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, ListArray, StringArray, StructArray,
+};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields, Float64Type};
 use itertools::Itertools;
@@ -109,7 +111,7 @@ pub fn lists(items: ArrayRef, lengths: &[Option<usize>]) -> ArrayRef {
     let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
     let offsets =
         arrow::buffer::OffsetBuffer::from_lengths(lengths.iter().map(|length| length.unwrap_or(0)));
-    Arc::new(arrow::array::ListArray::new(
+    Arc::new(ListArray::new(
         field,
         offsets,
         items,
@@ -166,4 +168,22 @@ pub fn zip_lists<T>(
     let rows = columns[0].as_list::<i32>().iter().zip(columns[1].as_list::<i32>().iter());
     rows.map(|(first, second)| first.zip(second).map(|(a, b)| combine(&a, &b)).transpose())
         .collect()
+}
+
+/// The items of each of `lists`, without copying them. A NULL has none.
+pub fn slices<T: ArrowPrimitiveType>(lists: &ListArray) -> Result<Vec<&[T::Native]>> {
+    let (items, ends) = (lists.values().as_primitive::<T>(), lists.value_offsets());
+    let slice = |row: usize| {
+        let places = ends[row] as usize..ends[row + usize::from(lists.is_valid(row))] as usize;
+        match items.null_count() > 0 && places.clone().any(|at| items.is_null(at)) {
+            true => Err(Error::invalid("a list has a NULL in it")),
+            false => Ok(&items.values()[places]),
+        }
+    };
+    (0..lists.len()).map(slice).collect()
+}
+
+/// The number of items in all the lists of `column`.
+pub fn item_count(column: &dyn Array) -> usize {
+    column.as_list::<i32>().offsets().lengths().sum()
 }

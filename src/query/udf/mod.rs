@@ -6,6 +6,7 @@ mod function;
 mod probe;
 mod row;
 mod scalar;
+mod window;
 
 pub use self::audio_arg::AudioArg;
 pub use self::call::Call;
@@ -13,3 +14,4 @@ pub use self::function::{Argument, AudioCall, Body, Cost, Function, Kernel, SECO
 pub use self::probe::{bytes_of, probe, probe_all};
 pub use self::row::Row;
 pub use self::scalar::Udf;
+pub use self::window::WindowFunction;

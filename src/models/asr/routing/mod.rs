@@ -5,7 +5,6 @@
 //! Parakeet or to another Whisper.
 
 mod helper;
-mod runs;
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -15,8 +14,8 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 pub use self::helper::{Catalog, Helper};
-use self::runs::{Run, runs};
 use super::languages::{self, UNDETERMINED};
+use super::runs::{Run, runs};
 use super::{DecodeOptions, Recognizer, TranscribeRequest, Transcript};
 use crate::audio::Excerpt;
 use crate::error::{About, Error, ErrorKind, Result};

@@ -12,6 +12,8 @@ use crate::models::asr::{TimedText, Transcript};
 pub struct DecodedSpan {
     pub decoded: Decoded,
     pub is_speech: bool,
+    /// Whether it is a part of a window that has several languages. A row has only one.
+    pub is_mixed: bool,
     /// Where in the clip it starts, in seconds. With a lead-in, that is before the clip.
     pub offset: f64,
 }
@@ -67,7 +69,8 @@ pub fn join(spans: Vec<DecodedSpan>, task: Task, start: f64, model: &str) -> Res
         compression_ratio: highest(|decoded| decoded.compression_ratio),
         truncated: spoken.iter().any(|decoded| decoded.truncated),
         temperature: highest(|decoded| decoded.temperature),
-        suspect: spoken.iter().any(|decoded| decoded.truncated || decoded.quality != Quality::Good),
+        suspect: spoken.iter().any(|decoded| decoded.truncated || decoded.quality != Quality::Good)
+            || speech.iter().any(|span| span.is_mixed),
         segments,
         words,
     })

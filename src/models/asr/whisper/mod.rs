@@ -12,6 +12,7 @@ mod graphs;
 mod identify;
 mod join;
 mod kv_cache;
+mod mixed;
 mod model;
 mod network;
 mod runner;

@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
 
 use super::decoded::{Decoded, Quality};
 use super::join::{DecodedSpan, join};
 use super::model::Whisper;
 use super::settings::{DecoderSettings, Strategy, Window};
-use super::soft;
 use super::vocabulary::{Language, SAMPLES_PER_TICK, TICKS_PER_SECOND};
+use super::{mixed, soft};
 use crate::audio::{WhisperMel, soft_stretches};
 use crate::error::Result;
 use crate::models::asr::{EncoderWindow, TranscribeRequest, Transcript};
@@ -65,23 +66,37 @@ impl Transcription {
 
     /// Decodes all of `piece`, which mostly takes one window.
     async fn decode_piece(self: Arc<Self>, piece: Range<usize>) -> Result<Vec<DecodedSpan>> {
-        let (mut spans, mut left) = (Vec::new(), self.apart_from_soft_speech(piece).await?);
-        left.reverse();
+        // What is left to decode, the last first, each with its language if that is not the one before's.
+        let soft_apart = self.apart_from_soft_speech(piece).await?;
+        let mut left = soft_apart.into_iter().rev().map(|span| (span, None)).collect_vec();
         let (mut language, mut priority) = (self.language.clone(), Priority::Normal);
-        while let Some(span) = left.pop() {
-            let (decoded, is_speech) = self.decode(span.clone(), language, priority).await?;
+        let (mut spans, mut is_mixed) = (Vec::new(), false);
+        while let Some((span, own)) = left.pop() {
+            let (decoded, is_speech) =
+                self.decode(span.clone(), own.or(language), priority).await?;
             (language, priority) = (Some(decoded.detection.language.clone()), Priority::FollowUp);
+            let may_be_mixed = self.language.is_none()
+                && self.request.options.fallback
+                && decoded.detection.language_prob < mixed::DOUBT;
+            if is_speech
+                && may_be_mixed
+                && !is_mixed
+                && let Some(parts) =
+                    mixed::divide(&self.whisper, &self.request, span.clone()).await?
+            {
+                left.extend(parts.into_iter().rev().map(|(part, own)| (part, Some(own))));
+                is_mixed = true;
+                continue;
+            }
             if is_speech && self.overflows(&decoded, &span) {
-                left.extend(self.request.cut(span.clone(), span.len() * 3 / 4)?.into_iter().rev());
+                let parts = self.request.cut(span.clone(), span.len() * 3 / 4)?;
+                left.extend(parts.into_iter().rev().map(|part| (part, None)));
                 continue;
             }
             let rest = decoded.stopped_at.filter(|_| is_speech);
-            left.extend(rest.map(|ticks| span.start + ticks * SAMPLES_PER_TICK..span.end));
-            spans.push(DecodedSpan {
-                decoded,
-                is_speech,
-                offset: span.start as f64 / SECOND as f64 - self.lead_in,
-            });
+            left.extend(rest.map(|ticks| (span.start + ticks * SAMPLES_PER_TICK..span.end, None)));
+            let offset = span.start as f64 / SECOND as f64 - self.lead_in;
+            spans.push(DecodedSpan { decoded, is_speech, is_mixed, offset });
         }
         Ok(spans)
     }
