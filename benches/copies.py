@@ -34,7 +34,9 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="+", help="of different recordings, in FLAC")
     arguments = parser.parse_args()
     clips = sorted(path for folder in arguments.folders for path in folder.rglob("*.flac"))
-    print(f"{len(clips)} recordings\n\n| Copies | Found | False pairs | Seconds |\n|---|---|---|---|")
+    print(
+        f"{len(clips)} recordings\n\n| Copies | Found | False pairs | Seconds |\n|---|---|---|---|"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         write_copies(clips, Path(scratch))
         for n, kind in enumerate(KINDS):
@@ -42,7 +44,9 @@ def main() -> None:
             run = measure.run(arguments.earrow, "run", "duplicates", *inputs, "--format", "jsonl")
             rows = map(json.loads, run.output.splitlines())
             right = Counter(Path(row["key"]).name == Path(row["original_key"]).name for row in rows)
-            print(f"| {kind} | {right[True] / len(clips):.1%} | {right[False]} | {run.seconds:.1f} |")
+            print(
+                f"| {kind} | {right[True] / len(clips):.1%} | {right[False]} | {run.seconds:.1f} |"
+            )
 
 
 if __name__ == "__main__":

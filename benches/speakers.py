@@ -178,8 +178,8 @@ def main() -> None:
         corpus(bench, librispeech)
         quality(bench, data, librispeech)
         if not arguments.no_scale:
-            long_recordings(bench)
             many_voices(bench)
+            long_recordings(bench)
 
 
 if __name__ == "__main__":

@@ -26,9 +26,9 @@ const STEP: usize = 120;
 /// The frames of the longest piece, 1.86 s, and of the shortest that is embedded, 0.4 s.
 const MAX_FRAMES: usize = 110;
 const MIN_FRAMES: usize = 24;
-/// The mean probabilities over which a frame is speech, and overlapped speech.
-const SPEECH: f32 = 0.45;
-const OVERLAP: f32 = 0.4;
+/// The mean probabilities over which a frame is speech, and overlapped speech. The model misses far more than it makes up.
+const SPEECH: f32 = 0.35;
+const OVERLAP: f32 = 0.3;
 
 /// What the windows of one recording have said so far.
 pub struct Timeline {
