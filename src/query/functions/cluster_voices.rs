@@ -30,7 +30,7 @@ pub const CLUSTER_VOICES: WindowFunction = WindowFunction {
 };
 
 /// The memory that a voice takes beside its embedding: its row, its cluster, and its links in the index.
-const BYTES_PER_VOICE: usize = 700;
+const BYTES_PER_VOICE: usize = 900;
 /// The bytes for each number of an embedding: DataFusion's two copies, a cluster's mean, and the index's byte.
 const BYTES_PER_NUMBER: usize = 11;
 
