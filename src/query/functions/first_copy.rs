@@ -14,7 +14,7 @@ pub const FIRST_COPY: WindowFunction = WindowFunction {
         description: "A window function: the `value` of the first earlier row whose `audio_sketch` is of \
             [the same recording](curation.md#duplicates), or NULL if there is none.",
         options: &[],
-        example: "SELECT key, first_copy(audio_sketch(audio), key) OVER (ORDER BY key) AS original FROM read_audio('corpus')",
+        example: "SELECT key, coalesce(first_copy(audio_sketch(audio), key) OVER (ORDER BY key), key) AS original\nFROM read_audio('corpus')",
     },
     coerce: |types| match types {
         [DataType::List(item), _] if item.data_type() == &DataType::UInt64 => Some(types.into()),
