@@ -13,6 +13,12 @@ fn reflected(samples: &[f32], half: usize) -> Vec<f32> {
     before.chain(samples.iter().copied()).chain(after).collect()
 }
 
+/// `samples` with zeros for half a frame of `len` at each end.
+pub(super) fn centred(samples: &[f32], len: usize) -> Vec<f32> {
+    let silence = vec![0.0; len / 2];
+    [&silence, samples, &silence].concat()
+}
+
 /// Whisper's input features.
 pub struct WhisperMel(Filterbank<f32>);
 
@@ -77,10 +83,9 @@ impl NemoMel {
     /// frame for each whole hop, and there must be at least two.
     pub fn features(&self, samples: &[f32]) -> Vec<f32> {
         let (bands, frames) = (self.0.bands(), samples.len() / Self::HOP);
-        let silence = [0.0; Self::LEN / 2];
-        let mut padded = [&silence, samples, &silence].concat();
+        let mut padded = centred(samples, Self::LEN);
         for (sample, before) in
-            padded[silence.len() + 1..].iter_mut().zip(&samples[..samples.len() - 1])
+            padded[Self::LEN / 2 + 1..].iter_mut().zip(&samples[..samples.len() - 1])
         {
             *sample -= Self::PREEMPHASIS * before;
         }

@@ -15,6 +15,13 @@ pub trait Samples: Send + Sync {
     /// The samples in `span`, which must lie within the clip.
     fn read(&self, span: Range<usize>) -> io::Result<Cow<'_, [f32]>>;
 
+    /// The `len` samples from `start` on, with silence after the clip's end.
+    fn read_padded(&self, start: usize, len: usize) -> io::Result<Vec<f32>> {
+        let mut samples = self.read(start..self.count().min(start + len))?.into_owned();
+        samples.resize(len, 0.0);
+        Ok(samples)
+    }
+
     /// The sum of squares of each `frame` samples of `span`.
     fn energies(&self, span: Range<usize>, frame: usize) -> io::Result<Vec<f32>> {
         let (block, mut all) = (256 * frame, Vec::new());

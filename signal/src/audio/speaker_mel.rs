@@ -1,13 +1,7 @@
 //! The input features of the models that embed a voice.
 
 use super::filterbank::{Filterbank, Triangle, Window, slaney};
-use super::mel::FLOOR;
-
-/// `samples` with zeros for half a frame of `len` at each end.
-fn centred(samples: &[f32], len: usize) -> Vec<f32> {
-    let silence = vec![0.0; len / 2];
-    [&silence, samples, &silence].concat()
-}
+use super::mel::{FLOOR, centred};
 
 /// `[frames, bands]` levels, less the mean of each band.
 fn without_means(levels: &[f64], bands: usize) -> Vec<f32> {

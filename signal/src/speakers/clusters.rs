@@ -49,7 +49,7 @@ impl<'a> Clusters<'a> {
         threshold: f32,
         fewest: usize,
     ) -> Result<(), IndexError> {
-        let mut fresh = self.iter().map(|(index, _)| index).collect_vec();
+        let mut fresh = self.clusters.iter().positions(Option::is_some).collect_vec();
         let mut count = fresh.len();
         // A cluster that has grown has new neighbours, so those that have are looked at again.
         while fresh.len() > 1 && count > fewest {
@@ -91,10 +91,6 @@ impl<'a> Clusters<'a> {
 
     pub fn into_voices(self) -> impl Iterator<Item = Voice<'a>> {
         self.clusters.into_iter().flatten()
-    }
-
-    fn iter(&self) -> impl Iterator<Item = (usize, &Voice<'a>)> {
-        self.clusters.iter().enumerate().filter_map(|(index, voice)| Some((index, voice.as_ref()?)))
     }
 
     fn voice(&self, cluster: usize) -> &Voice<'a> {

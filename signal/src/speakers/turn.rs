@@ -31,20 +31,15 @@ pub(super) fn sweep(turns: &[Turn], mut visit: impl FnMut(Segment, &[usize])) {
     }
 }
 
-/// Adds `span` to `stretches`, as part of the last if that ends where it starts and has the same `label`.
-fn extend<T: PartialEq>(stretches: &mut Vec<(Segment, T)>, span: Segment, label: T) {
-    match stretches.last_mut() {
-        Some((last, known)) if last.end == span.start && *known == label => last.end = span.end,
-        _ => stretches.push((span, label)),
-    }
-}
-
 /// `turns` as stretches that do not overlap, each with its one speaker, or with none where several talk.
 pub fn flatten(turns: &[Turn]) -> Vec<(Segment, Option<usize>)> {
-    let mut stretches = Vec::new();
+    let mut stretches = Vec::<(Segment, _)>::new();
     sweep(turns, |span, open| {
         let alone = open.iter().map(|&n| turns[n].speaker).all_equal_value().ok();
-        extend(&mut stretches, span, alone);
+        match stretches.last_mut() {
+            Some((last, known)) if last.end == span.start && *known == alone => last.end = span.end,
+            _ => stretches.push((span, alone)),
+        }
     });
     stretches
 }

@@ -4,7 +4,7 @@ use earrow_kernels::Quantization;
 
 use crate::error::Result;
 use crate::nn::Weight;
-use crate::nn::graph::Attribute::{Float, Ints};
+use crate::nn::graph::Attribute::Ints;
 use crate::nn::graph::Dim::{Fixed, Named};
 use crate::nn::graph::{Conv, Layers, LstmWeights, Type, Value, transpose};
 
@@ -27,7 +27,7 @@ pub fn describe(root: &Layers<'_>) -> Result<()> {
             _ => sincnet.at("conv1d").at(layer).conv1d(x, Conv::default())?,
         };
         x = g.op("MaxPool", &[x], &[("kernel_shape", Ints(&[3])), ("strides", Ints(&[3]))]);
-        x = leaky_relu(sincnet.at("norm1d").at(layer).instance_norm_of_channels(x)?);
+        x = sincnet.at("norm1d").at(layer).instance_norm_of_channels(x)?.leaky_relu();
     }
 
     x = x.transpose(&[0, 2, 1]);
@@ -45,7 +45,7 @@ pub fn describe(root: &Layers<'_>) -> Result<()> {
         let Weight { shape, values } = root.tensor(&format!("onnx::MatMul_{number}"), 2)?;
         let weight =
             Weight { shape: vec![shape[1], shape[0]], values: transpose(&values, shape[1]) };
-        let input = if layer == 0 { x } else { leaky_relu(x) };
+        let input = if layer == 0 { x } else { x.leaky_relu() };
         x = root.affine(input, weight, root.at(name).bias(shape[1])?);
     }
     g.output(Type::F32, x.softmax());
@@ -63,8 +63,4 @@ fn band_pass(x: Value<'_>, Weight { shape, values }: Weight) -> Value<'_> {
     let kernel: Vec<_> = values.chunks(shape[2]).flat_map(by_phase).collect();
     let phases = x.reshape(&[0, -1, STRIDE as i64]).transpose(&[0, 2, 1]);
     phases.with("Conv", g.constant(&[shape[0], STRIDE, taps], &kernel))
-}
-
-fn leaky_relu(x: Value<'_>) -> Value<'_> {
-    x.graph().op("LeakyRelu", &[x], &[("alpha", Float(0.01))])
 }

@@ -35,9 +35,7 @@ impl Diarizer {
             let len = (piece.samples.len() / GRAIN).max(MIN_GRAINS) * GRAIN;
             let start =
                 usize::midpoint(piece.samples.start, piece.samples.end).saturating_sub(len / 2);
-            let mut middle = samples.read(start..samples.count().min(start + len))?.into_owned();
-            middle.resize(len, 0.0);
-            Ok::<_, Error>(middle)
+            samples.read_padded(start, len)
         };
         let mut embeddings = Vec::new();
         for group in &pieces.iter().filter(|piece| piece.is_embedded).chunks(GROUP) {

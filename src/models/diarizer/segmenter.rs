@@ -62,11 +62,7 @@ impl Segmenter {
 
     /// The probabilities in the windows of `len` samples that have these `starts`, with silence after the last sample.
     fn run(&self, samples: &dyn Samples, starts: &[usize], len: usize) -> Result<Vec<Vec<f32>>> {
-        let window = |&start: &usize| {
-            let mut window = samples.read(start..samples.count().min(start + len))?.into_owned();
-            window.resize(len, 0.0);
-            Tensor::new(&[1, 1, len], window)
-        };
+        let window = |&start: &usize| Tensor::new(&[1, 1, len], samples.read_padded(start, len)?);
         self.runner()?.run_windows(starts.iter().map(window).try_collect()?, WORK_BYTES)
     }
 

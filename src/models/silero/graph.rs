@@ -8,7 +8,7 @@ use itertools::iproduct;
 use crate::error::Result;
 use crate::nn::graph::Attribute::Int;
 use crate::nn::graph::Dim::{Fixed, Named};
-use crate::nn::graph::{Graph, MatMul, Type, Value};
+use crate::nn::graph::{Graph, LstmWeights, MatMul, Type, Value};
 use crate::nn::{Weight, Weights};
 
 /// The samples that one probability is for.
@@ -45,10 +45,10 @@ pub fn describe(g: &Graph, weights: &Weights) -> Result<()> {
         x = (project(x, matrix) + g.constant(&[bias.len()], &bias)).apply("Relu");
     }
 
-    let [w, r, bias] = [(209, 3), (210, 3), (211, 2)]
-        .map(|(id, rank)| weights.get(&format!("onnx::LSTM_{id}"), rank).map(constant));
-    let inputs = [x.reshape(&[0, 1, -1]), w?, r?, bias?, g.absent(), hidden, cell];
-    let [x, hidden, cell] = g.ops("LSTM", &inputs, &[("hidden_size", Int(STATE))]);
+    let weight = |id: usize, rank| weights.get(&format!("onnx::LSTM_{id}"), rank);
+    let lstm =
+        LstmWeights { input: weight(209, 3)?, recurrent: weight(210, 3)?, biases: weight(211, 2)? };
+    let [x, hidden, cell] = lstm.operator(x.reshape(&[0, 1, -1]), Some([hidden, cell]));
     let x = project(x.reshape(&[0, -1]).apply("Relu"), weights.get("output.weight", 3)?);
     g.output(Type::F32, (x + constant(weights.get("output.bias", 1)?)).apply("Sigmoid"));
     g.output(Type::F32, hidden);

@@ -4,7 +4,7 @@ use itertools::izip;
 
 use crate::audio::XVectorMel;
 use crate::error::{Error, Result};
-use crate::nn::graph::Attribute::{Float, Text};
+use crate::nn::graph::Attribute::Text;
 use crate::nn::graph::Dim::{Fixed, Named};
 use crate::nn::graph::{Conv, Layers, Type};
 use crate::nn::runtime::Tensor;
@@ -35,11 +35,7 @@ pub fn describe(root: &Layers<'_>) -> Result<()> {
             x = g.op("Pad", &[x, g.ints(&[0, 0, side, 0, 0, side])], &[("mode", Text("reflect"))]);
         }
         x = block(n).at("conv").conv1d(x, Conv { dilation, ..Conv::default() })?;
-        x = block(n + 2).at("norm").batch_norm(g.op(
-            "LeakyRelu",
-            &[x],
-            &[("alpha", Float(0.01))],
-        ))?;
+        x = block(n + 2).at("norm").batch_norm(x.leaky_relu())?;
     }
     let mean = x.reduce("ReduceMean", 2);
     let variance = ((x - mean) * (x - mean)).reduce("ReduceMean", 2) * unbiased;

@@ -80,6 +80,11 @@ impl<'g> Value<'g> {
         self.apply("Softmax")
     }
 
+    /// Leaky ReLU with PyTorch's default slope.
+    pub fn leaky_relu(self) -> Self {
+        self.graph.op("LeakyRelu", &[self], &[("alpha", Attribute::Float(0.01))])
+    }
+
     pub fn gelu(self) -> Self {
         self.apply("com.microsoft.Gelu")
     }

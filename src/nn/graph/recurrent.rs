@@ -54,12 +54,10 @@ impl LstmWeights {
                 .map(|weight| g.constant(&weight.shape, &weight.values)),
         );
         inputs.extend(state.into_iter().flat_map(|[hidden, cell]| [g.absent(), hidden, cell]));
-        let direction = if self.recurrent.shape[0] == 2 { "bidirectional" } else { "forward" };
-        g.ops(
-            "LSTM",
-            &inputs,
-            &[("hidden_size", Int(self.recurrent.shape[2])), ("direction", Text(direction))],
-        )
+        let mut attributes = vec![("hidden_size", Int(self.recurrent.shape[2]))];
+        attributes
+            .extend((self.recurrent.shape[0] == 2).then_some(("direction", Text("bidirectional"))));
+        g.ops("LSTM", &inputs, &attributes)
     }
 
     /// From `[batch, time, inputs]` to `[batch, time, directions × width]`, in f32.
