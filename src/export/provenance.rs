@@ -35,10 +35,11 @@ impl Provenance {
             .iter()
             .map(|(name, value)| format!("-- ${name} = {}\n", shown(value)))
             .collect();
+        let queries = parse(&job.sql)?.into_iter().map(|query| public_form(query).0).join(";\n\n");
         self.steps.push(format!(
             "A job of earrow {} ran:\n\n{}",
             job.earrow,
-            fenced(&(parameters + &without_paths(&job.sql)?.0))
+            fenced(&(parameters + &queries))
         ));
         self.models.extend(job.models.iter().cloned());
         Ok(())
@@ -105,11 +106,18 @@ fn shorten(text: &str) -> Option<String> {
 
 /// `query` without comments and with paths shortened, and the strings that it had.
 fn without_paths(query: &str) -> Result<(String, Vec<String>)> {
-    let statements = Parser::parse_sql(&GenericDialect, query).map_err(Error::invalid)?;
-    let mut query = match chains::shorten(statements)?.into_iter().exactly_one() {
-        Ok(query @ Statement::Query(_)) => query,
-        _ => return Err(Error::invalid("the source must be a job's folder, or exactly one query")),
-    };
+    match &parse(query)?[..] {
+        [query @ Statement::Query(_)] => Ok(public_form(query.clone())),
+        _ => Err(Error::invalid("the source must be a job's folder, or exactly one query")),
+    }
+}
+
+fn parse(sql: &str) -> Result<Vec<Statement>> {
+    chains::shorten(Parser::parse_sql(&GenericDialect, sql).map_err(Error::invalid)?)
+}
+
+/// Like [`without_paths`], for a query that is parsed.
+fn public_form(mut query: Statement) -> (String, Vec<String>) {
     let mut texts = Vec::new();
     let _ = visit_expressions_mut(&mut query, |expr| {
         if let ast::Expr::Value(ast::ValueWithSpan {
@@ -131,7 +139,7 @@ fn without_paths(query: &str) -> Result<(String, Vec<String>)> {
         }
         ControlFlow::<()>::Continue(())
     });
-    Ok((format!("{query:#}"), texts))
+    (format!("{query:#}"), texts)
 }
 
 /// A code block that nothing in `sql` can close.

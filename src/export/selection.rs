@@ -75,6 +75,8 @@ pub enum ControlColumn {
 
 const SPLIT: &str = "split";
 const SPEAKER: &str = "speaker";
+/// What the recipe `curate` compares recordings by. It is large, and holds voice prints.
+const SIGNATURE: &str = "_signature";
 
 impl RowSelection {
     pub(super) async fn plan(
@@ -104,7 +106,13 @@ impl RowSelection {
                     .await?
             }
             None => {
-                let (_, job) = Log::open_job(&self.source)?;
+                let (log, job) = Log::open_job(&self.source)?;
+                if log.awaits_revision() {
+                    return Err(Error::invalid(format!(
+                        "{} is not finished, so its rows have not been compared across recordings; run the job's command again",
+                        self.source
+                    )));
+                }
                 lacks_roots = jobs::is_job_output(&job.input_schema.0)
                     && job.schema.0.index_of(ROOT_KEY).is_err();
                 provenance.add_job(&job)?;
@@ -154,7 +162,7 @@ impl RowSelection {
                     .find(name)
                     .is_some_and(|(_, field)| !AudioRef::is_within(field.data_type()))
         };
-        let is_extra = |name: &String| name.ends_with(OTHER_FIELDS);
+        let is_extra = |name: &String| name.ends_with(OTHER_FIELDS) || name == SIGNATURE;
         let all = fields.iter().map(|field| field.name().clone()).collect_vec();
         let (mut columns, references): (Vec<_>, Vec<_>) = chosen
             .unwrap_or_else(|| all.iter().filter(|name| !is_extra(name)).cloned().collect())

@@ -24,6 +24,7 @@ pub use self::log::{
 pub use self::recipe::{Parameter, Recipe};
 pub use self::run::{
     FolderTotals, JobSpec, ProgressSnapshot, ProgressTracker, ROOT_KEY, is_job_output, preview,
+    revise,
 };
 #[cfg(feature = "cluster")]
 pub use self::run::{LogFollower, RunningJob};

@@ -70,7 +70,7 @@ fn rows_must_name_their_recording() {
     }
     run("SELECT 1").1.refuses("must read the table `recordings`");
     run("SELECT $gain FROM recordings").1.refuses("$gain is not declared");
-    run("DROP TABLE recordings").1.refuses("a recipe is exactly one query");
+    run("DROP TABLE recordings").1.refuses("a recipe is one query");
 }
 
 #[test]

@@ -4,44 +4,20 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
+use super::cuts::{ClipRules, Cut, Flaw, PADDING};
 use super::gaps::{self, Gap};
 use super::heard::HeardWord;
 use super::passages::{self, Pair};
 use super::source::{Break, Source, plain_words};
-use crate::segments::{MergeRules, Segment, merge};
+use crate::segments::{MergeRules, Segment, merge, within};
 use crate::text::unwrapped;
 
-/// The most silence that a clip keeps at each end, in seconds.
-const PADDING: f64 = 0.2;
 /// A clip has no longer pause in it, in seconds.
 const LONGEST_PAUSE: f64 = 3.0;
 /// The pause that sets speech which the text lacks apart from its neighbours, in seconds.
 const ASIDE_PAUSE: f64 = 0.25;
 /// Speech outside all clips that is shorter than this, in seconds, is the edge of one.
 const SLIVER: f64 = 0.3;
-
-/// How long clips may be, in seconds.
-pub struct ClipRules {
-    /// Shorter sentences are joined to their neighbours.
-    pub min_seconds: f64,
-    /// Longer sentences are cut at their punctuation and pauses.
-    pub max_seconds: f64,
-}
-
-/// Why a clip is no good, whatever is said in it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flaw {
-    /// It is speech for which no passage was found.
-    NotInText,
-    /// The reader starts or stops where the text has no punctuation.
-    PartialSentence,
-    /// Other speech runs into one of its ends.
-    NoPause,
-    /// It has no neighbour to be joined to.
-    TooShort,
-    /// It has no pause to be cut in.
-    TooLong,
-}
 
 /// A stretch of a recording, and its part of the text.
 #[derive(Debug)]
@@ -54,18 +30,6 @@ pub struct Clip {
     pub heard: String,
     /// What is wrong with it, if anything is.
     pub flaw: Option<Flaw>,
-}
-
-/// A place between two words of the text at which one clip can end, and another start.
-#[derive(Clone, Copy)]
-struct Cut {
-    /// The word of the text after it.
-    word: usize,
-    /// When the clip before it ends, and when the one after it starts.
-    end: f64,
-    start: f64,
-    /// The seconds of silence there.
-    pause: f64,
 }
 
 impl Source {
@@ -149,15 +113,13 @@ struct Cutter<'a> {
 impl Cutter<'_> {
     /// A cut before the `word` of the text and the `heard` word.
     fn cut(&self, word: usize, heard: usize) -> Cut {
-        let Some(&Gap { first, last }) = self.gaps[heard].as_ref() else {
+        let Some(gap) = self.gaps[heard] else {
             // The recording's own ends always have a gap, so there is a word on each side.
             let (end, start) = (self.heard[heard - 1].seconds.end, self.heard[heard].seconds.start);
             let padding = PADDING.min((start - end) / 2.0);
             return Cut { word, end: end + padding, start: start - padding, pause: 0.0 };
         };
-        let padding = |pause: Segment| PADDING.min(pause.seconds() / 2.0);
-        let (end, start) = (first.start + padding(first), last.end - padding(last));
-        Cut { word, end, start: start.max(0.0), pause: last.end - first.start }
+        Cut::in_gap(word, gap)
     }
 
     /// The cut at one end of a passage, given the places between `words` of the text and between `heard` ones, from its last pair outwards.
@@ -226,41 +188,17 @@ impl Cutter<'_> {
         let flaws = [
             ([from, to].into_iter().zip(is_end).any(is_partial), Flaw::PartialSentence),
             (from.pause == 0.0 || to.pause == 0.0, Flaw::NoPause),
-            (to.end - from.start < self.rules.min_seconds, Flaw::TooShort),
-            (to.end - from.start > self.rules.max_seconds, Flaw::TooLong),
         ];
-        flaws.into_iter().find_map(|(applies, flaw)| applies.then_some(flaw))
+        let found = flaws.into_iter().find_map(|(applies, flaw)| applies.then_some(flaw));
+        found.or(self.rules.flaw(from, to))
     }
 
-    /// The clips of a stretch, between those of its `cuts` that lose the least speech and leave sentences whole and apart.
+    /// The clips of a stretch, between the best of its `cuts`.
     fn divide(&self, cuts: &[Cut]) -> Vec<Clip> {
         let last = cuts.len() - 1;
         let flaw =
             |from: usize, to: usize| self.flaw(cuts[from], cuts[to], [from == 0, to == last]);
-        // A price is the seconds of speech that are as bad to lose.
-        let price = |cut: Cut| match self.source.breaks[cut.word] {
-            Break::Sentence => -cut.pause.min(0.5),
-            _ if !self.source.is_punctuated => 0.5 - cut.pause.min(1.0),
-            Break::Clause => 2.5 - cut.pause.min(1.0),
-            Break::Phrase => 5.0 - cut.pause.min(1.0),
-            Break::None => 20.0 - cut.pause.min(1.0),
-        };
-        let mut best = vec![(0.0, 0)];
-        for to in 1..=last {
-            let fits = |&from: &usize| {
-                from + 1 == to || cuts[to].end - cuts[from].start <= self.rules.max_seconds
-            };
-            let total = |from: usize| {
-                let lost = flaw(from, to)
-                    .map_or(0.0, |_| 1.0 + (cuts[to].end - cuts[from].start).max(0.0));
-                (best[from].0 + lost + price(cuts[to]), from)
-            };
-            let ways = (0..to).rev().take_while(fits).map(total);
-            best.push(ways.min_by(|a: &(f64, usize), b| a.0.total_cmp(&b.0)).unwrap_or_default());
-        }
-        let chosen =
-            std::iter::successors(Some(last), |&to| (to > 0).then(|| best[to].1)).collect_vec();
-        let clip = |(&from, &to): (&usize, &usize)| {
+        let clip = |(from, to): (usize, usize)| {
             let words = cuts[from].word..cuts[to].word;
             Clip {
                 seconds: Segment { start: cuts[from].start, end: cuts[to].end },
@@ -269,7 +207,8 @@ impl Cutter<'_> {
                 flaw: flaw(from, to),
             }
         };
-        chosen.iter().rev().tuple_windows().map(clip).collect()
+        let chosen = self.rules.divide(self.source, cuts, |from, to| flaw(from, to).is_some());
+        chosen.into_iter().map(clip).collect()
     }
 
     /// Clips of the speech that none of the `matched` ones has.
@@ -283,11 +222,12 @@ impl Cutter<'_> {
             split_over: self.rules.max_seconds,
         };
         let chunks = gaps.flat_map(|(start, end)| {
-            let later = &self.speech[self.speech.partition_point(|speech| speech.end <= start)..];
-            let within = later.iter().take_while(|speech| speech.start < end);
-            let within = within
-                .map(|speech| Segment { start: speech.start.max(start), end: speech.end.min(end) });
-            merge(&within.collect_vec(), |_| None::<()>, &rules, None)
+            merge(
+                &within(self.speech, Segment { start, end }).collect_vec(),
+                |_| None::<()>,
+                &rules,
+                None,
+            )
         });
         let clip = |seconds| Clip {
             seconds,

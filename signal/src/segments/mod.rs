@@ -1,5 +1,6 @@
 //! Stretches of a recording: finding them in speech probabilities, splitting and merging them.
 
+mod cover;
 mod merge;
 mod random;
 mod segment;
@@ -7,6 +8,7 @@ mod speech;
 mod split;
 mod windows;
 
+pub use cover::{covered, joined, share_covered, within};
 pub use merge::{Chunk, MergeRules, merge};
 pub use random::Draws;
 pub use segment::Segment;

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::turn::{Floor, Turn, flatten};
-use crate::segments::{MergeRules, Segment, merge};
+use crate::segments::{MergeRules, Segment, merge, within};
 
 /// A part of a segment between changes of speaker stays with its neighbour, if it has fewer
 /// seconds. The two models' boundaries differ by that much.
@@ -16,8 +16,8 @@ pub struct SpeakerChunk {
     pub span: Segment,
     /// Who has the floor. It is `None` only if there were no turns.
     pub speaker: Option<usize>,
-    /// The share of `span` in which several people talk.
-    pub overlap: f64,
+    /// The parts of `span` in which several people talk.
+    pub overlaps: Vec<Segment>,
 }
 
 /// Merges `speech` by `rules`, but never across a change of speaker in `turns`. No speech is left out for lack of a turn.
@@ -43,12 +43,8 @@ pub fn chunks_by_speaker(
 
     let chunks = merge(&parts, |part| changes[part], rules, None).into_iter().map(|chunk| {
         let span = chunk.span;
-        let within = overlaps[overlaps.partition_point(|other| other.end <= span.start)..].iter();
-        let seconds = within
-            .take_while(|other| other.start < span.end)
-            .fold(0.0, |sum, other| sum + other.end.min(span.end) - other.start.max(span.start));
-        let overlap = (seconds / span.seconds().max(f64::MIN_POSITIVE)).min(1.0);
-        SpeakerChunk { span, speaker: floor.holder(changes[chunk.segments[0]]), overlap }
+        let speaker = floor.holder(changes[chunk.segments[0]]);
+        SpeakerChunk { span, speaker, overlaps: within(&overlaps, span).collect() }
     });
     chunks.collect()
 }

@@ -1,6 +1,7 @@
 //! Measuring, comparing and normalising text.
 
 mod compression;
+mod confidence;
 mod distance;
 mod loops;
 mod normalize;
@@ -9,6 +10,7 @@ mod replacements;
 mod words;
 
 pub use self::compression::compression_ratio;
+pub use self::confidence::{chance, disputed};
 pub use self::distance::{Errors, Unit};
 pub use self::loops::longest_loop;
 pub use self::normalize::{English, basic};

@@ -11,6 +11,7 @@ use arrow::compute::filter_record_batch;
 use itertools::Itertools;
 
 use super::blobs;
+use super::edits::Edits;
 use super::files::{Origin, PartWriter, Table};
 use super::marker::{Coverage, Marker, Part, PartFile, unique_id};
 use super::publish::{discard, publish, remove};
@@ -102,9 +103,34 @@ impl Committer {
             }
             staged = Some((decision, marker));
         };
-        // The old rows go first: other readers may briefly miss rows, but never see them twice.
-        remove(&folder, marker.supersedes.iter().filter_map(|id| log.dead.get(id)).flatten())?;
-        publish(&folder, marker.parts().flat_map(Part::files))
+        swap_files(log, &marker)
+    }
+
+    /// Replaces the part `id` by one with `edits` made. Gives false, and does nothing, once
+    /// [`Log::changes`] is no longer `seen`, since the edits may then be out of date.
+    pub fn rewrite(&self, log: &mut Log, id: &str, edits: &Edits, seen: u64) -> Result<bool> {
+        let folder = log.folder.clone();
+        let decision =
+            Decision { won: Vec::new(), withdrawn: HashSet::new(), supersedes: [id.into()].into() };
+        while log.changes == seen {
+            let part = match self.stage_kept(log, &decision, Some(edits)) {
+                Err(error) if error.kind() == ErrorKind::Missing && log.refresh()? => continue,
+                part => part?.ok_or_else(|| Error::internal("a part covers no recording"))?,
+            };
+            let new = part.id.clone();
+            // As `part`, not `kept`: no recording is uncovered, so its shards stay finished.
+            let mut marker =
+                Marker { supersedes: vec![id.into()], part: Some(part), ..Marker::default() };
+            while log.changes == seen && !log.dead.contains_key(&new) {
+                marker.finished = log.finished_in(id);
+                log.append(&marker)?;
+            }
+            if log.parts.contains_key(&*new) {
+                return swap_files(log, &marker).map(|()| true);
+            }
+            remove(&folder, marker.parts().flat_map(Part::files))?;
+        }
+        Ok(false)
     }
 
     /// Puts in `marker` whichever of the `updates` still hold, and are not in `log` yet.
@@ -163,7 +189,7 @@ impl Committer {
     /// What is kept of superseded parts is a part of its own. Joined to the new rows, it would grow
     /// with each commit of a rerun that replaces everything, and be written again each time.
     fn stage(&self, log: &Log, results: &Results, decision: &Decision) -> Result<Marker> {
-        let kept = self.stage_kept(log, decision)?;
+        let kept = self.stage_kept(log, decision, None)?;
         let undo = |_: &Error| drop(remove(&log.folder, kept.iter().flat_map(Part::files)));
         let part = self.stage_won(log, results, decision).inspect_err(undo)?;
         let supersedes = decision.supersedes.iter().map(|id| id.to_string()).collect();
@@ -195,8 +221,13 @@ impl Committer {
         })
     }
 
-    /// Stages the recordings of the superseded parts that are not withdrawn.
-    fn stage_kept(&self, log: &Log, decision: &Decision) -> Result<Option<Part>> {
+    /// Stages the recordings of the superseded parts that are not withdrawn, with any `edits` made.
+    fn stage_kept(
+        &self,
+        log: &Log,
+        decision: &Decision,
+        edits: Option<&Edits>,
+    ) -> Result<Option<Part>> {
         let ids =
             decision.supersedes.iter().filter(|_| !self.combines).map(|id| &**id).collect_vec();
         let others = log
@@ -208,14 +239,29 @@ impl Committer {
         let is_kept = |(shard, key): (&str, &str)| recordings.contains_key(&(&*redact(shard), key));
         self.stage_part(log, &recordings, |data, status| {
             let (survey, status_table) = (Survey::take(&log.folder)?, Table::status());
-            let carry = |file: &PartFile, table: &Table, origin, writer: &mut PartWriter<'_>| {
+            let carry = |file: &PartFile,
+                         table: &Table,
+                         origin,
+                         edits: Option<&Edits>,
+                         writer: &mut PartWriter<'_>| {
                 let location = &survey.locate(&log.folder, file)?.location;
                 let mut batches = table.read(file, location, &self.resolver)?;
-                batches.try_for_each(|batch| writer.write(&keep(&batch?, origin, is_kept)?))
+                batches.try_for_each(|batch| {
+                    let rows = keep(&batch?, origin, is_kept)?;
+                    writer.write(&edits.map_or(Ok(rows.clone()), |edits| edits.apply(&rows))?)
+                })
             };
             for part in decision.supersedes.iter().map(|id| &log.parts[id]) {
-                part.data.iter().try_for_each(|file| carry(file, &self.data, self.origin, data))?;
-                carry(&part.status, &status_table, Some(Origin { shard: 0, key: 1 }), status)?;
+                part.data
+                    .iter()
+                    .try_for_each(|file| carry(file, &self.data, self.origin, edits, data))?;
+                carry(
+                    &part.status,
+                    &status_table,
+                    Some(Origin { shard: 0, key: 1 }),
+                    None,
+                    status,
+                )?;
             }
             Ok(())
         })
@@ -249,6 +295,13 @@ impl Committer {
         }
         Ok(Some(part))
     }
+}
+
+/// Puts the files of a committed `marker` in the place of those that it supersedes.
+fn swap_files(log: &Log, marker: &Marker) -> Result<()> {
+    // The old rows go first: other readers may briefly miss rows, but never see them twice.
+    remove(&log.folder, marker.supersedes.iter().filter_map(|id| log.dead.get(id)).flatten())?;
+    publish(&log.folder, marker.parts().flat_map(Part::files))
 }
 
 /// The rows of `batch` whose shard and key are `wanted`, or all rows if there is no `origin`.

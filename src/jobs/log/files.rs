@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{cast, take_record_batch};
-use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
 use parquet::arrow::ArrowWriter;
@@ -21,6 +21,7 @@ use super::paths::staged;
 use crate::error::{About, Error, Result};
 use crate::jobs::scratch::{scratch_file, unwritable};
 use crate::sources::Resolver;
+use crate::sources::columns::SHARD;
 use crate::sources::resolve::ParquetFile;
 use crate::storage::Location;
 
@@ -155,6 +156,15 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// The columns `shard` and `src_key` of `schema`, if it has them as text.
+    pub fn in_schema(schema: &Schema) -> Option<Self> {
+        let text_column = |name| {
+            let (at, field) = schema.column_with_name(name)?;
+            (*field.data_type() == DataType::Utf8).then_some(at)
+        };
+        Some(Self { shard: text_column(SHARD)?, key: text_column(SRC_KEY)? })
+    }
+
     /// The shard and key of each row.
     pub fn of<'a>(
         &self,

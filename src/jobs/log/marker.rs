@@ -50,6 +50,9 @@ pub struct Marker {
     /// The command that began the job has run to its end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub complete: bool,
+    /// The rows are as the recipe's second query leaves them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub revised: bool,
 }
 
 /// An amount of a job's input.
@@ -142,6 +145,9 @@ pub struct Definition {
     /// If it was begun with `--overwrite`: a hash of its input's shards, by which that command knows it again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overwrote: Option<Hash>,
+    /// Whether the recipe has a second query, which revises the rows across recordings.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub revises: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 mod blobs;
 mod commit;
+mod edits;
 mod files;
 mod marker;
 mod paths;
@@ -12,6 +13,7 @@ mod status;
 mod survey;
 
 pub use self::commit::Committer;
+pub use self::edits::Edits;
 pub use self::files::{Origin, SRC_KEY, Table, storable};
 pub use self::marker::{
     Coverage, Definition, Hash, InputAmount, Marker, PartFile, StoredSchema, unique_id,

@@ -55,6 +55,10 @@ pub struct Log {
     pub signed: HashMap<String, Vec<String>>,
     /// Whether the command that began the job has run to its end.
     pub is_complete: bool,
+    /// How many markers have changed the rows.
+    pub changes: u64,
+    /// Whether the recipe's second query has run since the rows last changed.
+    is_revised: bool,
     /// How many times parts were superseded by none, which uncovers their recordings.
     pub losses: u64,
     /// The sum of the markers' `done`, since this was last reset.
@@ -75,6 +79,8 @@ impl Log {
             lost: HashMap::new(),
             signed: HashMap::new(),
             is_complete: false,
+            changes: 0,
+            is_revised: false,
             losses: 0,
             done: InputAmount::default(),
         }
@@ -134,6 +140,17 @@ impl Log {
         self.refresh().map(|_| false)
     }
 
+    /// Whether the job has rows that its recipe's second query is still to revise.
+    pub fn awaits_revision(&self) -> bool {
+        self.job.as_ref().is_some_and(|job| job.revises) && !self.is_revised
+    }
+
+    /// The stamps of the finished shards among those that the live part `id` covers.
+    pub fn finished_in(&self, id: &str) -> BTreeMap<String, Hash> {
+        let shards = self.parts.get(id).into_iter().flat_map(|part| &part.shards);
+        shards.filter_map(|shard| Some((shard.clone(), *self.finished.get(shard)?))).collect()
+    }
+
     pub fn find(&self, shard: &str, key: &str) -> Option<&Covered> {
         self.covered.get(shard)?.get(key)
     }
@@ -186,6 +203,11 @@ impl Log {
 
     fn apply(&mut self, marker: Marker) {
         self.next += 1;
+        let changes_rows = marker.job.is_some()
+            || marker.parts().next().is_some()
+            || !marker.supersedes.is_empty();
+        self.changes += u64::from(changes_rows);
+        self.is_revised = marker.revised || (self.is_revised && !changes_rows);
         if let Some(mut job) = marker.job {
             job.sql = keyring::remember_in_sql(&job.sql, keyring::remember_stored);
             for value in job.parameters.values_mut() {

@@ -52,7 +52,25 @@ impl Recipe {
         shards: &[&str],
         input: &Schema,
     ) -> Result<Statement> {
-        let mut query = self.query.clone();
+        self.bind_query(self.query.clone(), values, shards, input)
+    }
+
+    /// The second query, if there is one, with its parameters replaced by `values`, over `rows` of these columns.
+    pub fn bind_revision(
+        &self,
+        values: &ParameterValues,
+        rows: &Schema,
+    ) -> Result<Option<Statement>> {
+        self.revision.clone().map(|query| self.bind_query(query, values, &[], rows)).transpose()
+    }
+
+    fn bind_query(
+        &self,
+        mut query: Statement,
+        values: &ParameterValues,
+        shards: &[&str],
+        input: &Schema,
+    ) -> Result<Statement> {
         let value =
             |name: &str| values.get(name).cloned().or((name == INPUT).then(|| shards.into()));
         let name_columns = |expr: &mut Expr| {

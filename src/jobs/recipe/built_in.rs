@@ -17,6 +17,7 @@ pub const BUILT_IN: &[(&str, &str)] = sql_files!(
     "transcribe_clips",
     "transcribe_shards",
     "transcribe_speakers",
+    "curate",
     "vad",
     "chunks",
     "wav2vec2",

@@ -1,4 +1,5 @@
 //! A recipe: one SQL query over `recordings`, whose opening comment declares its parameters.
+//! A second query, over `output`, may revise the rows across recordings.
 //!
 //! ```sql
 //! -- The first line says what it does.
@@ -39,6 +40,8 @@ pub struct Recipe {
     /// A query over the finished job's `output` and `status`, whose result is shown.
     pub closing: Option<String>,
     pub(super) query: Statement,
+    /// The query that gives new values for rows of `output`, once all recordings are done.
+    pub(super) revision: Option<Statement>,
 }
 
 impl Recipe {
@@ -64,9 +67,14 @@ impl Recipe {
     pub fn parse(name: &str, sql: &str, is_built_in: bool) -> Result<Self> {
         let bad = |why: &dyn std::fmt::Display| Error::invalid(format!("{name}: {why}"));
         let statements = Parser::parse_sql(&GenericDialect, sql).map_err(|error| bad(&error))?;
-        let query = match chains::shorten(statements).about(name)?.into_iter().exactly_one() {
-            Ok(query @ Statement::Query(_)) => query,
-            _ => return Err(bad(&"a recipe is exactly one query")),
+        let mut statements = chains::shorten(statements).about(name)?.into_iter();
+        let (
+            Some(query @ Statement::Query(_)),
+            revision @ (None | Some(Statement::Query(_))),
+            None,
+        ) = (statements.next(), statements.next(), statements.next())
+        else {
+            return Err(bad(&"a recipe is one query, and may have a second that revises its rows"));
         };
         let lines = sql.lines().map(str::trim).filter(|line| !line.is_empty());
         let header: Vec<&str> =
@@ -108,12 +116,18 @@ impl Recipe {
             }),
             closing: Some(labelled("then:").join("\n")).filter(|query| !query.is_empty()),
             query,
+            revision,
         })
     }
 
-    /// The query without its comments and layout, for telling whether two recipes are the same.
+    /// Whether it has a second query, which revises the rows across recordings.
+    pub fn revises(&self) -> bool {
+        self.revision.is_some()
+    }
+
+    /// The queries without their comments and layout, for telling whether two recipes are the same.
     pub fn normal_form(&self) -> String {
-        self.query.to_string()
+        std::iter::once(&self.query).chain(&self.revision).join("; ")
     }
 }
 

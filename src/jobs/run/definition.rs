@@ -36,6 +36,7 @@ impl Request<'_> {
             input_schema: StoredSchema(Arc::clone(&query.input_schema)),
             schema: StoredSchema(Arc::clone(&analysis.schema)),
             overwrote: self.overwrites,
+            revises: self.recipe.revises(),
         }
     }
 

@@ -16,6 +16,7 @@ mod outcomes;
 mod part;
 mod plan;
 mod progress;
+mod revision;
 mod roots;
 mod running;
 mod sides;
@@ -26,6 +27,7 @@ pub use self::distributed::LogFollower;
 pub use self::job::JobSpec;
 pub use self::plan::preview;
 pub use self::progress::{FolderTotals, ProgressSnapshot, ProgressTracker};
+pub use self::revision::revise;
 pub use self::roots::{ROOT_KEY, is_job_output};
 #[cfg(feature = "cluster")]
 pub use self::running::RunningJob;

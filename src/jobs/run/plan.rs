@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::MemTable;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{self, Expr, LogicalPlan};
+use datafusion::physical_plan::common::collect;
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
@@ -16,13 +17,13 @@ use itertools::Itertools;
 use super::carried::CarriedFields;
 use super::{fields, roots};
 use crate::error::{About, Error, Result};
-use crate::jobs::log::{Origin, SRC_KEY, storable};
+use crate::jobs::log::{Origin, storable};
 use crate::jobs::recipe::lineage::{Lineage, RECORDINGS, named_audio, scans, side_inputs, trace};
 use crate::jobs::recipe::{ParameterValues, Recipe};
 use crate::jobs::tables;
 use crate::nn::ModelId;
 use crate::query::{self, Engine, Observer, Recordings, Settings};
-use crate::sources::columns::{Projection, SHARD};
+use crate::sources::columns::Projection;
 use crate::sources::layouts::Corpus;
 use crate::sources::record::{AUDIO, Record, Wanted};
 
@@ -131,15 +132,11 @@ impl BoundRecipe {
                 self.recipe.name
             )));
         }
-        let text_column = |name| {
-            schema
-                .column_with_name(name)
-                .filter(|(_, field)| *field.data_type() == DataType::Utf8)
-                .map(|(at, _)| at)
-        };
-        let origin =
-            text_column(SHARD).zip(text_column(SRC_KEY)).map(|(shard, key)| Origin { shard, key });
+        let origin = Origin::in_schema(&schema);
         let combines = match (trace(&plan), origin) {
+            (Lineage::Combined(how), _) if self.recipe.revises() => Err(Error::invalid(format!(
+                "its first query combines recordings ({how}); move that into the second"
+            ))),
             (Lineage::Combined(how), _) => Ok(Some(how)),
             (Lineage::Separate(identity), Some(origin))
                 if identity.shard.contains(&origin.shard) && identity.key.contains(&origin.key) =>
@@ -184,6 +181,12 @@ impl BoundRecipe {
             wanted.optional = &carried.source.wanted().columns - &wanted.columns;
             wanted.columns.extend(wanted.optional.clone());
         }
+        let schema = Arc::new(Schema::new(fields));
+        // A fault in the second query must not wait until all recordings are done.
+        self.revised(&schema, Vec::new())
+            .await
+            .about("its second query")
+            .about(&self.recipe.name)?;
         Ok(Analysis {
             combines,
             carried,
@@ -193,7 +196,7 @@ impl BoundRecipe {
             is_in_order: !plan.exists(|plan| Ok(may_reorder(plan)))?,
             models: query::models_in(&plan)?,
             wanted,
-            schema: Arc::new(Schema::new(fields)),
+            schema,
             origin,
         })
     }
@@ -222,7 +225,7 @@ fn may_reorder(plan: &LogicalPlan) -> bool {
 
 /// A session for a recipe. It has one partition, to keep the order of the recordings; the workers run
 /// in parallel.
-fn context(engine: &Arc<Engine>, settings: Settings) -> Result<SessionContext> {
+pub(super) fn context(engine: &Arc<Engine>, settings: Settings) -> Result<SessionContext> {
     let config = SessionConfig::new().with_target_partitions(1).with_batch_size(BATCH_ROWS);
     query::context(engine, settings, config).inspect(|context| tables::register(context, engine))
 }
@@ -249,7 +252,15 @@ pub async fn preview(
         stored_schema: None,
     };
     let shards = corpus.shards().map(|shard| &**shard.name()).collect_vec();
-    Ok(context.execute_logical_plan(query.plan_in(&context, &shards).await?).await?)
+    let rows = context.execute_logical_plan(query.plan_in(&context, &shards).await?).await?;
+    if !query.recipe.revises() {
+        return Ok(rows);
+    }
+    // The second query needs all of the first one's rows.
+    let rows = rows.execute_stream().await?;
+    let schema = rows.schema();
+    let rows = query.revised(&schema, collect(rows).await?).await?;
+    Ok(context.read_table(Arc::new(MemTable::try_new(schema, vec![rows])?))?)
 }
 
 /// What planning tells about a recipe.

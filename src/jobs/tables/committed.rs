@@ -21,6 +21,9 @@ use crate::jobs::task::blocking;
 use crate::query::{Page, TableFunction};
 use crate::storage::Location;
 
+/// The name under which a recipe's later queries find the job's rows.
+pub const OUTPUT: &str = "output";
+
 pub const READ_DATASET: TableFunction = TableFunction {
     page: Page {
         syntax: "read_dataset(folder)",
@@ -44,7 +47,7 @@ pub const READ_STATUS: TableFunction = TableFunction {
 
 /// Makes the job in `folder` the tables `output` and `status`.
 pub fn register_output(context: &SessionContext, folder: &str) -> Result<()> {
-    context.register_table("output", dataset(folder)?)?;
+    context.register_table(OUTPUT, dataset(folder)?)?;
     context.register_table("status", status(folder)?)?;
     Ok(())
 }

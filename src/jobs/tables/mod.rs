@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use datafusion::prelude::SessionContext;
 
-pub use self::committed::{dataset, register_output};
+pub use self::committed::{OUTPUT, dataset, register_output};
 use crate::query::{Engine, TableFunction};
 
 pub const ALL: [&TableFunction; 3] =

@@ -1,15 +1,13 @@
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Float64Array, StringArray};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type};
-use itertools::izip;
+use arrow::array::{Array, ArrayRef, StringArray};
+use itertools::Itertools;
 
 use super::turns::Turns;
-use super::values::{floats, keys, lengths, lists, segments, structure, zip_lists};
-use crate::error::{Error, Result};
+use super::values::{lengths, lists, structure, zip_lists};
+use super::words::{self, Word};
+use crate::error::Result;
 use crate::query::udf::{Argument, Body, Function};
-use crate::segments::Segment;
 use crate::speakers::Floor;
 
 pub const ASSIGN_SPEAKERS: Function = Function {
@@ -25,51 +23,24 @@ pub const ASSIGN_SPEAKERS: Function = Function {
     body: Body::Pure(|_, _| Ok(Box::new(|columns| Ok(column(&zip_lists(columns, assign)?))))),
 };
 
-struct Word {
-    span: Segment,
-    text: Option<String>,
-    probability: Option<f64>,
-    speaker: Option<String>,
-}
+/// A recording's words, each with its speaker.
+type Assigned = Vec<(Word, Option<String>)>;
 
-fn assign(words: &dyn Array, turns: &dyn Array) -> Result<Vec<Word>> {
-    let (name, field) = (ASSIGN_SPEAKERS.name, |name| words.as_struct_opt()?.column_by_name(name));
-    let texts = match field("word") {
-        Some(texts) => keys(texts)?,
-        None if words.is_empty() => return Ok(Vec::new()),
-        None => {
-            let found = words.data_type();
-            return Err(Error::invalid(format!(
-                "{name}: a word is {{tstart, tend, word}}, not {found}"
-            )));
-        }
-    };
-    let probabilities = match field("probability") {
-        Some(given) => cast(given, &DataType::Float64)?.as_primitive::<Float64Type>().clone(),
-        None => Float64Array::new_null(words.len()),
-    };
-    let turns = Turns::of(name, turns)?;
+fn assign(words: &dyn Array, turns: &dyn Array) -> Result<Assigned> {
+    let words = Word::list(ASSIGN_SPEAKERS.name, words)?;
+    if words.is_empty() {
+        return Ok(Vec::new());
+    }
+    let turns = Turns::of(ASSIGN_SPEAKERS.name, turns)?;
     let floor = Floor::new(&turns.turns);
-    let words =
-        izip!(segments(name, words)?, &texts, &probabilities).map(|(span, text, probability)| {
-            Word {
-                span,
-                text: text.map(String::from),
-                probability,
-                speaker: turns.name(floor.speaker_of(span)),
-            }
-        });
-    Ok(words.collect())
+    let speakers = words.iter().map(|word| turns.name(floor.speaker_of(word.span))).collect_vec();
+    Ok(words.into_iter().zip(speakers).collect())
 }
 
-fn column(rows: &[Option<Vec<Word>>]) -> ArrayRef {
-    let words = || rows.iter().flatten().flatten();
-    let items = structure([
-        ("tstart", floats(words().map(|word| word.span.start))),
-        ("tend", floats(words().map(|word| word.span.end))),
-        ("word", Arc::new(words().map(|word| word.text.as_deref()).collect::<StringArray>())),
-        ("probability", Arc::new(words().map(|word| word.probability).collect::<Float64Array>())),
-        ("speaker", Arc::new(words().map(|word| word.speaker.as_deref()).collect::<StringArray>())),
-    ]);
+fn column(rows: &[Option<Assigned>]) -> ArrayRef {
+    let all = || rows.iter().flatten().flatten();
+    let [tstart, tend, word, probability] = words::fields(all().map(|(word, _)| word));
+    let speakers: StringArray = all().map(|(_, speaker)| speaker.as_deref()).collect();
+    let items = structure([tstart, tend, word, probability, ("speaker", Arc::new(speakers))]);
     lists(items, &lengths(rows))
 }

@@ -10,6 +10,9 @@ mod audio_stats;
 mod channel;
 mod cluster_voices;
 mod codec_tokens;
+mod coverage;
+mod cross_check;
+mod cut_sentences;
 mod der;
 mod diarize;
 mod duration;
@@ -37,6 +40,7 @@ mod transcribe;
 mod turns;
 mod vad;
 mod values;
+mod words;
 
 use std::sync::Arc;
 
@@ -59,6 +63,9 @@ const ALL: &[&Function] = &[
     &audio_stats::AUDIO_STATS,
     &channel::CHANNEL,
     &codec_tokens::CODEC_TOKENS,
+    &coverage::COVERAGE,
+    &cross_check::CROSS_CHECK,
+    &cut_sentences::CUT_SENTENCES,
     &der::DER,
     &der::DIARIZATION_ERRORS,
     &diarize::DIARIZE,

@@ -18,7 +18,7 @@ pub struct Turns {
 }
 
 impl Turns {
-    /// Reads a `list` of `{tstart, tend, speaker}`, which is an argument of `function`.
+    /// Reads a `list` of `{tstart, tend, speaker}` or of `{speaker, turns}`, which is an argument of `function`.
     pub fn of(function: &str, list: &dyn Array) -> Result<Self> {
         let speakers =
             match list.as_struct_opt().and_then(|fields| fields.column_by_name("speaker")) {
@@ -42,7 +42,21 @@ impl Turns {
             });
             Ok::<_, Error>(Turn { span, speaker })
         };
-        let turns = segments(function, list)?.into_iter().zip(&speakers).map(turn).try_collect()?;
+        let of_voices = list
+            .as_struct_opt()
+            .and_then(|fields| fields.column_by_name("turns")?.as_list_opt::<i32>());
+        let spans: Vec<Vec<Segment>> = match of_voices {
+            Some(lists) => lists
+                .iter()
+                .map(|own| own.map_or(Ok(Vec::new()), |own| segments(function, &own)))
+                .try_collect()?,
+            None => segments(function, list)?.into_iter().map(|span| vec![span]).collect(),
+        };
+        let turns = spans
+            .into_iter()
+            .zip(&speakers)
+            .flat_map(|(spans, name)| spans.into_iter().map(move |span| (span, name)));
+        let turns = turns.map(turn).try_collect()?;
         Ok(Self { turns, names })
     }
 

@@ -37,6 +37,7 @@ pub const VAD: Function = Function {
         ("min_silence", "0.1", "Shorter pauses do not end a segment"),
         ("pad", "0.03", "Added at both ends, up to halfway to the next segment"),
         ("max_seconds", "28", "Longer speech is split at its least speech-like point"),
+        ("tstart", "0", "The time at which the audio starts. It may be a column"),
     ],
     returns: || row(&[]).data_type().clone(),
     body: Body::Audio(bind),
@@ -50,6 +51,8 @@ struct Vad {
     rules: SpeechRules,
     /// The `min_speech` for a short clip in which `rules` find nothing.
     min_word: f64,
+    /// The start time of a row that has none of its own.
+    tstart: f64,
     observer: Option<Arc<dyn Observer>>,
 }
 
@@ -71,16 +74,18 @@ fn bind(
         engine: Arc::clone(engine),
         rules,
         min_word,
+        tstart: options.seconds("tstart")?.unwrap_or(0.0),
         observer: settings.observer.clone(),
     }))
 }
 
 impl AudioCall for Vad {
-    fn evaluate(&self, audio: AudioRef, _: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
+    fn evaluate(&self, audio: AudioRef, given: &Options) -> BoxFuture<'static, Result<ArrayRef>> {
         let (silero, resolver) = (self.engine.models.silero(), Arc::clone(&self.engine.resolver));
         let (rules, min_word, observer) = (self.rules, self.min_word, self.observer.clone());
+        let tstart = given.seconds("tstart").map(|own| own.unwrap_or(self.tstart));
         let detect = move || {
-            let silero = silero?;
+            let (silero, tstart) = (silero?, tstart?);
             let mut stream = silero.stream();
             resolver.stream(&audio, Silero::RATE, |samples| stream.push(samples))?;
             let found = stream.finish()?;
@@ -103,6 +108,9 @@ impl AudioCall for Vad {
                     last.end.min(audio.stretch.seconds(resolver.info(&audio.source)?.seconds()));
             } else if let Some(observer) = observer {
                 observer.observe(&audio, Event::NoSpeech);
+            }
+            for segment in &mut speech {
+                *segment = Segment { start: tstart + segment.start, end: tstart + segment.end };
             }
             Ok(row(&speech))
         };
