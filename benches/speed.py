@@ -73,6 +73,14 @@ def peer(name: str, *arguments: str | Path) -> measure.Run:
     return measure.run(sys.executable, Path(__file__).with_name(f"peer_{name}.py"), *arguments)
 
 
+def converted(model: str, scratch: Path) -> Path:
+    """A folder in `scratch` with that size of Whisper for faster-whisper, in int8."""
+    if not (scratch / model).exists():
+        converter = TransformersConverter(f"openai/whisper-{model}", copy_files=["tokenizer.json"])
+        converter.convert(str(scratch / model), quantization="int8")
+    return scratch / model
+
+
 @dataclass(frozen=True)
 class Bench:
     earrow: Path
@@ -104,15 +112,10 @@ class Bench:
         self, source: Path, model: str, length: str, workers: str = THREADS
     ) -> Callable[[], measure.Run]:
         """Readies both tools' caches."""
-        converted = self.scratch / model
-        if not converted.exists():
-            converter = TransformersConverter(
-                f"openai/whisper-{model}", copy_files=["tokenizer.json"]
-            )
-            converter.convert(str(converted), quantization="int8")
-            measure.run(self.earrow, "setup", "--device", "cpu", "--model", model)
+        measure.run(self.earrow, "setup", "--device", "cpu", "--model", model)
+        folder = converted(model, self.scratch)
         settings = (THREADS, workers, self.beams, length)
-        return lambda: peer("faster_whisper", source, converted, *settings)
+        return lambda: peer("faster_whisper", source, folder, *settings)
 
     def chapters(self) -> Iterator[tuple[str, bytes]]:
         corpora.long_recordings(self.librispeech, self.scratch / "long.tar")

@@ -12,6 +12,7 @@ mod format;
 mod hugging_face;
 pub mod layout;
 mod manifests;
+mod outcomes;
 mod paths;
 mod private;
 mod provenance;

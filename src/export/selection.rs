@@ -12,6 +12,7 @@ use datafusion::prelude::{DataFrame, SessionConfig};
 use itertools::Itertools;
 
 use super::format::Format;
+use super::outcomes;
 use super::paths::safe_name;
 use super::provenance::Provenance;
 use super::subtitles::select::select;
@@ -115,8 +116,12 @@ impl RowSelection {
                 }
                 lacks_roots = jobs::is_job_output(&job.input_schema.0)
                     && job.schema.0.index_of(ROOT_KEY).is_err();
+                let rows = context.read_table(jobs::dataset(&self.source)?)?;
+                if let Some(table) = outcomes::table(rows.clone()).await? {
+                    provenance.add_outcomes(&table, self.all);
+                }
                 provenance.add_job(&job)?;
-                context.read_table(jobs::dataset(&self.source)?)?
+                rows
             }
         };
         provenance.models.extend(query::models_in(&rows.clone().into_optimized_plan()?)?);

@@ -19,7 +19,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 pub use self::engine::{Engine, Resources, Usage};
-pub use self::functions::{Turns, pages as function_pages};
+pub use self::functions::{Turns, Word, pages as function_pages};
 #[cfg(feature = "cluster")]
 pub use self::inference::Lifted;
 pub use self::inference::{decodes_audio, models_in};

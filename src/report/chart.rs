@@ -3,8 +3,8 @@
 use indicatif::HumanCount;
 use maud::{Markup, html};
 
-const WIDTH: f64 = 320.0;
-const HEIGHT: f64 = 120.0;
+pub const WIDTH: f64 = 320.0;
+pub const HEIGHT: f64 = 120.0;
 const MOST_BINS: f64 = 40.0;
 
 /// Bins of a round width. Values beyond them count in the outermost.

@@ -2,24 +2,25 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::{cast, concat_batches};
-use arrow::datatypes::{DataType, Float64Type, Schema};
+use arrow::datatypes::{DataType, Schema};
 use datafusion::prelude::SessionContext;
 use itertools::{Itertools, izip};
 
 use super::chart::{Bins, Histogram};
+use super::examples::{self, Examples};
+use super::query::{numbers, rows, texts};
+use super::tradeoff::Tradeoff;
 use crate::error::Result;
 use crate::jobs::{self, Definition, Log};
 use crate::sources::reference::AudioRef;
 
-const CLIPS: usize = 12;
 const LISTED: usize = 12;
 
 /// The histograms, each as a column of the view `clips`, a title and a unit.
-const CHARTS: [(&str, &str, &str); 4] = [
+const CHARTS: [(&str, &str, &str); 5] = [
     ("seconds", "Duration", "seconds"),
-    ("confidence", "Confidence", "mean log probability"),
+    ("confidence", "Confidence", "share of words likely right"),
+    ("logprob", "Confidence", "mean log probability"),
     ("rate", "Speaking rate", "characters a second"),
     ("wer", "Word error rate", "per clip"),
 ];
@@ -32,16 +33,21 @@ pub struct Facts {
     pub job: Arc<Definition>,
     /// The recordings, grouped by status: `ok`, `empty` and `failed`.
     pub statuses: Vec<Group>,
-    /// The count and the length of the job's rows.
+    /// The count and the length of the job's rows, but for those whose `keep` is false.
     pub kept: Group,
+    /// The rows whose `keep` is false: the largest groups by reason, and the length of all.
+    pub dropped: Vec<Group>,
+    pub dropped_seconds: f64,
+    pub tradeoff: Option<Tradeoff>,
     pub histograms: Vec<Histogram>,
+    /// The largest languages and speakers of the kept rows, and the number of all their speakers.
     pub languages: Vec<Group>,
+    pub speakers: Vec<Group>,
+    pub speaker_count: u64,
     /// Why recordings failed, and why they are empty.
     pub failures: Vec<Group>,
     pub empties: Vec<Group>,
-    /// The worst clips. It is empty unless the rows have a confidence or an error rate.
-    pub worst: Vec<ExampleClip>,
-    pub typical: Vec<ExampleClip>,
+    pub examples: Vec<Examples>,
 }
 
 #[derive(Default)]
@@ -51,17 +57,6 @@ pub struct Group {
     pub seconds: f64,
     /// The key of one member of the group.
     pub example: String,
-}
-
-pub struct ExampleClip {
-    pub key: String,
-    pub text: Option<String>,
-    pub language: Option<String>,
-    pub audio: Option<AudioRef>,
-    pub seconds: Option<f64>,
-    pub confidence: Option<f64>,
-    pub rate: Option<f64>,
-    pub wer: Option<f64>,
 }
 
 pub async fn gather(folder: &str, context: &SessionContext) -> Result<Facts> {
@@ -79,24 +74,27 @@ pub async fn gather(folder: &str, context: &SessionContext) -> Result<Facts> {
         let from = format!("(SELECT *, {CAUSE} AS cause FROM status WHERE status = '{status}')");
         groups(context, "min(cause)", from, r"regexp_replace(cause, '[0-9]+', '0', 'g')")
     };
-    let badness = "coalesce(wer, -confidence)";
-    // The middle half, in an order that favours no shard.
-    let middle = format!(
-        "{badness} IS NULL OR {badness} BETWEEN (SELECT approx_percentile_cont({badness}, 0.25) FROM clips)
-         AND (SELECT approx_percentile_cont({badness}, 0.75) FROM clips) ORDER BY md5(key)"
-    );
-    let spoken = "(SELECT * FROM clips WHERE language IS NOT NULL)";
-    let all = "(SELECT *, 'kept' AS everything FROM clips)";
-    let mut kept = groups(context, "everything", all.into(), "everything").await?;
+    let kept = |column| {
+        let from = format!("(SELECT *, 'kept' AS everything FROM clips WHERE keep) WHERE {column} IS NOT NULL");
+        groups(context, column, from, column)
+    };
+    let dropped = "(SELECT *, coalesce(reason, 'no reason given') AS why FROM clips WHERE NOT keep)";
+    let totals = "SELECT count(DISTINCT speaker) FILTER (WHERE keep), sum(seconds) FILTER (WHERE NOT keep) FROM clips";
+    let totals = rows(context, totals).await?;
+    let threshold = job.parameters.get("min_confidence").and_then(serde_json::Value::as_f64);
+    let tradeoff = Tradeoff::find(context, threshold).await?;
     Ok(Facts {
         statuses: groups(context, "status", "status".into(), "status").await?,
-        kept: kept.pop().unwrap_or_default(),
-        languages: groups(context, "language", spoken.into(), "language").await?,
+        kept: kept("everything").await?.pop().unwrap_or_default(),
+        dropped: groups(context, "why", dropped.into(), "why").await?,
+        dropped_seconds: numbers(&totals, 1)?[0].unwrap_or(0.0),
+        languages: kept("language").await?,
+        speakers: kept("speaker").await?,
+        speaker_count: numbers(&totals, 0)?[0].unwrap_or(0.0) as u64,
         failures: causes("failed").await?,
         empties: causes("empty").await?,
-        worst: clips(context, &format!("{badness} IS NOT NULL ORDER BY {badness} DESC, key"))
-            .await?,
-        typical: clips(context, &middle).await?,
+        examples: examples::choose(context, tradeoff.is_some()).await?,
+        tradeoff,
         histograms,
         name,
         job,
@@ -119,15 +117,24 @@ fn clips_view(schema: &Schema) -> String {
         (.., Some(_)) => "coalesce(audio['tend'] - audio['tstart'], duration(audio))",
         _ => "NULL",
     };
-    let [key, text, language] =
-        [&["key", "src_key"][..], &["text", "txt"], &["language"]].map(text);
-    let [audio, confidence, wer] =
-        [audio, number("avg_logprob"), number("wer")].map(|name| name.unwrap_or("NULL"));
+    let [key, text, language, speaker, reason] =
+        [&["key", "src_key"][..], &["text", "txt"], &["language"], &["speaker"], &["reason"]].map(text);
+    let keep = find(&["keep"], |kind| *kind == DataType::Boolean);
+    // A corpus may have a `confidence` of its own, on any scale.
+    let confidence = number("confidence").filter(|_| keep.is_some());
+    let logprob = number("avg_logprob").filter(|_| confidence.is_none());
+    let words = find(&["words"], DataType::is_list);
+    let word_count = words.map_or("1", |_| "cardinality(words)");
+    let [audio, keep, confidence, logprob, wer, words] =
+        [audio, keep, confidence, logprob, number("wer"), words].map(|name| name.unwrap_or("NULL"));
     format!(
         "CREATE VIEW clips AS
          SELECT *, length(text) / nullif(seconds, 0) AS rate
          FROM (SELECT {key}::TEXT AS key, {text}::TEXT AS text, {language}::TEXT AS language, {audio} AS audio,
-                      ({seconds})::DOUBLE AS seconds, {confidence}::DOUBLE AS confidence, {wer}::DOUBLE AS wer
+                      {speaker}::TEXT AS speaker, ({seconds})::DOUBLE AS seconds, {wer}::DOUBLE AS wer,
+                      {confidence}::DOUBLE AS confidence, {logprob}::DOUBLE AS logprob,
+                      coalesce({keep}::BOOLEAN, true) AS keep, {reason}::TEXT AS reason,
+                      {words} AS words, {word_count}::DOUBLE AS word_count
                FROM output)"
     )
 }
@@ -178,46 +185,3 @@ async fn groups(
     Ok(groups.collect())
 }
 
-/// The first clips that `choice`, a condition and an order, leaves.
-async fn clips(context: &SessionContext, choice: &str) -> Result<Vec<ExampleClip>> {
-    let columns = "key, text, language, audio, seconds, confidence, rate, wer";
-    let found =
-        rows(context, &format!("SELECT {columns} FROM clips WHERE {choice} LIMIT {CLIPS}")).await?;
-    let audio = match found.column(3) {
-        column if column.data_type().is_null() => vec![None; found.num_rows()],
-        column => AudioRef::from_array(column)?,
-    };
-    let (text, number) = (|at| texts(&found, at), |at| numbers(&found, at));
-    let all =
-        izip!(text(0)?, text(1)?, text(2)?, audio, number(4)?, number(5)?, number(6)?, number(7)?);
-    let clips =
-        all.map(|(key, text, language, audio, seconds, confidence, rate, wer)| ExampleClip {
-            key: key.unwrap_or_default(),
-            text,
-            language,
-            audio,
-            seconds,
-            confidence,
-            rate,
-            wer,
-        });
-    Ok(clips.filter(|clip| clip.text.is_some() || clip.audio.is_some()).collect())
-}
-
-async fn rows(context: &SessionContext, query: &str) -> Result<RecordBatch> {
-    let stream = context.sql(query).await?.execute_stream().await?;
-    let schema = stream.schema();
-    Ok(concat_batches(&schema, &datafusion::physical_plan::common::collect(stream).await?)?)
-}
-
-fn numbers(rows: &RecordBatch, column: usize) -> Result<Vec<Option<f64>>> {
-    Ok(cast(rows.column(column), &DataType::Float64)?
-        .as_primitive::<Float64Type>()
-        .iter()
-        .collect())
-}
-
-fn texts(rows: &RecordBatch, column: usize) -> Result<Vec<Option<String>>> {
-    let texts = cast(rows.column(column), &DataType::Utf8)?;
-    Ok(texts.as_string::<i32>().iter().map(|text| text.map(String::from)).collect())
-}

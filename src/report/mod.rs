@@ -4,12 +4,15 @@
 //! escape every value, so a transcript is never anything but text.
 
 mod chart;
+mod examples;
 mod facts;
 mod page;
 mod player;
+mod query;
 mod table;
 pub mod text;
 mod timeline;
+mod tradeoff;
 
 pub use self::page::report;
 pub use self::table::html_table;

@@ -2,13 +2,14 @@
 
 use datafusion::prelude::SessionContext;
 use indicatif::HumanCount;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::chart::histogram;
-use super::facts::{ExampleClip, Facts, Group, gather};
+use super::examples;
+use super::facts::{Facts, Group, gather};
 use super::player::{SECONDS, player};
-use super::text::shorten;
+use super::text::{hours, shorten};
 use crate::error::Result;
 use crate::query::Engine;
 
@@ -18,17 +19,17 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; media-src d
 /// The report on the job in `folder`. It registers tables in `context`.
 pub async fn report(folder: &str, context: &SessionContext, engine: &Engine) -> Result<String> {
     let facts = gather(folder, context).await?;
-    let clips = facts.worst.iter().chain(&facts.typical);
-    let players = clips.map(|clip| player(clip.audio.clone(), None, SECONDS, engine));
-    let players = futures::future::try_join_all(players).await?;
-    Ok(page(&facts, &players).into_string())
+    let mut sections = Vec::new();
+    for examples in &facts.examples {
+        let players = examples.clips.iter().map(|clip| player(clip.audio.clone(), None, SECONDS, engine));
+        sections.push(examples::section(examples, &futures::future::try_join_all(players).await?));
+    }
+    Ok(page(&facts, &sections).into_string())
 }
 
-/// The report's markup. `players` has one for each of the worst clips, and then for each typical clip.
-fn page(facts: &Facts, players: &[Markup]) -> Markup {
-    let (worst, typical) = players.split_at(facts.worst.len());
+/// The report's markup, which ends with the sections of `examples`.
+fn page(facts: &Facts, examples: &[Markup]) -> Markup {
     let recipe = facts.job.recipe.as_deref().unwrap_or("a recipe of your own");
-    let has_wer = facts.worst.iter().any(|clip| clip.wer.is_some());
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -45,19 +46,20 @@ fn page(facts: &Facts, players: &[Markup]) -> Markup {
                     p { (std::iter::once(recipe.into()).chain(facts.job.models.iter().map(|model| model.to_string())).join(" · ")) }
                 }
                 (totals(facts))
+                @if !facts.dropped.is_empty() || facts.tradeoff.is_some() {
+                    section.cards {
+                        (outcomes(facts))
+                        @if let Some(tradeoff) = &facts.tradeoff { (tradeoff.chart()) (tradeoff.table()) }
+                    }
+                }
                 section.cards { @for chart in &facts.histograms { (histogram(chart)) } }
                 section.cards {
-                    @if !facts.languages.is_empty() { (languages(&facts.languages, &facts.kept)) }
+                    (bars("languages", "Languages", facts.languages.iter()))
+                    (bars("speakers", &counted(facts.speaker_count, "speaker"), facts.speakers.iter()))
                     (causes("Failures by cause", "No recording failed.", &facts.failures))
                     (causes("Empty recordings", "Every readable recording has rows.", &facts.empties))
                 }
-                (clips(
-                    "Worst clips",
-                    if has_wer { "Those with the most errors." } else { "Those that the model was least sure of." },
-                    &facts.worst,
-                    worst,
-                ))
-                (clips("Typical clips", "A sample from the middle of the range.", &facts.typical, typical))
+                @for section in examples { (section) }
                 footer { "Made by earrow " (env!("CARGO_PKG_VERSION")) ". The clips are in this file, as Opus." }
             }
         }
@@ -71,7 +73,7 @@ fn totals(facts: &Facts) -> Markup {
     let recordings = facts.statuses.iter().map(|group| group.count).sum();
     let (kept, empty, failed) = (&facts.kept, status("empty"), status("failed"));
     // Rows that say nothing of their length stand for their recordings.
-    let kept_seconds = if kept.seconds > 0.0 { kept.seconds } else { status("ok").seconds };
+    let kept_seconds = if kept.seconds > 0.0 || !facts.dropped.is_empty() { kept.seconds } else { status("ok").seconds };
     let share =
         (seconds > 0.0).then(|| format!(", {:.0}% of the audio", 100.0 * kept_seconds / seconds));
     let tiles = [
@@ -94,17 +96,32 @@ fn totals(facts: &Facts) -> Markup {
     }
 }
 
-fn languages(languages: &[Group], all: &Group) -> Markup {
+/// What became of the audio of the recordings that have rows.
+fn outcomes(facts: &Facts) -> Markup {
+    let heard = facts.statuses.iter().find(|group| group.name == "ok").map_or(0.0, |ok| ok.seconds);
+    let seconds = heard - facts.kept.seconds - facts.dropped_seconds;
+    let between = Group { name: "between clips".into(), seconds, ..Group::default() };
+    let dropped = facts.dropped.iter().sorted_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    let groups = chain!([&facts.kept], dropped, [&between]).filter(|group| group.count > 0 || group.seconds > 0.0);
+    bars("outcomes", "Kept, and lost to each reason", groups)
+}
+
+/// A card with a bar for the length of each of `groups`, or for its rows if they have no length.
+fn bars<'a>(id: &str, title: &str, groups: impl Iterator<Item = &'a Group> + Clone) -> Markup {
+    let has_lengths = groups.clone().any(|group| group.seconds > 0.0);
+    let size = |group: &Group| if has_lengths { group.seconds } else { group.count as f64 };
     html! {
-        div #languages {
-            strong { "Languages" }
-            table {
-                @for language in languages {
-                    tr {
-                        th { (shorten(&language.name, 40)) }
-                        td.wide { div.bar style={ "width:" (100 * language.count / all.count) "%" } {} }
-                        td.number { (hours(language.seconds)) }
-                        td.number { (counted(language.count, "row")) }
+        @if let Some(largest) = groups.clone().map(size).reduce(f64::max) {
+            div id=(id) {
+                strong { (title) }
+                table.bars {
+                    @for group in groups {
+                        tr {
+                            th title=(shorten(&group.name, 200)) { (shorten(&group.name, 40)) }
+                            td.wide { div.bar style={ "width:" ((100.0 * size(group) / largest).round()) "%" } {} }
+                            td.number { (hours(group.seconds)) }
+                            td.number { @if group.count > 0 { (counted(group.count, "row")) } }
+                        }
                     }
                 }
             }
@@ -129,51 +146,6 @@ fn causes(title: &str, if_none: &str, causes: &[Group]) -> Markup {
                 }
             }
         }
-    }
-}
-
-fn clips(title: &str, which: &str, clips: &[ExampleClip], players: &[Markup]) -> Markup {
-    html! {
-        @if !clips.is_empty() {
-            section.clips {
-                h2 { (title) small { (which) } }
-                @for (clip, player) in clips.iter().zip(players) {
-                    article {
-                        (player)
-                        div {
-                            @match clip.text.as_deref() {
-                                Some("") => p.none { "no text" },
-                                Some(text) => p dir="auto" { (shorten(text, 1000)) },
-                                None => {},
-                            }
-                            small { (details(clip)) }
-                        }
-                    }
-                }
-            }
-        }
-    }
-}
-
-fn details(clip: &ExampleClip) -> String {
-    let details = [
-        Some(shorten(&clip.key, 200)),
-        clip.language.as_deref().map(|language| shorten(language, 40)),
-        clip.seconds.map(|seconds| format!("{seconds:.1} s")),
-        clip.wer.map(|wer| format!("WER {:.0}%", 100.0 * wer)),
-        clip.confidence.map(|confidence| format!("confidence {confidence:.2}").replace('-', "−")),
-        clip.rate.map(|rate| format!("{rate:.1} characters a second")),
-    ];
-    details.into_iter().flatten().join(" · ")
-}
-
-fn hours(seconds: f64) -> String {
-    match seconds / 3600.0 {
-        hours if hours >= 100.0 => format!("{} h", HumanCount(hours.round() as u64)),
-        hours if hours >= 0.1 => format!("{hours:.2} h"),
-        _ if seconds == 0.0 => "0 h".into(),
-        _ if seconds < 100.0 => format!("{seconds:.0} s"),
-        _ => format!("{:.1} min", seconds / 60.0),
     }
 }
 

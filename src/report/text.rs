@@ -7,9 +7,22 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use itertools::Itertools;
 
+use indicatif::HumanCount;
+
 use crate::error::Result;
 use crate::secrets::redact;
 use crate::sources::reference::AudioRef;
+
+/// A length of audio, in the unit that suits it.
+pub fn hours(seconds: f64) -> String {
+    match seconds / 3600.0 {
+        hours if hours >= 100.0 => format!("{} h", HumanCount(hours.round() as u64)),
+        hours if hours >= 0.1 => format!("{hours:.2} h"),
+        _ if seconds == 0.0 => "0 h".into(),
+        _ if seconds < 100.0 => format!("{seconds:.0} s"),
+        _ => format!("{:.1} min", seconds / 60.0),
+    }
+}
 
 /// `text`, cut to `most` characters.
 pub fn shorten(text: &str, most: usize) -> String {

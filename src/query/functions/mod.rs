@@ -49,6 +49,7 @@ use datafusion::prelude::SessionContext;
 use itertools::Itertools;
 
 pub use self::turns::Turns;
+pub use self::words::Word;
 use super::engine::Engine;
 use super::manual::Page;
 use super::udf::{Function, Udf, WindowFunction};
