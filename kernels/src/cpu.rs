@@ -13,6 +13,8 @@ enum Kind {
     Avx2(crate::x86::Avx2),
     #[cfg(target_arch = "x86_64")]
     Avx512(crate::x86::Avx512),
+    #[cfg(target_arch = "aarch64")]
+    Neon(crate::arm::Neon),
 }
 
 impl Cpu {
@@ -20,14 +22,16 @@ impl Cpu {
     pub const PLAIN: Self = Self(Kind::Plain);
 
     /// The [names](Self::name) of all instruction sets for which there are intrinsics.
-    pub const NAMES: [&str; 2] = ["avx512", "avx2"];
+    pub const NAMES: [&str; 3] = ["avx512", "avx2", "neon"];
 
     /// The instruction sets with intrinsics that this processor has, the fastest first.
     pub fn available() -> Vec<Self> {
         #[cfg(target_arch = "x86_64")]
         let kinds =
             [crate::x86::Avx512::new().map(Kind::Avx512), crate::x86::Avx2::new().map(Kind::Avx2)];
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(target_arch = "aarch64")]
+        let kinds = [crate::arm::Neon::new().map(Kind::Neon)];
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let kinds: [Option<Kind>; 0] = [];
         kinds.into_iter().flatten().map(Self).collect()
     }
@@ -40,6 +44,8 @@ impl Cpu {
             Kind::Avx2(_) => "avx2",
             #[cfg(target_arch = "x86_64")]
             Kind::Avx512(_) => "avx512",
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon(_) => "neon",
         }
     }
 
@@ -50,6 +56,8 @@ impl Cpu {
             Kind::Avx2(isa) => isa.run(kernel),
             #[cfg(target_arch = "x86_64")]
             Kind::Avx512(isa) => isa.run(kernel),
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon(isa) => isa.run(kernel),
         }
     }
 }

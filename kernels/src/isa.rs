@@ -42,6 +42,13 @@ pub trait Isa: Copy {
     }
 }
 
+/// Pointers to the starts of the `N` equal parts of `items`.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+pub fn starts<T, const N: usize>(items: &[T]) -> [*const T; N] {
+    std::array::from_fn(|n| items.as_ptr().wrapping_add(n * (items.len() / N)))
+}
+
 /// Plain loops, without intrinsics.
 #[derive(Clone, Copy)]
 pub struct Plain;

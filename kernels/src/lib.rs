@@ -8,6 +8,8 @@
 //! one function for each instruction set and vectorised there. This is a crate of its own so that
 //! it is optimised in debug builds too.
 
+#[cfg(target_arch = "aarch64")]
+mod arm;
 mod attention;
 mod cpu;
 mod depthwise;

@@ -2,7 +2,7 @@
 
 use crate::isa::Isa;
 use crate::lanes::{exp2, highest, larger, lowest, round_product};
-use crate::matrix::{Matrix, PANEL, STRIP};
+use crate::matrix::{Matrix, PANEL};
 use crate::quantization::Quantization;
 
 /// Rows of activations, each quantized to `low + step × number`.
@@ -109,7 +109,7 @@ impl QuantizedRows {
         // The places of the results come from memory while those are summed.
         #[cfg(target_arch = "x86_64")]
         for row in 0..R / parts {
-            for strip in (0..PANEL).step_by(STRIP) {
+            for strip in (0..PANEL).step_by(crate::matrix::STRIP) {
                 crate::x86::prefetch(out.as_ptr().wrapping_add(row * stride + strip));
             }
         }

@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use crate::isa::{FLOAT_PANEL, FLOAT_ROWS, Isa, Kernel};
+use crate::isa::{FLOAT_PANEL, FLOAT_ROWS, Isa, Kernel, starts};
 use crate::matrix::{PANEL, Quad, STRIP};
 use crate::quantization::{Quantization, RUN};
 
@@ -39,12 +39,6 @@ macro_rules! instruction_set {
 
 instruction_set!(Avx512: "avx512f", "avx512bw", "avx512vl", "avx512dq", "avx512vnni", "fma");
 instruction_set!(Avx2: "avx2", "fma");
-
-/// Pointers to the starts of the `N` equal parts of `items`.
-#[inline(always)]
-fn starts<T, const N: usize>(items: &[T]) -> [*const T; N] {
-    std::array::from_fn(|n| items.as_ptr().wrapping_add(n * (items.len() / N)))
-}
 
 impl Isa for Avx512 {
     #[inline(always)]
