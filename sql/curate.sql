@@ -21,7 +21,7 @@
 WITH listened AS (
   SELECT shard, key, audio, duration(audio) AS total_seconds,
          CASE WHEN $use_text THEN column($text_column, 'text', 'txt', 'sentence', '') END AS source,
-         vad(audio, {min_silence: 0.4, pad: 0.25, min_word: 0.1}) AS speech,
+         vad(audio, {min_silence: 0.4, pad: 0.5, min_word: 0.1}) AS speech,
     -- include: speaker_prefix
   FROM recordings
 ), diarized AS (

@@ -45,6 +45,16 @@ impl Heads {
         [self.count, a, b]
     }
 
+    /// Makes each of the first of some packed `keys` weigh in [`Attend`] as if it were there so many times.
+    pub fn repeat_keys(self, keys: &mut [f32], counts: &[i64]) {
+        let positions = self.positions(keys);
+        for words in keys.chunks_exact_mut(keys.len() / self.count) {
+            let biases = words.len() - positions;
+            let repeated = words[biases..].iter_mut().zip(counts).filter(|(_, count)| **count != 1);
+            repeated.for_each(|(bias, &count)| *bias = (count as f32).log2());
+        }
+    }
+
     fn row(self) -> usize {
         self.count * self.width
     }

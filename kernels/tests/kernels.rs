@@ -14,6 +14,7 @@ fn main() {
         a_linear_layer_is_off_by_no_more_than_its_rounding,
         the_largest_activations_and_weights_do_not_saturate_and_a_flat_row_is_kept,
         attention_is_off_by_no_more_than_its_rounding,
+        a_repeated_key_weighs_as_its_copies_do,
         each_activation_follows_its_formula,
         distances_add_to_the_scores_wherever_the_queries_start,
         a_depthwise_convolution_sees_zeros_beyond_the_ends,
@@ -152,6 +153,33 @@ fn attention_is_off_by_no_more_than_its_rounding(cpu: Cpu) {
             );
         }
     }
+}
+
+fn a_repeated_key_weighs_as_its_copies_do(cpu: Cpu) {
+    let (heads, quantization, counts) =
+        (Heads { count: 2, width: 32 }, Quantization::A14W8, [1, 8, 1, 3, 1]);
+    let (queries, keys, values) =
+        (numbers(3 * 64, 1, 0.0), numbers(5 * 64, 2, 0.0), numbers(5 * 64, 3, 0.0));
+    let attend = |keys: &[f32], values: &[f32], counts: &[i64]| {
+        let [mut keys, values] =
+            [(Role::Keys(quantization), keys), (Role::Values, values)].map(|(role, x)| {
+                let mut packed = vec![f32::NAN; heads.shape(role, x.len() / 64).iter().product()];
+                Pack { heads, role, x, packed: &mut packed }.run(cpu);
+                packed
+            });
+        heads.repeat_keys(&mut keys, counts);
+        let (score, mut y) =
+            (Score { heads, quantization, queries: &queries, keys: &keys }, vec![f32::NAN; 3 * 64]);
+        Attend { score, values: &values, distances: None, y: &mut y }.run(cpu);
+        y
+    };
+    let copied = |x: &[f32]| -> Vec<f32> {
+        x.chunks(64).zip(counts).flat_map(|(row, count)| row.repeat(count as usize)).collect()
+    };
+    let expected: Vec<_> =
+        attend(&copied(&keys), &copied(&values), &[]).into_iter().map(f64::from).collect();
+    assert!(error(&attend(&keys, &values, &counts), &expected) < 0.01);
+    assert!(error(&attend(&keys, &values, &[]), &expected) > 0.3);
 }
 
 fn logistic(x: f64) -> f64 {

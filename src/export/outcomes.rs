@@ -26,13 +26,19 @@ pub async fn table(rows: DataFrame) -> Result<Option<String>> {
     let outcome = when(col("keep").is_false(), col("reason")).otherwise(lit("kept"))?;
     let seconds = sum(cast(col("tend") - col("tstart"), DataType::Float64)).alias("seconds");
     let groups = rows
-        .aggregate(vec![cast(outcome, DataType::Utf8).alias("outcome")], vec![count(lit(1)), seconds])?
+        .aggregate(
+            vec![cast(outcome, DataType::Utf8).alias("outcome")],
+            vec![count(lit(1)), seconds],
+        )?
         .sort(vec![col("seconds").sort(false, false), col("outcome").sort(true, false)])?
         .limit(0, Some(LISTED))?;
     let mut lines = vec!["| Outcome | Clips | Hours |\n|---|---|---|".to_owned()];
     for batch in groups.collect().await? {
-        let (names, clips) = (batch.column(0).as_string::<i32>(), batch.column(1).as_primitive::<Int64Type>());
-        for (name, clips, seconds) in izip!(names, clips.values(), batch.column(2).as_primitive::<Float64Type>()) {
+        let (names, clips) =
+            (batch.column(0).as_string::<i32>(), batch.column(1).as_primitive::<Int64Type>());
+        for (name, clips, seconds) in
+            izip!(names, clips.values(), batch.column(2).as_primitive::<Float64Type>())
+        {
             // A reason is the recipe's own text, and must not be read as Markdown.
             let name = clean("", name.unwrap_or("no reason given"));
             let name = name.split(|letter: char| !letter.is_alphanumeric()).take(12).join(" ");

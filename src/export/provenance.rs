@@ -36,8 +36,10 @@ impl Provenance {
             .map(|(name, value)| format!("-- ${name} = {}\n", shown(value)))
             .collect();
         let queries = parse(&job.sql)?.into_iter().map(|query| public_form(query).0).join(";\n\n");
-        let built_in = job.recipe.as_ref().map(|name| Recipe::parse(name, &job.sql, true)).transpose()?;
-        let about = built_in.map(|recipe| format!("The recipe is `{}`. {} ", recipe.name, recipe.summary));
+        let built_in =
+            job.recipe.as_ref().map(|name| Recipe::parse(name, &job.sql, true)).transpose()?;
+        let about =
+            built_in.map(|recipe| format!("The recipe is `{}`. {} ", recipe.name, recipe.summary));
         self.steps.push(format!(
             "{}A job of earrow {} ran:\n\n{}",
             about.unwrap_or_default(),
@@ -50,8 +52,10 @@ impl Provenance {
 
     /// Adds the `table` of what a job kept and lost, of which the export may have `all`.
     pub fn add_outcomes(&mut self, table: &str, all: bool) {
-        let which = if all { "The dropped ones are here too" } else { "The dropped ones are left out" };
-        self.steps.push(format!("Each clip was kept, or dropped for a reason. {which}.\n\n{table}"));
+        let which =
+            if all { "The dropped ones are here too" } else { "The dropped ones are left out" };
+        self.steps
+            .push(format!("Each clip was kept, or dropped for a reason. {which}.\n\n{table}"));
     }
 
     pub fn add_query(&mut self, query: &str) -> Result<()> {

@@ -16,6 +16,7 @@ pub enum Event<'a> {
     NoSpeech,
     /// A recogniser has transcribed this much of it.
     Transcribed {
+        model: &'a str,
         seconds: f64,
     },
 }

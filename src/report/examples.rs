@@ -39,17 +39,24 @@ pub struct ExampleClip {
 /// Examples from the view `clips`: from both sides of the threshold if the job has one, and else the worst.
 pub async fn choose(context: &SessionContext, has_threshold: bool) -> Result<Vec<Examples>> {
     let badness = "coalesce(wer, -coalesce(confidence, logprob))";
-    let quantile = |share| format!("(SELECT approx_percentile_cont({badness}, {share}) FROM clips WHERE keep)");
+    let quantile = |share| {
+        format!("(SELECT approx_percentile_cont({badness}, {share}) FROM clips WHERE keep)")
+    };
     // The middle half, in an order that favours no shard.
     let middle = format!(
         "keep AND ({badness} IS NULL OR {badness} BETWEEN {} AND {}) ORDER BY md5(key)",
         quantile(0.25),
         quantile(0.75)
     );
-    let has_wer = rows(context, "SELECT 1 FROM clips WHERE wer IS NOT NULL LIMIT 1").await?.num_rows() > 0;
+    let has_wer =
+        rows(context, "SELECT 1 FROM clips WHERE wer IS NOT NULL LIMIT 1").await?.num_rows() > 0;
     let mut choices = match has_threshold {
         true => vec![
-            ("Kept, but only just", "Words in doubt are marked.", "keep ORDER BY confidence, key".into()),
+            (
+                "Kept, but only just",
+                "Words in doubt are marked.",
+                "keep ORDER BY confidence, key".into(),
+            ),
             (
                 "Dropped, but only just",
                 "A lower threshold would keep these next.",
@@ -58,16 +65,21 @@ pub async fn choose(context: &SessionContext, has_threshold: bool) -> Result<Vec
         ],
         false => vec![(
             "Worst clips",
-            if has_wer { "Those with the most errors." } else { "Those that the model was least sure of." },
+            if has_wer {
+                "Those with the most errors."
+            } else {
+                "Those that the model was least sure of."
+            },
             format!("{badness} IS NOT NULL ORDER BY {badness} DESC, key"),
         )],
     };
     choices.push(("Typical clips", "A sample from the middle of the range.", middle));
     let (limit, mut chosen) = (CLIPS / choices.len(), Vec::new());
     for (title, which, choice) in choices {
-        let columns = "key, text, language, audio, seconds, coalesce(confidence, logprob), rate, wer, words";
-        let found = rows(context, &format!("SELECT {columns} FROM clips WHERE {choice} LIMIT {limit}"));
-        chosen.push(Examples { title, which, clips: clips(&found.await?)? });
+        let columns =
+            "key, text, language, audio, seconds, coalesce(confidence, logprob), rate, wer, words";
+        let query = format!("SELECT {columns} FROM clips WHERE {choice} LIMIT {limit}");
+        chosen.push(Examples { title, which, clips: clips(&rows(context, &query).await?)? });
     }
     Ok(chosen)
 }
@@ -83,7 +95,17 @@ fn clips(found: &RecordBatch) -> Result<Vec<ExampleClip>> {
         lists.and_then(|lists| Word::list("report", &lists.value(row)).ok()).unwrap_or_default()
     });
     let (text, number) = (|at| texts(found, at), |at| numbers(found, at));
-    let all = izip!(text(0)?, text(1)?, text(2)?, audio, number(4)?, number(5)?, number(6)?, number(7)?, words);
+    let all = izip!(
+        text(0)?,
+        text(1)?,
+        text(2)?,
+        audio,
+        number(4)?,
+        number(5)?,
+        number(6)?,
+        number(7)?,
+        words
+    );
     let clips = all.map(|(key, text, language, audio, seconds, confidence, rate, wer, words)| {
         let key = key.unwrap_or_default();
         ExampleClip { audio, key, text, words, language, seconds, confidence, rate, wer }

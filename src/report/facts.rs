@@ -75,10 +75,13 @@ pub async fn gather(folder: &str, context: &SessionContext) -> Result<Facts> {
         groups(context, "min(cause)", from, r"regexp_replace(cause, '[0-9]+', '0', 'g')")
     };
     let kept = |column| {
-        let from = format!("(SELECT *, 'kept' AS everything FROM clips WHERE keep) WHERE {column} IS NOT NULL");
+        let from = format!(
+            "(SELECT *, 'kept' AS everything FROM clips WHERE keep) WHERE {column} IS NOT NULL"
+        );
         groups(context, column, from, column)
     };
-    let dropped = "(SELECT *, coalesce(reason, 'no reason given') AS why FROM clips WHERE NOT keep)";
+    let dropped =
+        "(SELECT *, coalesce(reason, 'no reason given') AS why FROM clips WHERE NOT keep)";
     let totals = "SELECT count(DISTINCT speaker) FILTER (WHERE keep), sum(seconds) FILTER (WHERE NOT keep) FROM clips";
     let totals = rows(context, totals).await?;
     let threshold = job.parameters.get("min_confidence").and_then(serde_json::Value::as_f64);
@@ -118,7 +121,8 @@ fn clips_view(schema: &Schema) -> String {
         _ => "NULL",
     };
     let [key, text, language, speaker, reason] =
-        [&["key", "src_key"][..], &["text", "txt"], &["language"], &["speaker"], &["reason"]].map(text);
+        [&["key", "src_key"][..], &["text", "txt"], &["language"], &["speaker"], &["reason"]]
+            .map(text);
     let keep = find(&["keep"], |kind| *kind == DataType::Boolean);
     // A corpus may have a `confidence` of its own, on any scale.
     let confidence = number("confidence").filter(|_| keep.is_some());
@@ -184,4 +188,3 @@ async fn groups(
     });
     Ok(groups.collect())
 }
-

@@ -21,7 +21,8 @@ pub async fn report(folder: &str, context: &SessionContext, engine: &Engine) -> 
     let facts = gather(folder, context).await?;
     let mut sections = Vec::new();
     for examples in &facts.examples {
-        let players = examples.clips.iter().map(|clip| player(clip.audio.clone(), None, SECONDS, engine));
+        let players =
+            examples.clips.iter().map(|clip| player(clip.audio.clone(), None, SECONDS, engine));
         sections.push(examples::section(examples, &futures::future::try_join_all(players).await?));
     }
     Ok(page(&facts, &sections).into_string())
@@ -73,7 +74,11 @@ fn totals(facts: &Facts) -> Markup {
     let recordings = facts.statuses.iter().map(|group| group.count).sum();
     let (kept, empty, failed) = (&facts.kept, status("empty"), status("failed"));
     // Rows that say nothing of their length stand for their recordings.
-    let kept_seconds = if kept.seconds > 0.0 || !facts.dropped.is_empty() { kept.seconds } else { status("ok").seconds };
+    let kept_seconds = if kept.seconds > 0.0 || !facts.dropped.is_empty() {
+        kept.seconds
+    } else {
+        status("ok").seconds
+    };
     let share =
         (seconds > 0.0).then(|| format!(", {:.0}% of the audio", 100.0 * kept_seconds / seconds));
     let tiles = [
@@ -102,7 +107,8 @@ fn outcomes(facts: &Facts) -> Markup {
     let seconds = heard - facts.kept.seconds - facts.dropped_seconds;
     let between = Group { name: "between clips".into(), seconds, ..Group::default() };
     let dropped = facts.dropped.iter().sorted_by(|a, b| b.seconds.total_cmp(&a.seconds));
-    let groups = chain!([&facts.kept], dropped, [&between]).filter(|group| group.count > 0 || group.seconds > 0.0);
+    let groups = chain!([&facts.kept], dropped, [&between])
+        .filter(|group| group.count > 0 || group.seconds > 0.0);
     bars("outcomes", "Kept, and lost to each reason", groups)
 }
 

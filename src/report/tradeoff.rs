@@ -7,10 +7,11 @@ use maud::{Markup, html};
 use super::chart::{HEIGHT, WIDTH};
 use super::query::{numbers, rows};
 use super::text::hours;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The condition for the rows of the view `clips` that nothing but their confidence speaks against.
-pub const DECIDED_BY_CONFIDENCE: &str = "confidence IS NOT NULL AND (keep OR reason = 'low_confidence')";
+pub const DECIDED_BY_CONFIDENCE: &str =
+    "confidence IS NOT NULL AND (keep OR reason = 'low_confidence')";
 /// The thresholds that are tried are the multiples of one over this.
 const STEPS: f64 = 200.0;
 const LISTED: [f64; 5] = [0.8, 0.9, 0.95, 0.98, 0.99];
@@ -47,11 +48,18 @@ impl Tradeoff {
                  WHERE confidence BETWEEN 0 AND 1 AND {condition} GROUP BY step ORDER BY step DESC"
             );
             let found = rows(context, &query).await?;
-            let column = |at| numbers(&found, at).map(|all| all.into_iter().map(Option::unwrap_or_default));
+            let column =
+                |at| numbers(&found, at).map(|all| all.into_iter().map(Option::unwrap_or_default));
             let points = izip!(column(0)?, column(1)?, column(2)?, column(3)?);
-            Result::Ok(points.map(|(threshold, seconds, words, wrong_words)| Point { threshold, seconds, words, wrong_words }))
+            Ok::<_, Error>(points.map(|(threshold, seconds, words, wrong_words)| Point {
+                threshold,
+                seconds,
+                words,
+                wrong_words,
+            }))
         };
-        let steps = sums(format!("floor(confidence * {STEPS}) / {STEPS}"), DECIDED_BY_CONFIDENCE).await?;
+        let steps =
+            sums(format!("floor(confidence * {STEPS}) / {STEPS}"), DECIDED_BY_CONFIDENCE).await?;
         let points = steps.scan(Point::default(), |sum, step| {
             *sum = Point {
                 threshold: step.threshold,
@@ -61,7 +69,8 @@ impl Tradeoff {
             };
             Some(*sum)
         });
-        let own = Point { threshold, ..sums("0.0".into(), "keep").await?.next().unwrap_or_default() };
+        let own =
+            Point { threshold, ..sums("0.0".into(), "keep").await?.next().unwrap_or_default() };
         Ok(Some(Self { points: points.collect(), own }).filter(|found| !found.points.is_empty()))
     }
 

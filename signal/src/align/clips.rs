@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::cuts::{ClipRules, Cut, Flaw, PADDING};
+use super::cuts::{ClipRules, Cut, Flaw};
 use super::gaps::{self, Gap};
 use super::heard::HeardWord;
 use super::passages::{self, Pair};
@@ -12,6 +12,8 @@ use super::source::{Break, Source, plain_words};
 use crate::segments::{MergeRules, Segment, merge, within};
 use crate::text::unwrapped;
 
+/// The most silence that a clip keeps at each end, in seconds.
+const PADDING: f64 = 0.2;
 /// A clip has no longer pause in it, in seconds.
 const LONGEST_PAUSE: f64 = 3.0;
 /// The pause that sets speech which the text lacks apart from its neighbours, in seconds.
@@ -119,7 +121,7 @@ impl Cutter<'_> {
             let padding = PADDING.min((start - end) / 2.0);
             return Cut { word, end: end + padding, start: start - padding, pause: 0.0 };
         };
-        Cut::in_gap(word, gap)
+        Cut::in_gap(word, gap, PADDING)
     }
 
     /// The cut at one end of a passage, given the places between `words` of the text and between `heard` ones, from its last pair outwards.

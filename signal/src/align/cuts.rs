@@ -6,9 +6,6 @@ use super::gaps::Gap;
 use super::source::{Break, Source};
 use crate::segments::Segment;
 
-/// The most silence that a clip keeps at each end, in seconds.
-pub(super) const PADDING: f64 = 0.2;
-
 /// How long clips may be, in seconds.
 pub struct ClipRules {
     /// Shorter sentences are joined to their neighbours.
@@ -47,9 +44,9 @@ pub(super) struct Cut {
 }
 
 impl Cut {
-    /// The cut in a `gap` that comes before that `word` of the text.
-    pub fn in_gap(word: usize, Gap { first, last }: Gap) -> Self {
-        let padding = |pause: Segment| PADDING.min(pause.seconds() / 2.0);
+    /// The cut in a `gap` that comes before that `word` of the text. Each clip keeps at most so many seconds of its `silence`.
+    pub fn in_gap(word: usize, Gap { first, last }: Gap, silence: f64) -> Self {
+        let padding = |pause: Segment| silence.min(pause.seconds() / 2.0);
         let (end, start) = (first.start + padding(first), last.end - padding(last));
         Self { word, end, start: start.max(0.0), pause: last.end - first.start }
     }

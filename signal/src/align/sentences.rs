@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use itertools::{Itertools, chain};
 
-use super::cuts::{ClipRules, Cut, Flaw, PADDING};
+use super::cuts::{ClipRules, Cut, Flaw};
 use super::gaps;
 use super::heard::HeardWord;
 use super::passages::{self, Pair};
@@ -12,6 +12,8 @@ use super::source::{Break, Source, plain_words};
 use crate::segments::{Segment, covered};
 use crate::text::unwrapped;
 
+/// The most silence that a clip keeps at each end, in seconds.
+const PADDING: f64 = 0.3;
 /// How far a word's sound may reach beyond the times that a recogniser gives it, in seconds.
 const MARGIN: f64 = 0.3;
 /// The words of a given text that a recogniser may have missed at one end of a clip.
@@ -55,8 +57,9 @@ pub fn sentences(
     let text = Source::new(words.iter().map(|word| word.text.trim()).join(" "));
     let breaks = plain_before.iter().map(|&word| text.breaks[word]).collect_vec();
     let gaps = gaps::between(words, &breaks, speech).into_iter().enumerate();
-    let (places, mut cuts): (Vec<_>, Vec<_>) =
-        gaps.filter_map(|(at, gap)| Some((at, Cut::in_gap(plain_before[at], gap?)))).unzip();
+    let (places, mut cuts): (Vec<_>, Vec<_>) = gaps
+        .filter_map(|(at, gap)| Some((at, Cut::in_gap(plain_before[at], gap?, PADDING))))
+        .unzip();
     // A faint first or last word may be no speech to the detector.
     let final_cut = cuts.len() - 1;
     cuts[0].start = cuts[0].start.min(first.seconds.start - PADDING / 2.0).max(0.0);
@@ -203,7 +206,7 @@ mod tests {
         assert!((found[0].unheard - (1.5 - 2.0 * MARGIN)).abs() < 1e-9, "{found:?}");
         assert_eq!(
             (found[0].seconds.end, found[1].seconds.start, found[1].unheard),
-            (3.7, 6.3, 0.0)
+            (3.75, 6.25, 0.0)
         );
         assert_eq!(cut("| ~ ~ |", None)[0].flaw, Some(Flaw::NoWords));
         assert_eq!(cut("Yes.", None)[0].flaw, Some(Flaw::TooShort));

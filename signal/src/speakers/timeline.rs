@@ -29,6 +29,9 @@ const MIN_FRAMES: usize = 24;
 /// The mean probabilities over which a frame is speech, and overlapped speech. The model misses far more than it makes up.
 const SPEECH: f32 = 0.35;
 const OVERLAP: f32 = 0.3;
+/// An overlap needs so many frames of this probability. In telephone speech, the model often half hears a second voice.
+const SURE_OVERLAP: f32 = 0.6;
+const SURE_FRAMES: usize = 6;
 
 /// What the windows of one recording have said so far.
 pub struct Timeline {
@@ -49,10 +52,14 @@ struct Frame {
 }
 
 impl Frame {
+    /// Whether the mean of a `sum` over the windows is above a `probability`.
+    fn passes(&self, sum: u16, probability: f32) -> bool {
+        f32::from(sum) > probability * 255.0 * f32::from(self.windows)
+    }
+
     fn speakers(&self) -> usize {
-        let passes =
-            |sum: u16, least: f32| f32::from(sum) > least * 255.0 * f32::from(self.windows);
-        usize::from(passes(self.speech, SPEECH)) * (1 + usize::from(passes(self.overlap, OVERLAP)))
+        usize::from(self.passes(self.speech, SPEECH))
+            * (1 + usize::from(self.passes(self.overlap, OVERLAP)))
     }
 }
 
@@ -122,6 +129,13 @@ impl Timeline {
     /// The pieces of all speech, in order. If there is any, at least one is embedded.
     pub fn pieces(mut self) -> Vec<Piece> {
         self.frames.truncate(self.samples.saturating_sub(LEAD).div_ceil(HOP));
+        for run in self.frames.chunk_by_mut(|a, b| a.speakers() == b.speakers()) {
+            if run.iter().filter(|frame| frame.passes(frame.overlap, SURE_OVERLAP)).count()
+                < SURE_FRAMES
+            {
+                run.iter_mut().for_each(|frame| frame.overlap = 0);
+            }
+        }
         let (mut pieces, mut start) = (Vec::new(), 0);
         for run in self.frames.chunk_by(|a, b| a.speakers() == b.speakers() && !b.is_change) {
             let count = if run[0].speakers() > 0 { run.len().div_ceil(MAX_FRAMES) } else { 0 };

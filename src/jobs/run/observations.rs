@@ -1,7 +1,7 @@
 //! What a query's functions report about each recording, which its rows cannot carry.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -20,6 +20,8 @@ pub struct Observations {
     by_source: HashMap<Arc<Source>, Vec<(usize, Stretch)>>,
     by_key: HashMap<Arc<str>, HashMap<String, usize>>,
     observations: Mutex<Vec<Observation>>,
+    /// The first model to transcribe anything. Another one hears the same audio again, which is no progress.
+    first_model: OnceLock<String>,
     /// Whether the query must have all recordings at once, so that an error cannot be traced by halving.
     is_whole: bool,
     progress: Arc<ProgressTracker>,
@@ -51,6 +53,7 @@ impl Observations {
             by_source: audios.into_group_map(),
             by_key,
             is_whole,
+            first_model: OnceLock::new(),
             observations: Mutex::new(vec![Observation::default(); recordings.len()]),
             progress: Arc::clone(progress),
         }
@@ -82,7 +85,9 @@ impl Observer for Observations {
             (Event::NoSpeech, all) => {
                 all.iter().for_each(|&at| self.observations.lock()[at].is_silent = true)
             }
-            (Event::Transcribed { seconds }, [.., last]) => {
+            (Event::Transcribed { model, .. }, _)
+                if self.first_model.get_or_init(|| model.into()) != model => {}
+            (Event::Transcribed { seconds, .. }, [.., last]) => {
                 self.observations.lock()[*last].seconds_heard += seconds;
                 self.progress.update().seconds_heard += seconds;
             }

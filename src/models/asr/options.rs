@@ -138,6 +138,8 @@ choice! {
 choice! {
     /// The length of audio that a recogniser's encoder is run on.
     EncoderWindow {
+        /// The length that it was trained on, with one position for each run of the padding where the kernels allow.
+        Thin = "thin",
         /// The length that it was trained on, with padding.
         Full = "full",
         /// Little more than the clip's length.
@@ -196,8 +198,8 @@ decode_options! {
     task: Task = "transcribe",
     /// segments gives the times of segments, and words the times of both words and segments
     timestamps: Timestamps = "none",
-    /// fit shortens the encoder's 30 s to a short clip: faster, and a little less accurate
-    window: EncoderWindow = "full",
+    /// Of the padding in the encoder's 30 s, thin computes an eighth, full all, and fit hardly any
+    window: EncoderWindow = "thin",
     /// Beams to search with, up to 16; 1 is greedy
     beam_size: BeamSize = "1",
     /// Up to 223 tokens of text whose style and spellings the transcript should follow

@@ -270,13 +270,21 @@ impl<'g> Layers<'g> {
     }
 
     /// Multi-head attention of every row of `[batch, rows, width]` to every row, before its output
-    /// projection. It runs on earrow's kernels if the linear layers do.
-    pub fn self_attention(&self, x: Value<'g>, heads: usize) -> Result<Value<'g>> {
+    /// projection. It runs on earrow's kernels if the linear layers do, and only there can rows have [`counts`](Value::pack).
+    pub fn self_attention(
+        &self,
+        x: Value<'g>,
+        heads: usize,
+        counts: Option<Value<'g>>,
+    ) -> Result<Value<'g>> {
         let [q, k, v] = self.project(x)?;
         Ok(match self.matmul {
             MatMul::Packed(quantization) => {
-                let packed = [k.pack(Role::Keys(quantization), heads), v.pack(Role::Values, heads)];
-                q.attend_packed(packed, quantization, heads)
+                let packed = [
+                    k.pack(Role::Keys(quantization), heads, counts),
+                    v.pack(Role::Values, heads, None),
+                ];
+                q.attend_packed(packed, quantization, heads, None)
             }
             _ => self.graph.op(
                 "com.microsoft.MultiHeadAttention",

@@ -21,21 +21,25 @@ impl<'g> Value<'g> {
         self.own("Linear", &[quantization as usize, outputs, activation as usize], &[matrix])
     }
 
-    /// From `[batch, time, width]` keys or values to what [`Self::attend_packed`] takes.
-    pub fn pack(self, role: Role, heads: usize) -> Self {
+    /// From `[batch, time, width]` keys or values to what [`Self::attend_packed`] takes. With `counts`, each
+    /// key weighs as if it were there so many times.
+    pub fn pack(self, role: Role, heads: usize, counts: Option<Self>) -> Self {
         let quantization =
             if let Role::Keys(quantization) = role { quantization as usize } else { 0 };
-        self.own("Pack", &[quantization, heads], &[])
+        self.own_with("Pack", self.settings(&[quantization, heads], counts), &[])
     }
 
-    /// The attention of these `[batch, rows, width]` queries to all positions of packed keys and values.
+    /// The attention of these `[batch, rows, width]` queries to packed keys and values. Sequences that
+    /// were packed apart, and do not fill their room, have their `lengths` given.
     pub fn attend_packed(
         self,
         [keys, values]: [Self; 2],
         quantization: Quantization,
         heads: usize,
+        lengths: Option<Self>,
     ) -> Self {
-        self.own("Attend", &[quantization as usize, heads], &[keys, values])
+        let settings = self.settings(&[quantization as usize, heads], lengths);
+        self.own_with("Attend", settings, &[keys, values])
     }
 
     /// The scores of these queries with packed `keys`, before the softmax, as
@@ -56,8 +60,7 @@ impl<'g> Value<'g> {
         let quantization = Quantization::A8W7;
         let words = Distances::pack(heads, quantization, &distances.values, offset);
         let shape = heads.shape(Role::Keys(quantization), distances.shape[0]);
-        let settings = self.graph.ints(&[quantization as i64, heads.count as i64]);
-        let settings = self.graph.concat(&[settings, lengths], 0);
+        let settings = self.settings(&[quantization as usize, heads.count], Some(lengths));
         self.own_with(
             "AttendRelative",
             settings,
@@ -82,8 +85,13 @@ impl<'g> Value<'g> {
     }
 
     pub(super) fn own(self, operator: &str, settings: &[usize], others: &[Self]) -> Self {
-        let settings = self.graph.ints(&settings.iter().map(|&n| n as i64).collect::<Vec<_>>());
-        self.own_with(operator, settings, others)
+        self.own_with(operator, self.settings(settings, None), others)
+    }
+
+    /// An operator's first input: numbers that are `fixed`, and perhaps `more` that are known only when it runs.
+    fn settings(self, fixed: &[usize], more: Option<Self>) -> Self {
+        let fixed = self.graph.ints(&fixed.iter().map(|&n| n as i64).collect::<Vec<_>>());
+        more.map_or(fixed, |more| self.graph.concat(&[fixed, more], 0))
     }
 
     fn own_with(self, operator: &str, settings: Self, others: &[Self]) -> Self {

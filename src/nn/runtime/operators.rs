@@ -194,7 +194,7 @@ fn linear(call: Call<'_>) -> ort::Result<()> {
     })
 }
 
-/// Packs for attention. Its inputs are `[quantization, heads]` and keys, or `[0, heads]` and values.
+/// Packs for attention. Its inputs are `[quantization, heads, how often each key counts]` and keys, or `[0, heads]` and values.
 fn pack(call: Call<'_>) -> ort::Result<()> {
     let role = if call.settings[0] == 0 { Role::Values } else { Role::Keys(call.quantization()) };
     let (x, heads) = (&call.inputs[0], call.heads());
@@ -202,6 +202,9 @@ fn pack(call: Call<'_>) -> ort::Result<()> {
     call.output(&[&x.shape[..1], &shape].concat(), |packed| {
         for (x, packed) in x.sequences().zip(packed.chunks_exact_mut(shape.iter().product())) {
             Pack { heads, role, x, packed }.run(call.cpu);
+            if let Role::Keys(_) = role {
+                heads.repeat_keys(packed, &call.settings[2..]);
+            }
         }
     })
 }
@@ -220,11 +223,19 @@ fn score(call: Call<'_>) -> ort::Result<()> {
 }
 
 /// Attention. Its inputs are `[quantization, heads]`, queries, packed keys and packed values.
+///
+/// The settings may go on with each sequence's positions. Its keys and values then fill only the start of their room.
 fn attend(call: Call<'_>) -> ort::Result<()> {
     let (cpu, shape) = (call.cpu, &call.inputs[0].shape);
     call.output(shape, |y| {
         let y = y.chunks_exact_mut(shape[1] * shape[2]);
-        for (score, values, y) in izip!(call.scores(), call.inputs[2].sequences(), y) {
+        for (n, score, values, y) in izip!(2.., call.scores(), call.inputs[2].sequences(), y) {
+            let len = |role, room: &[f32]| match call.settings.get(n) {
+                Some(&positions) => score.heads.shape(role, positions as usize).iter().product(),
+                None => room.len(),
+            };
+            let keys = &score.keys[..len(Role::Keys(score.quantization), score.keys)];
+            let (score, values) = (Score { keys, ..score }, &values[..len(Role::Values, values)]);
             share_rows(shape[1], score.queries, y, |_, queries, y| {
                 Attend { score: Score { queries, ..score }, values, distances: None, y }.run(cpu);
             });

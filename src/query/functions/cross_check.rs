@@ -62,7 +62,10 @@ fn check(words: Vec<Word>, other: Option<&str>, english: &English) -> Result<Che
 
 fn column(rows: &[Option<Checked>]) -> ArrayRef {
     let mean = |words: &Checked| {
-        let sum = words.iter().filter_map(|(word, _)| word.probability).fold(0.0, |sum, chance| sum + chance);
+        let sum = words
+            .iter()
+            .filter_map(|(word, _)| word.probability)
+            .fold(0.0, |sum, chance| sum + chance);
         sum / words.len().max(1) as f64
     };
     let (all, lengths) = (|| rows.iter().flatten().flatten(), lengths(rows));

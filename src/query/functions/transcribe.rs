@@ -155,9 +155,13 @@ impl AudioCall for Transcribe {
             let samples = workers.run(move || resolver.long_samples(&source, rate)).await?;
             let seconds = samples.count() as f64 / f64::from(rate);
             let request = TranscribeRequest { samples, start, options, batch_size, vad: vad? };
-            let transcript = recognizer.transcribe(request).await.about(&audio.source.place)?;
+            let transcript =
+                Arc::clone(&recognizer).transcribe(request).await.about(&audio.source.place)?;
             if let Some(observer) = observer {
-                observer.observe(&audio, Event::Transcribed { seconds });
+                observer.observe(
+                    &audio,
+                    Event::Transcribed { model: recognizer.id().label(), seconds },
+                );
             }
             Ok(column(&[transcript], timestamps))
         }

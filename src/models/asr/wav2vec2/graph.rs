@@ -144,7 +144,7 @@ impl Config {
         for layer in encoder.stack("layers", self.num_hidden_layers, "final_layer_norm")? {
             let attend = |x: Value<'g>| {
                 let attention = layer.at("attention");
-                let attended = attention.self_attention(x, self.num_attention_heads)?;
+                let attended = attention.self_attention(x, self.num_attention_heads, None)?;
                 attention.at("out_proj").linear(attended)
             };
             let feed_forward = |x| {

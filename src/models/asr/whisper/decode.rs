@@ -8,13 +8,12 @@ use itertools::Itertools;
 use super::constraint::Constraint;
 use super::decoded::{Decoded, Detection};
 use super::kv_cache::KvCache;
-use super::network::Network;
+use super::network::{Audio, Network};
 use super::search::{Hypothesis, Search};
 use super::settings::Window;
 use super::words;
 use crate::error::{Error, Result};
 use crate::models::asr::Timestamps;
-use crate::nn::runtime::Tensor;
 use crate::nn::{Batch, BatchModel};
 use crate::segments::Draws;
 
@@ -34,7 +33,11 @@ where
 {
     let (vocabulary, dims) = (&network.config.vocabulary, &network.config.dims);
     let settings = batch.input(0).settings.clone();
-    let mut audio = cache.audio(0..batch.len())?;
+    let all_audio = |batch: &Batch<'_, M>| {
+        let lengths = (0..batch.len()).map(|n| batch.input(n).positions.count() as i64).collect();
+        cache.audio(0..batch.len(), None).map(|tensors| Audio { tensors, lengths })
+    };
+    let mut audio = all_audio(batch)?;
     let slot = |(window, logprobs): (&Window, Vec<f32>)| Slot {
         detection: Detection::new(&vocabulary.languages, window.language.as_ref(), &logprobs),
         search: Search::new(
@@ -46,7 +49,7 @@ where
     };
     let mut slots = (0..batch.len())
         .map(|n| batch.input(n))
-        .zip(network.detect(&audio, batch.len())?)
+        .zip(network.detect(&audio)?)
         .map(slot)
         .collect_vec();
     if settings.only_detects {
@@ -88,21 +91,18 @@ where
 
         for n in (0..slots.len()).rev() {
             if slots[n].search.is_done() || count == max_tokens || batch.is_canceled(n) {
-                let decoded = conclude(
-                    network,
-                    &cache.audio(n..n + 1)?,
-                    batch.input(n),
-                    slots.swap_remove(n),
-                )?;
+                let [own, last] = [n, batch.len() - 1].map(|n| batch.input(n).positions.count());
+                let own =
+                    Audio { tensors: cache.audio(n..n + 1, Some(own))?, lengths: vec![own as i64] };
+                let decoded = conclude(network, &own, batch.input(n), slots.swap_remove(n))?;
                 batch.answer(n, decoded);
-                cache.copy(slots.len(), n)?;
-                audio.clear();
+                cache.copy(slots.len(), n, last)?;
             }
         }
         if slots.is_empty() {
             break;
-        } else if audio.is_empty() {
-            audio = cache.audio(0..slots.len())?;
+        } else if audio.lengths.len() > slots.len() {
+            audio = all_audio(batch)?;
         }
 
         let rows = slots.iter().flat_map(|slot| slot.search.rows());
@@ -114,12 +114,7 @@ where
 }
 
 /// Takes the search's best result, and times its words while the window's `audio` is at hand.
-fn conclude(
-    network: &Network,
-    audio: &[Tensor<'_>],
-    window: &Window,
-    slot: Slot,
-) -> Result<Decoded> {
+fn conclude(network: &Network, audio: &Audio<'_>, window: &Window, slot: Slot) -> Result<Decoded> {
     let (vocabulary, settings) = (&network.config.vocabulary, &window.settings);
     let read = |hypothesis| Decoded::new(&slot.detection, hypothesis, window, vocabulary);
     let results: Vec<_> = slot.search.finish().into_iter().map(read).try_collect()?;

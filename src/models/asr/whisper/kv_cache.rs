@@ -82,13 +82,21 @@ impl KvCache {
     }
 
     /// Each layer's keys and then values of the audio of these `windows`, for a graph to read or write.
-    pub fn audio(&self, windows: Range<usize>) -> Result<Vec<Tensor<'_>>> {
-        let view = |(n, [a, b, c]): (usize, [usize; 3])| {
-            let offset = n * self.size.audio + windows.start * a * b * c;
-            self.buffer.view(offset, &[windows.len(), a, b, c])
+    ///
+    /// All have the room of the batch's longest. For one window alone, `positions` may be fewer, and take its start.
+    pub fn audio(
+        &self,
+        windows: Range<usize>,
+        positions: Option<usize>,
+    ) -> Result<Vec<Tensor<'_>>> {
+        let rooms = self.config.audio_shapes(self.size.positions).map(|[a, b, c]| a * b * c);
+        let shapes = self.config.audio_shapes(positions.unwrap_or(self.size.positions));
+        let view = |n: usize| {
+            let [a, b, c] = shapes[n % 2];
+            self.buffer
+                .view(n * self.size.audio + windows.start * rooms[n % 2], &[windows.len(), a, b, c])
         };
-        let shapes = self.config.audio_shapes(self.size.positions).into_iter().cycle();
-        shapes.take(self.size.tensors).enumerate().map(view).collect()
+        (0..self.size.tensors).map(view).collect()
     }
 
     /// Each layer's keys and then values of a text of `tokens` tokens in each of `rows`.
@@ -99,10 +107,13 @@ impl KvCache {
         (0..tensors).map(|n| self.buffer.view(start + n * text, &shape)).collect()
     }
 
-    /// Writes the audio of the window `from` over that of the window `to`.
-    pub fn copy(&self, from: usize, to: usize) -> Result<()> {
+    /// Writes the audio of the window `from`, which has so many `positions`, over that of the window `to`.
+    pub fn copy(&self, from: usize, to: usize, positions: usize) -> Result<()> {
         if from != to {
-            let (from, to) = (self.audio(from..from + 1)?, self.audio(to..to + 1)?);
+            let (from, to) = (
+                self.audio(from..from + 1, Some(positions))?,
+                self.audio(to..to + 1, Some(positions))?,
+            );
             self.copier.run(&from, to.iter().map(Output::Into))?;
         }
         Ok(())

@@ -15,6 +15,7 @@ mod kv_cache;
 mod mixed;
 mod model;
 mod network;
+mod positions;
 mod runner;
 mod search;
 mod segments;

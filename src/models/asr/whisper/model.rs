@@ -6,12 +6,13 @@ use std::sync::Arc;
 use super::config::{Dimensions, Generation};
 use super::graphs::{self, GraphConfig};
 use super::network::Network;
+use super::positions::Positions;
 use super::runner::{self, WindowRunner};
 use super::settings::{DecoderSettings, Strategy, Window};
 use super::vocabulary::{Language, SAMPLES_PER_TICK, Vocabulary};
 use crate::audio::WhisperMel;
 use crate::error::{About, Error, Result};
-use crate::models::asr::{DecodeOptions, Task};
+use crate::models::asr::{DecodeOptions, EncoderWindow, Task};
 use crate::nn::runtime::Runtime;
 use crate::nn::{Batcher, Checkpoint, Lazy, Loadable, ModelId, PlacedModel};
 
@@ -78,6 +79,7 @@ impl Whisper {
             prompt: prompt.into(),
             seed: options.seed,
             shortened: None,
+            thins: options.window != EncoderWindow::Full && self.config.thins(),
             only_detects: false,
         })
     }
@@ -118,9 +120,16 @@ impl Whisper {
         language: Option<Language>,
         settings: DecoderSettings,
     ) -> Window {
+        let (ticks, count) =
+            (samples.len() / SAMPLES_PER_TICK, settings.positions(&self.config.dims));
+        let positions = match settings.thins && settings.shortened.is_none() {
+            true => Positions::thinned(count, ticks),
+            false => Positions::all(count),
+        };
         Window {
-            features: self.mel.features(samples, 2 * settings.positions(&self.config.dims)).into(),
-            ticks: samples.len() / SAMPLES_PER_TICK,
+            features: self.mel.features(samples, positions.frames()).into(),
+            ticks,
+            positions,
             language,
             settings,
         }

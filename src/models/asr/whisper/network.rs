@@ -1,6 +1,6 @@
 //! The graphs, loaded on one device. The CPU and a GPU are driven by the same calls.
 
-use std::iter::{repeat, repeat_n};
+use std::iter::repeat;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::constraint::Constraint;
 use super::graphs::{self, GraphConfig};
 use super::kv_cache::{CacheSize, KvCache, Side};
 use super::search::Candidate;
-use super::settings::DecoderSettings;
+use super::settings::{DecoderSettings, Window};
 use super::tokens::Token;
 use crate::error::Result;
 use crate::models::asr::Timestamps;
@@ -34,6 +34,14 @@ pub struct Network {
     /// A step with more rows runs out of memory, once it is well into the text.
     #[cfg(test)]
     pub rows_that_fit: std::sync::atomic::AtomicUsize,
+}
+
+/// The encoded audio of the windows that are being decoded.
+pub struct Audio<'a> {
+    /// Each layer's keys and then values.
+    pub tensors: Vec<Tensor<'a>>,
+    /// The number of each window's positions.
+    pub lengths: Vec<i64>,
 }
 
 /// Where in a [`KvCache`] the text so far is.
@@ -91,19 +99,25 @@ impl Network {
         KvCache::new(Arc::clone(&self.config), self.session(graphs::COPY, Purpose::Storage)?, size)
     }
 
-    /// Writes the keys and values of these windows' `features` into `audio`.
-    pub fn encode(&self, features: &[&[f32]], audio: &[Tensor<'_>]) -> Result<()> {
-        let (dims, joined) = (&self.config.dims, features.concat());
-        let frames = features[0].len() / dims.num_mel_bins;
-        let input = Tensor::lend(&[features.len(), dims.num_mel_bins, frames], &joined)?;
-        self.encoder.run([&input], audio.iter().map(Output::Into)).map(drop)
+    /// Writes the keys and values of these `windows`, which have the same positions, into `audio`.
+    pub fn encode(&self, windows: &[&Window], audio: &[Tensor<'_>]) -> Result<()> {
+        let (positions, bands) = (windows[0].positions, self.config.dims.num_mel_bins);
+        let features = windows.iter().map(|window| &*window.features).collect_vec().concat();
+        let features = Tensor::lend(&[windows.len(), bands, positions.frames()], &features)?;
+        let thinning = self.config.thins().then(|| positions.inputs());
+        let thinning: Vec<_> = thinning
+            .iter()
+            .flatten()
+            .map(|input| Tensor::lend(&[input.len()], input))
+            .try_collect()?;
+        self.encoder.run(chain!([&features], &thinning), audio.iter().map(Output::Into)).map(drop)
     }
 
     /// Starts the text of each of `rows` with its share of `tokens`, and scores what follows.
     pub fn prefill(
         &self,
         cache: &KvCache,
-        audio: &[Tensor<'_>],
+        audio: &Audio<'_>,
         tokens: &[Token],
         rows: usize,
     ) -> Result<(TextState, Step)> {
@@ -117,7 +131,7 @@ impl Network {
     pub fn step(
         &self,
         cache: &KvCache,
-        audio: &[Tensor<'_>],
+        audio: &Audio<'_>,
         text: &mut TextState,
         tokens: &[Token],
         parents: &[usize],
@@ -139,7 +153,7 @@ impl Network {
         *text = TextState { side: text.side.other(), rows, len: position + 1 };
         let present = cache.text(text.side, rows, text.len)?;
         self.decode(
-            &chain!(audio, &past).collect_vec(),
+            (audio, &past.iter().collect_vec()),
             tokens,
             position..position + 1,
             0..1,
@@ -151,21 +165,26 @@ impl Network {
     /// the two cases that every attention kernel is made for.
     fn begin(
         &self,
-        audio: &[Tensor<'_>],
+        audio: &Audio<'_>,
         tokens: &[Token],
         rows: usize,
         scored: Range<usize>,
         present: Option<&[Tensor<'_>]>,
     ) -> Result<Step> {
         let nothing = Tensor::empty(self.config.float(), &self.config.text_shape(rows, 0))?;
-        let caches = chain!(audio, repeat_n(&nothing, audio.len())).collect_vec();
-        self.decode(&caches, tokens, 0..tokens.len() / rows, scored, present)
+        self.decode(
+            (audio, &vec![&nothing; audio.tensors.len()]),
+            tokens,
+            0..tokens.len() / rows,
+            scored,
+            present,
+        )
     }
 
     /// Runs the decoder. The text's new keys and values go to `present`, or without it are dropped.
     fn decode(
         &self,
-        caches: &[&Tensor<'_>],
+        (audio, past): (&Audio<'_>, &[&Tensor<'_>]),
         tokens: &[Token],
         positions: Range<usize>,
         scored: Range<usize>,
@@ -180,13 +199,20 @@ impl Network {
         ];
         let places =
             chain!(present.unwrap_or_default().iter().map(Output::Into), repeat(Output::Device));
-        let mut outputs = self.decoder.run(chain!(&inputs, caches.iter().copied()), places)?;
+        let lengths = self
+            .config
+            .thins()
+            .then(|| Tensor::lend(&[audio.lengths.len()], &audio.lengths))
+            .transpose()?;
+        let inputs = chain!(&inputs, &lengths, &audio.tensors, past.iter().copied());
+        let mut outputs = self.decoder.run(inputs, places)?;
         let logits = outputs.remove(outputs.len() - 1);
         Ok(Step { queries: outputs.split_off(outputs.len() - self.config.aligned.len()), logits })
     }
 
-    /// For each of `windows`, the log probabilities of no speech and then of each language.
-    pub fn detect(&self, audio: &[Tensor<'_>], windows: usize) -> Result<Vec<Vec<f32>>> {
+    /// For each window, the log probabilities of no speech and then of each language.
+    pub fn detect(&self, audio: &Audio<'_>) -> Result<Vec<Vec<f32>>> {
+        let windows = audio.lengths.len();
         let tokens = vec![self.config.vocabulary.start; windows];
         let step = self.begin(audio, &tokens, windows, 0..1, None)?;
         let outputs = self.detection.run([&step.logits], [Output::Host])?;
@@ -226,7 +252,7 @@ impl Network {
     /// Aligns `text`, which follows the tokens of its `task`, with the first `frames` of one window.
     pub fn align(
         &self,
-        audio: &[Tensor<'_>],
+        audio: &Audio<'_>,
         task: &[Token],
         text: &[Token],
         frames: usize,
@@ -242,7 +268,8 @@ impl Network {
             (text.iter().map(|&token| i64::from(token)).collect_vec(), [frames as i64]);
         let inputs = [Tensor::lend(&[text.len(), 1], &tokens)?, Tensor::lend(&[1], &limit)?];
         let layers = aligned.iter().zip(&step.queries);
-        let layers = layers.flat_map(|(aligned, queries)| [queries, &audio[2 * aligned.layer]]);
+        let layers =
+            layers.flat_map(|(aligned, queries)| [queries, &audio.tensors[2 * aligned.layer]]);
         let load = || self.session(graphs::ALIGNMENT, Purpose::Compute(Type::F32));
         let session = self.alignment.get_or_load(load)?;
         let outputs = session.run(chain!([&step.logits], &inputs, layers), [Output::Host; 2])?;

@@ -59,8 +59,9 @@ impl BatchModel for WindowRunner {
         loop {
             batch.fill(encoded + encoded_together(&network.config, self.is_gpu));
             let new @ 1.. = batch.len() - encoded else { break };
-            let features = (encoded..batch.len()).map(|n| &*batch.input(n).features).collect_vec();
-            network.encode(&features, &cache.audio(encoded..batch.len())?)?;
+            let windows = (encoded..batch.len()).map(|n| batch.input(n)).collect_vec();
+            let positions = windows[0].positions.count();
+            network.encode(&windows, &cache.audio(encoded..batch.len(), Some(positions))?)?;
             encoded += new;
             batch.prepare_more();
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::config::Dimensions;
+use super::positions::Positions;
 use super::tokens::Token;
 use super::vocabulary::Language;
 use crate::models::asr::{Task, Timestamps};
@@ -13,6 +14,7 @@ pub struct Window {
     pub features: Arc<[f32]>,
     /// The length that is not padding.
     pub ticks: usize,
+    pub positions: Positions,
     /// `None` has the language detected.
     pub language: Option<Language>,
     pub settings: DecoderSettings,
@@ -61,12 +63,14 @@ pub struct DecoderSettings {
     pub seed: u64,
     /// The encoder's positions, if it is to see fewer than it has.
     pub shortened: Option<usize>,
+    /// Whether the padding of a window that is not shortened is thinned.
+    pub thins: bool,
     /// Whether decoding stops at the language, with no text.
     pub only_detects: bool,
 }
 
 impl DecoderSettings {
-    /// The positions that the encoder is run on.
+    /// The positions of a window, before any thinning.
     pub fn positions(&self, dims: &Dimensions) -> usize {
         self.shortened.unwrap_or(dims.max_source_positions)
     }

@@ -32,6 +32,12 @@ impl GraphConfig {
         self.arithmetic.float()
     }
 
+    /// Whether the encoder can [thin](crate::models::asr::whisper::positions) a window's padding. Only earrow's
+    /// kernels can count a key several times, and attend to windows of different lengths in one batch.
+    pub fn thins(&self) -> bool {
+        self.attention() == Attention::Packed
+    }
+
     pub(super) fn attention(&self) -> Attention {
         match self.arithmetic {
             Arithmetic::F16 => Attention::Fused,

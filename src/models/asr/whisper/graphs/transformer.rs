@@ -13,6 +13,7 @@ const ATTENTION: &str = "com.microsoft.MultiHeadAttention";
 
 impl GraphConfig {
     /// From `[windows, bands, frames]` features to each decoder layer's keys and values of the audio.
+    /// If it [thins](Self::thins) the padding, three more inputs say which positions it is run on.
     pub(super) fn encoder(&self, root: &Layers<'_>) -> Result<()> {
         let (g, dims, encoder) = (root.graph(), &self.dims, model(root).at("encoder"));
         let is_int8 = matches!(self.arithmetic, Arithmetic::Int8 | Arithmetic::Int8Packed);
@@ -22,12 +23,21 @@ impl GraphConfig {
         let mut x = self.convolve(&encoder, features.cast(self.float()))?;
         let places =
             encoder.at("embed_positions").table([dims.max_source_positions, dims.d_model])?;
-        let positions = g.op("Shape", &[x], &[("start", Int(1)), ("end", Int(2))]);
-        x = x + g.op("Slice", &[places, g.ints(&[0]), positions], &[]);
+        let thinning =
+            self.thins().then(|| [(); 3].map(|()| g.input(Type::I64, &[Named("positions")])));
+        x = match thinning {
+            Some([rows, positions, _]) => x.gather(1, rows) + places.gather(0, positions),
+            None => {
+                let positions = g.op("Shape", &[x], &[("start", Int(1)), ("end", Int(2))]);
+                x + g.op("Slice", &[places, g.ints(&[0]), positions], &[])
+            }
+        };
+        let counts = thinning.map(|[.., counts]| counts);
         for layer in encoder.stack("layers", dims.encoder_layers, "fc1")? {
             let (attention, normed) =
                 (layer.at("self_attn"), layer.at("self_attn_layer_norm").layer_norm(x)?);
-            let attended = attention.self_attention(normed, dims.encoder_attention_heads)?;
+            let attended =
+                attention.self_attention(normed, dims.encoder_attention_heads, counts)?;
             x = x + attention.at("out_proj").linear(attended)?;
             x = x + feed_forward(&layer, x)?;
         }
@@ -39,7 +49,7 @@ impl GraphConfig {
             {
                 let x = layer.at("encoder_attn").at(name).linear(x)?;
                 let kept = match (self.attention(), role) {
-                    (Attention::Packed, _) => x.pack(role, dims.decoder_attention_heads),
+                    (Attention::Packed, _) => x.pack(role, dims.decoder_attention_heads, counts),
                     (Attention::Products, Role::Keys(_)) => {
                         self.split_heads(x).transpose(&[0, 2, 3, 1])
                     }
@@ -73,13 +83,14 @@ impl GraphConfig {
     /// |---|---|
     /// | Each row's new tokens; their positions | Each layer's keys and values of the text, with the new tokens |
     /// | Which of the new tokens are scored | The cross-attention queries of each aligned layer |
-    /// | Each layer's keys and values of the audio; then of the text | The logits after each scored token of each row |
+    /// | If the encoder thins, each window's positions. Each layer's keys and values of the audio; then of the text | The logits after each scored token of each row |
     pub(super) fn decoder(&self, root: &Layers<'_>) -> Result<()> {
         let (g, dims, decoder) = (root.graph(), &self.dims, model(root).at("decoder"));
         let heads = dims.decoder_attention_heads;
         let tokens = g.input(Type::I64, &[Named("rows"), Named("new")]);
         let positions = g.input(Type::I64, &[Named("new")]);
         let scored = g.input(Type::I64, &[Named("scored")]);
+        let lengths = self.thins().then(|| g.input(Type::I64, &[Named("windows")]));
         let audio = self.caches().map(|_| self.audio_input(g)).collect_vec();
         let past = || self.text_input(g);
 
@@ -112,7 +123,8 @@ impl GraphConfig {
             let query = attention
                 .at("q_proj")
                 .linear(layer.at("encoder_attn_layer_norm").layer_norm(x)?)?;
-            let attended = self.attend(query.with("Reshape", by_window), audio[0], audio[1]);
+            let attended =
+                self.attend(query.with("Reshape", by_window), [audio[0], audio[1]], lengths);
             x = x + attention.at("out_proj").linear(attended.with("Reshape", by_row))?;
             queries.push(query);
 
@@ -127,13 +139,20 @@ impl GraphConfig {
         Ok(())
     }
 
-    fn attend<'g>(&self, query: Value<'g>, keys: Value<'g>, values: Value<'g>) -> Value<'g> {
+    fn attend<'g>(
+        &self,
+        query: Value<'g>,
+        [keys, values]: [Value<'g>; 2],
+        lengths: Option<Value<'g>>,
+    ) -> Value<'g> {
         let (g, heads) = (query.graph(), self.dims.decoder_attention_heads);
         match self.attention() {
             Attention::Fused => {
                 g.op(ATTENTION, &[query, keys, values], &[("num_heads", Int(heads))])
             }
-            Attention::Packed => query.attend_packed([keys, values], Quantization::A14W8, heads),
+            Attention::Packed => {
+                query.attend_packed([keys, values], Quantization::A14W8, heads, lengths)
+            }
             Attention::Products => {
                 let query = self.split_heads(query * g.scalar(self.attention_scale()));
                 let weights = query.transpose(&[0, 2, 1, 3]).matmul(keys).softmax();
