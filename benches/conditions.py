@@ -35,10 +35,6 @@ def noise(speech: Samples, random: np.random.Generator, snr: float = 5.0) -> Sam
     return mixed(speech, shaped(white, lambda hertz: np.maximum(hertz, 50) ** -slope), snr)
 
 
-def loud_noise(speech: Samples, random: np.random.Generator) -> Samples:
-    return noise(speech, random, snr=-2.0)
-
-
 def reverberation(speech: Samples, random: np.random.Generator) -> Samples:
     """A room whose echoes fall by 60 dB in 0.8 s, and are 6 dB stronger than the direct sound."""
     seconds = np.arange(int(0.8 * RATE)) / RATE

@@ -22,6 +22,7 @@ import speed
 from labelled import Recording
 
 Row = dict[str, Any]
+THRESHOLD = 0.93
 MIXED = ("clean", "noise", "telephone", "accented", "fleurs")
 
 
@@ -30,9 +31,9 @@ class Bench:
         self.earrow, self.data, self.scratch = earrow, data, scratch
         self.utterances = labelled.librispeech(data / "librispeech")
 
-    def curate(self, *arguments: str | Path) -> tuple[measure.Run, list[Row]]:
+    def curate(self, *arguments: str | Path, recipe: str | Path = "curate") -> tuple[measure.Run, list[Row]]:
         job = Path(tempfile.mkdtemp(dir=self.scratch))
-        run = measure.run(self.earrow, "run", "curate", *arguments, "-o", job, "--device", "cpu")
+        run = measure.run(self.earrow, "run", recipe, *arguments, "-o", job, "--device", "cpu")
         return run, corpora.rows_of_job(job) if (job / "data").exists() else []
 
     def corpus(self, folder: Path, every: int = 1) -> dict[str, Recording]:
@@ -47,6 +48,11 @@ class Bench:
             | labelled.write(folder, "accented", accented)
             | labelled.write(folder, "fleurs", fleurs)
         )
+
+    def in_a_room(self, folder: Path) -> dict[str, Recording]:
+        """Writes half of the utterances with reverberation. They are no part of the mixed corpus."""
+        half = self.utterances[1::2]
+        return labelled.write(folder, "reverberation", half, conditions.reverberation)
 
 
 def scored(recordings: dict[str, Recording], rows: list[Row], folder: Path) -> list[Row]:
@@ -83,9 +89,8 @@ def calibration(name: str, rows: list[Row]) -> None:
 
 
 def labels(bench: Bench) -> None:
-    folder, read = bench.scratch / "mixed", bench.utterances
-    recordings = bench.corpus(folder)
-    recordings |= labelled.write(folder, "reverberation", read[1::2], conditions.reverberation)
+    folder = bench.scratch / "mixed"
+    recordings = bench.corpus(folder) | bench.in_a_room(folder)
     # The conditions are versions of the same recordings, so all but one would go as copies.
     rows = scored(recordings, bench.curate(folder, "-p", "drop_duplicates=false")[1], folder)
     mixed = [row for row in rows if row["kind"] in MIXED]
@@ -94,6 +99,8 @@ def labels(bench: Bench) -> None:
     decision("The mixed corpus", mixed)
     for kind in (*MIXED, "reverberation"):
         decision(kind, [row for row in rows if row["kind"] == kind])
+    noisy = [row | {"keep": row.get("reason") in (None, "noise") and row.get("confidence", 0) >= THRESHOLD} for row in mixed]
+    decision("The mixed corpus, with noise allowed", noisy)
     print("\n| Confidence / right words, %, by tenth |", *(f"{n} |" for n in range(1, 11)), "Most apart |")
     print("|---" * 12 + "|")
     calibration("The mixed corpus", mixed)

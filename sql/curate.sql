@@ -1,7 +1,7 @@
 -- From raw audio to clips that are safe to train on, each with its speaker, its confidence, and why it is not kept.
 --
 -- $target = 'asr' | 'tts'    -- tts also wants a clean recording with a wide band
--- $min_confidence = 0.95     -- the share of a clip's words that must be likely to be right
+-- $min_confidence = 0.93     -- the share of a clip's words that must be likely to be right
 -- $min_seconds = 2.0         -- a shorter sentence is joined to a neighbour
 -- $max_seconds = 30.0        -- a longer sentence is cut at its punctuation
 -- $language = 'auto'         -- a code such as 'en', or 'auto' to detect it
@@ -62,23 +62,27 @@ WITH listened AS (
   FROM clips
 ), labelled AS (
   SELECT *, coalesce(departure = 0 OR fit.score >= 0.5, false) AS is_given FROM aligned
-), checked AS (
-  SELECT *, cross_check(clip.words, CASE WHEN NOT is_given AND clip.heard != '' THEN
-           transcribe(audio, {model: $second_model, language: language, window: 'fit', fallback: false, speech_check: false})['text']
-         END) AS verdict
+), doubted AS (
+  -- A second opinion hardly ever sinks a clip that Parakeet is sure of. Whisper is sure of its errors too.
+  SELECT *, CASE WHEN NOT is_given AND clip.heard != ''
+                  AND (t.no_speech_prob IS NOT NULL OR 1 - cross_check(clip.words, NULL)['confidence'] > (1 - $min_confidence) / 4) THEN
+           transcribe(audio, {model: $second_model, language: language, fallback: false, speech_check: false})
+         END AS other
   FROM labelled
+), checked AS (
+  SELECT *, cross_check(clip.words, CASE WHEN other.model != t.model THEN other.text END) AS verdict FROM doubted
 ), judged AS (
   SELECT *, row_number() OVER recording - 1 AS i, count(*) OVER recording - 1 AS imax,
          CASE WHEN is_given THEN 1 - departure * (1 - fit.score)
-              ELSE verdict.confidence * (1 - clip.unheard / greatest(tend - tstart, clip.unheard, 1e-3)) END AS confidence,
+              ELSE verdict.confidence * power(1 - clip.unheard / greatest(tend - tstart, clip.unheard, 1e-3), 2) END AS confidence,
          CASE WHEN clip.flaw IS NOT NULL THEN clip.flaw
               WHEN tend - tstart < $min_seconds THEN 'too_short'
               WHEN overlap * (tend - tstart) > CASE $target WHEN 'tts' THEN 0 ELSE 0.25 END THEN 'overlap'
               WHEN (clip.i = 0 AND starts_in_speech) OR (clip.i = clip.imax AND ends_in_speech) THEN 'no_pause'
               WHEN stats.clipping > CASE $target WHEN 'tts' THEN 0.001 ELSE 0.01 END THEN 'clipping'
               WHEN $target = 'tts' AND stats.bandwidth < 6000 THEN 'narrow_band'
-              WHEN quality.overall < CASE $target WHEN 'tts' THEN 3 ELSE 1.5 END THEN 'noise'
               WHEN t.suspect AND NOT is_given THEN 'suspect'
+              WHEN stats.snr < 10 OR quality.overall < CASE $target WHEN 'tts' THEN 3 ELSE 1.5 END THEN 'noise'
          END AS flaw,
          prefix || coalesce(chunk.speaker, 'SPEAKER_00') AS voice
   FROM checked

@@ -233,9 +233,12 @@ def test_the_interpreter_ends_cleanly_while_a_query_is_under_way():
 def test_the_example_notebook_runs(tmp_path):
     shutil.copy(SAMPLE, tmp_path)
     notebook = nbformat.read(EXAMPLES / "curate.ipynb", as_version=4)
+    # Parakeet is too large a download for a test.
+    for cell in notebook.cells:
+        cell.source = cell.source.replace('"parakeet"', '"small"')
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", [])]
     assert any("image/png" in data for data in shown)
     assert any("<audio" in data.get("text/html", "") for data in shown)
     rows = pyarrow.parquet.read_table(tmp_path / "out/dataset/data").to_pylist()
-    assert len(rows) > 5 and all(row["audio"]["bytes"].startswith(b"fLaC") for row in rows)
+    assert len(rows) > 5 and all(row["confidence"] >= 0.9 and row["audio"]["bytes"].startswith(b"fLaC") for row in rows)

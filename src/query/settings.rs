@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 
 use crate::error::{Error, Result};
@@ -19,6 +20,13 @@ pub enum Event<'a> {
         model: &'a str,
         seconds: f64,
     },
+    /// A model has given a `result` for it. `call` is a hash of the function and its arguments.
+    Computed {
+        call: u128,
+        result: &'a ArrayRef,
+        /// The length of its whole source.
+        source_seconds: f64,
+    },
 }
 
 /// The side channel from a query to the job that runs it. Rows cannot carry this: `unnest` and
@@ -26,6 +34,9 @@ pub enum Event<'a> {
 pub trait Observer: Debug + Send + Sync {
     /// Gives whether `audio` is part of one of the observer's recordings.
     fn observe(&self, audio: &AudioRef, event: Event<'_>) -> bool;
+
+    /// What the model of a `call` gave for `audio` in an earlier run, if that was saved.
+    fn recall(&self, audio: &AudioRef, call: u128) -> Option<ArrayRef>;
 
     /// Fails the recording with this shard and key. Gives whether it is one of the observer's.
     fn fail(&self, shard: &str, key: &str, error: &Error) -> bool;

@@ -19,6 +19,9 @@ from places import PEAKS, Place, noise, tar
 
 # With a window, rows wait for the end of their part, and a short interval makes many small parts.
 IN_PARTS = f"SELECT *, count(*) OVER (PARTITION BY shard, src_key) AS n FROM ({PEAKS})"
+# A second query, which numbers the rows of all recordings.
+REVISED = f"""SELECT *, src_key || second AS key, 0 AS place FROM ({PEAKS});
+SELECT shard, src_key, key, row_number() OVER (ORDER BY key) AS place FROM output"""
 
 
 class Job:
@@ -112,6 +115,27 @@ def test_a_job_killed_at_random_moments_is_finished_by_a_rerun(place, tmp_path):
     while len(counts) < 3 and moments:
         counts.add(kill_and_rerun(moments.pop()))
     assert len(counts) >= 3, "the kills have missed the middle of the job"
+
+
+def test_a_revision_that_is_killed_at_each_commit_or_has_a_rival_is_finished(tmp_path):
+    (tmp_path / "revised.sql").write_text(REVISED)
+    place = Place.on_disk(tmp_path / "root")
+    job = Job(place, tmp_path / "revised.sql", "--commit-every", "0.001", "--threads", "1")
+    (place / "in").write({f"{n}.wav": noise(n, 2) for n in range(4)})
+    count = sum("commits/" in name for name in job.run_undisturbed().read())
+    assert [row["place"] for row in job.expected["data"]] == list(range(1, 9)) and count >= 6
+    for number in range(1, count):
+        out = job.new_folder()
+        process, marker = job.start(out), Path(out.path, f"_earrow/commits/{number:010}.json")
+        while not marker.exists() and process.poll() is None:
+            time.sleep(0.001)
+        process.kill()
+        finish(process, status=None)
+        job.assert_rerun_completes(out, number)
+    for attempt in range(5):
+        out = job.new_folder()
+        list(map(finish, [job.start(out) for _ in range(3)]))
+        assert out.plain() == job.expected, attempt
 
 
 @pytest.mark.parametrize("has_changed", [False, True])

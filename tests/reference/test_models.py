@@ -72,14 +72,23 @@ def test_a_fitted_window_is_transformers_with_fewer_positions(chapters, seconds,
     assert row["t"]["avg_logprob"] == pytest.approx(expected.avg_logprob, abs=1e-3)
 
 
-def test_a_suspect_result_in_a_fitted_window_is_done_again_in_a_full_one():
+def test_thinned_padding_gives_what_the_full_window_does_in_transformers():
+    clips = f"(SELECT * FROM read_audio('{DATA}/librispeech') WHERE duration(audio) BETWEEN 2 AND 8 LIMIT 12)"
+    rows = sql(f"SELECT samples(audio) AS samples, transcribe(audio, {{fallback: false}}) AS t FROM {clips}")
+    whisper = reference_whisper.Greedy("openai/whisper-base")
+    pairs = [(row["t"], whisper.transcribe(numpy.float32(row["samples"]))) for row in rows]
+    gaps = [found["avg_logprob"] - expected.avg_logprob for found, expected in pairs if found["text"] == expected.text]
+    assert len(gaps) >= 9 and numpy.abs(gaps).mean() < 0.015
+
+
+def test_a_suspect_result_in_a_fitted_window_is_done_again_in_a_whole_one():
     # Told the wrong language, the model is often unsure, or loops.
     call = "transcribe(audio, {{model: 'tiny', language: 'hi', fallback: false, window: '{0}'}}) AS {0}_window"
     rows = sql(
-        f"SELECT {call.format('fit')}, {call.format('full')} FROM read_audio('{DATA}/multilingual') LIMIT 8"
+        f"SELECT {call.format('fit')}, {call.format('thin')} FROM read_audio('{DATA}/multilingual') LIMIT 8"
     )
     suspects = [row for row in rows if row["fit_window"]["suspect"]]
-    assert suspects and all(row["fit_window"] == row["full_window"] for row in suspects)
+    assert suspects and all(row["fit_window"] == row["thin_window"] for row in suspects)
 
 
 @pytest.mark.parametrize(("precision", "margin"), [("int8", 3), ("f16", 0.3)])

@@ -26,6 +26,7 @@ mod publishing;
 mod randomness;
 mod recipes;
 mod reruns;
+mod revisions;
 mod shards;
 mod slt;
 mod stops;

@@ -36,8 +36,8 @@ macro_rules! files {
 }
 
 files![
-    align, arguments, audio, inference, manifests, paths, randomness, segments, speakers, text,
-    transcribe
+    align, arguments, audio, curate, inference, manifests, paths, randomness, segments, speakers,
+    text, transcribe
 ];
 
 #[test]

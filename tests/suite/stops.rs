@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use crate::support::{Ran, Scratch, sample, tar};
+use crate::support::{Ran, Scratch, sample, tar, wav};
 
 const CLIPS: usize = 24;
 const JOB: &str = "transcribe x.tar -o out --model tiny --device cpu --vad none --language en --threads 1 --batch-size 1";
@@ -52,6 +52,58 @@ fn a_signal_in_the_middle_of_a_shard_keeps_what_is_finished() {
         ran.says(&format!("stopped, with {done} more recordings committed"));
         assert_rerun_does_the_rest(&scratch);
     }
+}
+
+#[test]
+fn a_kill_in_a_long_recording_keeps_its_models_results_unless_the_file_changes() {
+    // Ten minutes, of which the model hears each 20 s.
+    let recipe = "SELECT shard, key AS src_key, piece.i AS i, vad(slice(audio, piece.tstart, piece.tend)) AS speech,
+            transcribe(slice(audio, piece.tstart, piece.tend), {model: 'tiny', language: 'en'})['text'] AS text
+        FROM (SELECT *, unnest(fixed_windows(audio, 20)) AS piece FROM recordings)";
+    let speech = Scratch::new()
+        .write("a.flac", sample("station.flac"))
+        .rows("SELECT unnest(samples(audio('~/a.flac'), 16000))");
+    let speech = speech.iter().map(|sample| (sample.parse::<f32>().unwrap() * 32767.0) as i16);
+    let samples = speech.pad_using(20 * 16_000 + 1, |_| 0).collect_vec().repeat(30);
+    let scratch = Scratch::new();
+    scratch.write("r.sql", recipe).write("a.wav", wav(16_000, 1, &samples));
+    let kill = |folder: &str| {
+        let line =
+            format!("run r.sql a.wav -o {folder} --commit-every 0.05 --threads 1 --batch-size 1");
+        let mut child =
+            scratch.command(&line.split(' ').collect_vec()).stderr(Stdio::null()).spawn().unwrap();
+        while scratch.files(&format!("{folder}/_earrow/unfinished")).len() < 4 {
+            assert!(child.try_wait().unwrap().is_none());
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert_eq!(
+            scratch.rows(&format!("SELECT count(*) FROM read_dataset('~/{folder}')")),
+            ["0"]
+        );
+    };
+    let finish = |folder: &str| {
+        let path = |name: &str| scratch.path(name).display().to_string();
+        let (session, job) = (
+            earrow::Session::new(Default::default()).unwrap(),
+            earrow::Job::new(path("r.sql"), [path("a.wav")], path(folder)),
+        );
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        runtime.block_on(job.run(Some(&session), &earrow::Monitor::default())).unwrap();
+        assert!(scratch.files(&format!("{folder}/_earrow/unfinished")).is_empty());
+        let rows = scratch
+            .rows(&format!("SELECT i, speech, text FROM read_dataset('~/{folder}') ORDER BY i"));
+        (session.usage().model_calls, rows)
+    };
+
+    let (all_calls, undisturbed) = finish("whole");
+    kill("killed");
+    kill("changed");
+    let (calls, rows) = finish("killed");
+    assert!(rows == undisturbed && calls <= all_calls - 3, "{calls} of {all_calls}");
+    // An edit that the fingerprint, which only samples the file, does not show.
+    scratch.edit("a.wav", |bytes| bytes[20_000..60_000].fill(0));
+    assert_eq!(finish("changed").0, all_calls);
 }
 
 #[test]

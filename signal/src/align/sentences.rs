@@ -180,23 +180,15 @@ mod tests {
 
     #[test]
     fn clips_end_where_a_sentence_has_a_pause_and_keep_some_silence() {
-        let said = "| The keeper climbed | the tower. | Good. | He lit the lamp. Ships passed by. | Gulls cried all night. |";
+        let said = "| The keeper climbed | the tower. | | He lit the lamp. Ships passed by. | Gulls cried all night. | Good.";
         let found = cut(said, None);
-        let shown = found.iter().map(|clip| {
-            format!("{:.1}-{:.1} {}", clip.seconds.start, clip.seconds.end, clip.heard)
-        });
+        let shown = found.iter().map(|clip| format!("{:.2}-{:.2} {}", clip.seconds.start, clip.seconds.end, clip.heard));
         let expected = [
-            "0.3-3.7 The keeper climbed the tower.",
-            "3.8-8.7 Good. He lit the lamp. Ships passed by.",
-            "8.8-11.2 Gulls cried all night.",
+            "0.20-3.80 The keeper climbed the tower.",
+            "4.20-8.25 He lit the lamp. Ships passed by.",
+            "8.25-11.80 Gulls cried all night. Good.",
         ];
-        let joined_to_first = [
-            "0.3-4.7 The keeper climbed the tower. Good.",
-            "4.8-8.7 He lit the lamp. Ships passed by.",
-            expected[2],
-        ];
-        let shown = shown.collect_vec();
-        assert!(shown == expected || shown == joined_to_first, "{shown:?}");
+        assert_eq!(shown.collect_vec(), expected);
         assert!(found.iter().all(|clip| clip.flaw.is_none() && clip.unheard == 0.0));
     }
 

@@ -31,7 +31,7 @@ const SPEECH: f32 = 0.35;
 const OVERLAP: f32 = 0.3;
 /// An overlap needs so many frames of this probability. In telephone speech, the model often half hears a second voice.
 const SURE_OVERLAP: f32 = 0.6;
-const SURE_FRAMES: usize = 6;
+const SURE_FRAMES: usize = 15;
 
 /// What the windows of one recording have said so far.
 pub struct Timeline {

@@ -1,6 +1,6 @@
 //! How likely each word of a transcript is to be right, by its recogniser's own probability and a second opinion.
 //!
-//! `benches/run trust --fit` fits the five numbers here.
+//! `benches/run confidence` fits the weights.
 
 use std::ops::Range;
 
@@ -17,21 +17,31 @@ struct Weights {
     own: f64,
     /// For a second recogniser having heard something else there.
     disputed: f64,
+    /// For the share of all the clip's words at which it did.
+    share_disputed: f64,
 }
 
-const WITH_SECOND_OPINION: Weights = Weights { bias: 0.98, own: 0.69, disputed: -2.24 };
-const ALONE: Weights = Weights { bias: -0.72, own: 0.9, disputed: 0.0 };
+const WITH_SECOND_OPINION: Weights =
+    Weights { bias: 0.76, own: 0.75, disputed: -1.88, share_disputed: -1.13 };
+const ALONE: Weights = Weights { bias: -0.7, own: 0.89, disputed: 0.0, share_disputed: 0.0 };
 /// No probability counts as nearer than this to 0 or 1.
 const LEAST_DOUBT: f64 = 1e-4;
 
-/// The chance that a word is right, given its recogniser's `probability`, and whether it `is_disputed` if a second one was asked.
-pub fn chance(probability: f64, is_disputed: Option<bool>) -> f64 {
-    let weights = if is_disputed.is_some() { WITH_SECOND_OPINION } else { ALONE };
-    let probability = probability.clamp(LEAST_DOUBT, 1.0 - LEAST_DOUBT);
-    let log_odds = weights.bias
-        + weights.own * (probability / (1.0 - probability)).ln()
-        + if is_disputed == Some(true) { weights.disputed } else { 0.0 };
-    1.0 / (1.0 + (-log_odds).exp())
+/// The chance that each of a clip's words is right, given its recogniser's `probabilities`, and which words a
+/// second one has `disputed`, if that was asked.
+pub fn chances(probabilities: &[f64], disputed: Option<&[bool]>) -> Vec<f64> {
+    let weights = if disputed.is_some() { WITH_SECOND_OPINION } else { ALONE };
+    let dispute = |at: usize| f64::from(disputed.is_some_and(|disputed| disputed[at]));
+    let share = (0..probabilities.len()).map(dispute).sum::<f64>() / probabilities.len() as f64;
+    let chance = |(at, probability): (usize, &f64)| {
+        let probability = probability.clamp(LEAST_DOUBT, 1.0 - LEAST_DOUBT);
+        let log_odds = weights.bias
+            + weights.own * (probability / (1.0 - probability)).ln()
+            + weights.disputed * dispute(at)
+            + weights.share_disputed * share;
+        1.0 / (1.0 + (-log_odds).exp())
+    };
+    probabilities.iter().enumerate().map(chance).collect()
 }
 
 /// Whether the `other` text differs at each of `words`. Case, punctuation, spaces and English ways to write the
@@ -106,12 +116,12 @@ mod tests {
 
     #[test]
     fn a_dispute_and_a_low_probability_both_count_against_a_word() {
-        let [agreed, alone, disputed] =
-            [Some(false), None, Some(true)].map(|second| chance(0.9, second));
-        assert!(agreed > alone && alone > disputed);
+        let [agreed, alone, disputed] = [Some(&[false; 2][..]), None, Some(&[true, false])]
+            .map(|second| chances(&[0.9; 2], second));
+        assert!(agreed[0] > alone[0] && alone[0] > disputed[0]);
+        assert!(agreed[1] > disputed[1] && disputed[1] > disputed[0]);
         assert!(
-            [0.0, 0.5, 0.99, 1.0]
-                .map(|own| chance(own, None))
+            chances(&[0.0, 0.5, 0.99, 1.0], None)
                 .is_sorted_by(|a, b| 0.0 < *a && a < b && *b < 1.0)
         );
     }

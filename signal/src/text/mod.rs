@@ -10,7 +10,7 @@ mod replacements;
 mod words;
 
 pub use self::compression::compression_ratio;
-pub use self::confidence::{chance, disputed};
+pub use self::confidence::{chances, disputed};
 pub use self::distance::{Errors, Unit};
 pub use self::loops::longest_loop;
 pub use self::normalize::{English, basic};

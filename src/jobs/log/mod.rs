@@ -18,7 +18,7 @@ pub use self::files::{Origin, SRC_KEY, Table, storable};
 pub use self::marker::{
     Coverage, Definition, Hash, InputAmount, Marker, PartFile, StoredSchema, unique_id,
 };
-pub use self::paths::JOB_FOLDER;
+pub use self::paths::{JOB_FOLDER, unfinished};
 pub use self::publish::{conclude, repair, wipe};
 pub use self::replay::{LivePart, Log, RecordingId};
 pub use self::results::{Processed, Results, ShardUpdates, read_spools};

@@ -23,3 +23,8 @@ pub fn staged_name(path: &str) -> String {
 pub fn staged(folder: &Location, path: &str) -> Result<Location> {
     staging(folder)?.join(&staged_name(path))
 }
+
+/// Where models' results wait for their recording to be finished.
+pub fn unfinished(folder: &Location) -> Result<Location> {
+    folder.join(&format!("{JOB_FOLDER}/unfinished"))
+}

@@ -14,6 +14,7 @@ use super::moves::Moves;
 use super::plan::BoundRecipe;
 use super::progress::{FolderTotals, ProgressTracker};
 use super::running::RunningJob;
+use super::saved::SavedResults;
 use super::work::RunScope;
 use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::log::{
@@ -169,6 +170,7 @@ impl JobSpec {
             return Ok(Arc::new(RunningJob {
                 scope: RunScope { limit, retry_failed, whole: combines },
                 moves: Arc::new(Mutex::new(Moves::new(engine, &corpus, analysis.decodes, &log))),
+                saved: SavedResults::open(&log.folder, &job.id)?,
                 commit_every,
                 corpus,
                 query,

@@ -19,6 +19,7 @@ mod progress;
 mod revision;
 mod roots;
 mod running;
+mod saved;
 mod sides;
 mod work;
 

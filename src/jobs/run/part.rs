@@ -20,17 +20,22 @@ use tokio_util::sync::CancellationToken;
 
 use super::observations::Observations;
 use super::running::RunningJob;
+use super::saved::SavedResult;
 use super::work::Pending;
 use super::{outcomes, roots};
 use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::log::{Results, SRC_KEY};
 use crate::jobs::scratch::{scratch_file, unwritable};
+use crate::jobs::task::blocking;
 use crate::secrets::redact;
 use crate::sources::record::{AUDIO, Record};
 use crate::sources::texts::map_texts;
 
 /// How soon a commit that is due, and has nothing in it, is tried again.
 const SOON: Duration = Duration::from_millis(50);
+
+/// The longest time between two savings of an unfinished recording's results.
+const SAVE_EVERY: Duration = Duration::from_secs(60);
 
 /// Runs the recipe on `recordings`, commits at the job's interval, and gives the results not yet
 /// committed. After an error, or once `stop` is cancelled, what is finished is committed before this
@@ -40,9 +45,16 @@ pub async fn run(
     recordings: Vec<Pending>,
     stop: &CancellationToken,
 ) -> Result<Results> {
+    let saved = saved_results(job, &recordings).await?;
     let mut part = PartRun {
-        observations: Arc::new(Observations::new(&recordings, job.scope.whole, &job.progress)),
+        observations: Arc::new(Observations::new(
+            &recordings,
+            saved,
+            job.scope.whole,
+            &job.progress,
+        )),
         due: Instant::now() + job.commit_every,
+        save_due: Instant::now() + job.commit_every.min(SAVE_EVERY),
         job,
         recordings,
         taken: 0,
@@ -52,11 +64,27 @@ pub async fn run(
     };
     match part.run_all(stop).await {
         Ok(()) => part.take_results().await,
-        Err(error) => match part.commit().await {
+        Err(error) => match part.commit().await.and(part.save().await) {
             Err(lost) if error.kind() == ErrorKind::Interrupted => Err(lost),
             _ => Err(error),
         },
     }
+}
+
+/// What earlier runs saved of `recordings`.
+async fn saved_results(job: &Arc<RunningJob>, recordings: &[Pending]) -> Result<Vec<SavedResult>> {
+    if job.saved.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (job, names) = (Arc::clone(job), recordings.iter().map(name).collect_vec());
+    blocking(move || {
+        names.iter().map(|(shard, key)| job.saved.read(shard, key)).flatten_ok().collect()
+    })
+    .await
+}
+
+fn name(Pending { record, .. }: &Pending) -> (Arc<str>, String) {
+    (Arc::clone(&record.shard), record.key.clone())
 }
 
 /// A commit can meet a damaged file of an earlier part, for which no recording must be blamed.
@@ -74,7 +102,9 @@ struct PartRun<'a> {
     /// The closed spools, each with the position of the first recording that it has no rows of.
     spools: Vec<(Arc<File>, usize)>,
     open: Option<StreamWriter<BufWriter<File>>>,
+    /// When the next commit is due, and when the results of unfinished recordings are next saved.
     due: Instant,
+    save_due: Instant,
 }
 
 impl PartRun<'_> {
@@ -118,6 +148,7 @@ impl PartRun<'_> {
                     biased;
                     () = stop.cancelled() => return Err(Error::interrupted()),
                     () = sleep_until(self.due) => self.commit().await.map_err(of_no_recording)?,
+                    () = sleep_until(self.save_due) => self.save().await?,
                     batch = batches.try_next() => match batch? {
                         Some(batch) => self.spool(&batch, is_in_order && !is_whole)?,
                         None => break,
@@ -202,6 +233,22 @@ impl PartRun<'_> {
         let done = self.take_results().await?;
         self.job.commit(done).await?;
         self.due = Instant::now() + self.job.commit_every;
+        Ok(())
+    }
+
+    /// Saves the models' results for the long recordings that are not committed.
+    async fn save(&mut self) -> Result<()> {
+        let unsaved = self.observations.take_unsaved().into_iter();
+        let unsaved =
+            unsaved.map(|(at, results)| (name(&self.recordings[at]), results)).collect_vec();
+        if !unsaved.is_empty() {
+            let job = Arc::clone(self.job);
+            let write = move |((shard, key), results): ((Arc<str>, String), _)| {
+                job.saved.write(&shard, &key, results)
+            };
+            blocking(move || unsaved.into_iter().try_for_each(write)).await?;
+        }
+        self.save_due = Instant::now() + self.job.commit_every.clamp(SOON, SAVE_EVERY);
         Ok(())
     }
 

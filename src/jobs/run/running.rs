@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::moves::Moves;
 use super::plan::{Analysis, BoundRecipe};
 use super::progress::ProgressTracker;
+use super::saved::SavedResults;
 use super::work::RunScope;
 use crate::error::Result;
 use crate::jobs::log::{Committer, Log, Results, Status, Table};
@@ -26,6 +27,7 @@ pub struct RunningJob {
     pub(super) committer: Mutex<Committer>,
     pub(super) log: Arc<Mutex<Log>>,
     pub(super) moves: Arc<Mutex<Moves>>,
+    pub(super) saved: SavedResults,
     pub(super) progress: Arc<ProgressTracker>,
 }
 
@@ -37,6 +39,8 @@ impl RunningJob {
         let job = Arc::clone(self);
         blocking(move || {
             job.committer.lock().commit(&mut job.log.lock(), &results)?;
+            let outcomes = results.recordings.iter().map(|done| &done.outcome);
+            job.saved.delete(outcomes.map(|outcome| (&*outcome.shard, &*outcome.key)))?;
             warn_of_failures(&results);
             let mut progress = job.progress.update();
             progress.done += results.amount();

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::hash::Hasher;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
@@ -148,6 +149,10 @@ struct IgnoreEvents;
 impl Observer for IgnoreEvents {
     fn observe(&self, _: &AudioRef, _: Event<'_>) -> bool {
         true
+    }
+
+    fn recall(&self, _: &AudioRef, _: u128) -> Option<ArrayRef> {
+        None
     }
 
     fn fail(&self, _: &str, _: &str, _: &Error) -> bool {

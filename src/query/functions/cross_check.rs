@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::query::engine::Engine;
 use crate::query::options::Options;
 use crate::query::udf::{Argument, Body, Function, Kernel};
-use crate::text::{English, chance, disputed};
+use crate::text::{English, chances, disputed};
 
 const NAME: &str = "cross_check";
 
@@ -44,20 +44,23 @@ fn bind(_: &Options, engine: &Arc<Engine>) -> Result<Kernel> {
 fn check(words: Vec<Word>, other: Option<&str>, english: &English) -> Result<Checked> {
     let texts = words.iter().map(|word| word.heard().text).collect_vec();
     let disputes = other.map(|other| disputed(&texts, other, english));
-    let checked = |(at, word): (usize, &Word)| {
-        let is_disputed = disputes.as_ref().map(|disputes| disputes[at]);
-        match word.probability {
-            Some(own @ 0.0..=1.0) => Ok((
-                Word { probability: Some(chance(own, is_disputed)), ..word.clone() },
-                is_disputed,
-            )),
-            _ => Err(Error::data(format!(
-                "{NAME}: the word '{}' has no probability from 0 to 1",
-                texts[at]
-            ))),
-        }
+    let probability = |word: &Word| match word.probability {
+        Some(own @ 0.0..=1.0) => Ok(own),
+        _ => Err(Error::data(format!(
+            "{NAME}: the word '{}' has no probability from 0 to 1",
+            word.heard().text
+        ))),
     };
-    words.iter().enumerate().map(checked).collect()
+    let probabilities: Vec<f64> = words.iter().map(probability).try_collect()?;
+    let checked = |(at, (word, chance)): (usize, (Word, f64))| {
+        (Word { probability: Some(chance), ..word }, disputes.as_ref().map(|disputes| disputes[at]))
+    };
+    Ok(words
+        .into_iter()
+        .zip(chances(&probabilities, disputes.as_deref()))
+        .enumerate()
+        .map(checked)
+        .collect())
 }
 
 fn column(rows: &[Option<Checked>]) -> ArrayRef {

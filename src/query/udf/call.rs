@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::{ArrayRef, new_empty_array, new_null_array};
 use arrow::datatypes::DataType;
+use arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
 use futures::FutureExt;
 use futures::future::{BoxFuture, try_join_all};
+use twox_hash::XxHash3_128;
 
 use super::audio_arg::AudioArg;
 use super::function::{AudioCall, Cost};
@@ -27,7 +29,6 @@ pub struct Call(Arc<Bound>);
 
 struct Bound {
     name: &'static str,
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     constants: Vec<ScalarValue>,
     data_type: DataType,
     function: Box<dyn AudioCall>,
@@ -150,10 +151,10 @@ impl Call {
                 Ok(resolved) => resolved,
                 Err(error) => return call.recover(None, error),
             };
-            if runs_model {
-                call.engine.model_calls.fetch_add(1, Ordering::Relaxed);
-            }
-            let result = call.function.evaluate(audio.clone(), &options).await;
+            let result = match runs_model {
+                true => call.run_model(&audio, &options, row.options.as_ref()).await,
+                false => call.function.evaluate(audio.clone(), &options).await,
+            };
             if call.reads_alone.load(Ordering::Relaxed) && audio.stretch == Stretch::default() {
                 call.engine.resolver.release(&audio);
             }
@@ -195,6 +196,42 @@ impl Call {
 }
 
 impl Bound {
+    /// The model's result for `audio`. In a job, it may have been saved by an earlier run, and is offered for saving.
+    async fn run_model(
+        &self,
+        audio: &AudioRef,
+        options: &Options,
+        per_row: Option<&ScalarValue>,
+    ) -> Result<ArrayRef> {
+        let job = self.settings.observer.as_ref();
+        let job = job.map(|job| self.hash(audio, per_row).map(|call| (job, call))).transpose()?;
+        let saved = job.and_then(|(job, call)| job.recall(audio, call));
+        if let Some(saved) = saved.filter(|saved| *saved.data_type() == self.data_type) {
+            return Ok(saved);
+        }
+        self.engine.model_calls.fetch_add(1, Ordering::Relaxed);
+        let result = self.function.evaluate(audio.clone(), options).await?;
+        if let Some(((job, call), info)) = job.zip(self.engine.resolver.known_info(&audio.source)) {
+            job.observe(
+                audio,
+                Event::Computed { call, result: &result, source_seconds: info.seconds() },
+            );
+        }
+        Ok(result)
+    }
+
+    /// A hash of the function and its arguments, which is the same in every process.
+    fn hash(&self, audio: &AudioRef, per_row: Option<&ScalarValue>) -> Result<u128> {
+        let mut bytes =
+            format!("{} {} {:?}", self.name, audio.source.content(), audio.stretch).into_bytes();
+        for value in self.constants.iter().chain(per_row) {
+            let converter = RowConverter::new(vec![SortField::new(value.data_type())])?;
+            bytes.extend(value.data_type().to_string().bytes());
+            bytes.extend(converter.convert_columns(&[value.to_array()?])?.row(0).data());
+        }
+        Ok(XxHash3_128::oneshot(&bytes))
+    }
+
     fn recover(&self, audio: Option<&AudioRef>, error: Error) -> Result<ArrayRef> {
         if let Some(description) = self.function.describe(&error).filter(|_| error.is_unreadable())
         {
