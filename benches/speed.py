@@ -22,6 +22,7 @@ from ctranslate2.converters import TransformersConverter
 
 import corpora
 import measure
+import scale
 from corpora import RATE
 
 THREADS = str(len(os.sched_getaffinity(0)))
@@ -151,9 +152,9 @@ def short(bench: Bench) -> Iterator[Row]:
     shard = bench.scratch / "short.tar"
     references, seconds = corpora.short_clips(bench.librispeech, shard)
     other = bench.faster_whisper(shard, "base", "short")
-    run = functools.partial(bench.transcribe, shard, "base", "--vad", "none", "--window")
-    full, fit, peers = bench.in_turn(lambda: run("full"), lambda: run("fit"), other)
-    for work, ours in [("Short clips", full), ("Short clips, `--window fit`", fit)]:
+    run = functools.partial(bench.transcribe, shard, "base", "--vad", "none")
+    thin, full, peers = bench.in_turn(run, lambda: run("--window", "full"), other)
+    for work, ours in [("Short clips", thin), ("Short clips, `--window full`", full)]:
         yield Row(work, seconds, ours, peers, error_rates(references, ours, peers))
 
 
@@ -232,6 +233,36 @@ def one_file(bench: Bench) -> Iterator[Row]:
     yield Row("One file, from start to text", soundfile.info(clip).duration, ours, peers, "")
 
 
+def one_recording(bench: Bench) -> Iterator[Row]:
+    """The peer is earrow itself, on the same audio as 20 files."""
+    whole, folder = bench.scratch / "whole.flac", bench.scratch / "pieces"
+    scale.write_recording(bench.librispeech, 7200, whole)
+    folder.mkdir()
+    for n, piece in enumerate(soundfile.blocks(whole, 360 * RATE, dtype="int16")):
+        soundfile.write(folder / f"{n:02}.flac", piece, RATE, compression_level=0)
+    runs = (functools.partial(bench.transcribe, source, "base") for source in (whole, folder))
+    ours, peers = bench.in_turn(*runs)
+    yield Row("One recording of 2 h, against 20 files", 7200, ours, peers, "")
+
+
+def shards(bench: Bench) -> Iterator[Row]:
+    """The peer is earrow itself, on 100,000 clips in one tar."""
+    recipe, job = bench.scratch / "peaks.sql", bench.scratch / "job"
+    recipe.write_text(scale.PEAKS)
+
+    def run(shape: tuple[int, int]) -> measure.Run:
+        if not (folder := bench.scratch / f"shards-{shape[0]}").exists():
+            scale.write_shards(folder, *shape)
+        shutil.rmtree(job, ignore_errors=True)
+        return measure.run(bench.earrow, "run", recipe, folder, "-o", job, "--memory", "1G")
+
+    shapes = (1, 100_000), (1000, 100), (100, 10_000)
+    one, many, million = bench.in_turn(*(functools.partial(run, shape) for shape in shapes))
+    yield Row("1,000 shards of 100 clips, against one shard", 10_000, many, one, "")
+    note = f"{median_seconds(million) / median_seconds(one) / 10:.2f} times as long for each clip"
+    yield Row("1,000,000 clips in 100 tars, against 100,000 in one", 100_000, million, one, note)
+
+
 WORK: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "base": functools.partial(long, model="base", every=1),
     "tiny": functools.partial(long, model="tiny", every=3),
@@ -242,6 +273,8 @@ WORK: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "flac": functools.partial(decode, kind="FLAC"),
     "inventory": inventory,
     "file": one_file,
+    "recording": one_recording,
+    "shards": shards,
 }
 
 

@@ -31,7 +31,9 @@ class Bench:
         self.earrow, self.data, self.scratch = earrow, data, scratch
         self.utterances = labelled.librispeech(data / "librispeech")
 
-    def curate(self, *arguments: str | Path, recipe: str | Path = "curate") -> tuple[measure.Run, list[Row]]:
+    def curate(
+        self, *arguments: str | Path, recipe: str | Path = "curate"
+    ) -> tuple[measure.Run, list[Row]]:
         job = Path(tempfile.mkdtemp(dir=self.scratch))
         run = measure.run(self.earrow, "run", recipe, *arguments, "-o", job, "--device", "cpu")
         return run, corpora.rows_of_job(job) if (job / "data").exists() else []
@@ -99,9 +101,17 @@ def labels(bench: Bench) -> None:
     decision("The mixed corpus", mixed)
     for kind in (*MIXED, "reverberation"):
         decision(kind, [row for row in rows if row["kind"] == kind])
-    noisy = [row | {"keep": row.get("reason") in (None, "noise") and row.get("confidence", 0) >= THRESHOLD} for row in mixed]
+    noisy = [
+        row
+        | {"keep": row.get("reason") in (None, "noise") and row.get("confidence", 0) >= THRESHOLD}
+        for row in mixed
+    ]
     decision("The mixed corpus, with noise allowed", noisy)
-    print("\n| Confidence / right words, %, by tenth |", *(f"{n} |" for n in range(1, 11)), "Most apart |")
+    print(
+        "\n| Confidence / right words, %, by tenth |",
+        *(f"{n} |" for n in range(1, 11)),
+        "Most apart |",
+    )
     print("|---" * 12 + "|")
     calibration("The mixed corpus", mixed)
     calibration("Held-back speakers", [row for row in rows if not row["is_fitted"]])

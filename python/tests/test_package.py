@@ -241,4 +241,6 @@ def test_the_example_notebook_runs(tmp_path):
     assert any("image/png" in data for data in shown)
     assert any("<audio" in data.get("text/html", "") for data in shown)
     rows = pyarrow.parquet.read_table(tmp_path / "out/dataset/data").to_pylist()
-    assert len(rows) > 5 and all(row["confidence"] >= 0.9 and row["audio"]["bytes"].startswith(b"fLaC") for row in rows)
+    assert len(rows) > 5 and all(
+        row["confidence"] >= 0.9 and row["audio"]["bytes"].startswith(b"fLaC") for row in rows
+    )

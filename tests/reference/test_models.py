@@ -74,10 +74,16 @@ def test_a_fitted_window_is_transformers_with_fewer_positions(chapters, seconds,
 
 def test_thinned_padding_gives_what_the_full_window_does_in_transformers():
     clips = f"(SELECT * FROM read_audio('{DATA}/librispeech') WHERE duration(audio) BETWEEN 2 AND 8 LIMIT 12)"
-    rows = sql(f"SELECT samples(audio) AS samples, transcribe(audio, {{fallback: false}}) AS t FROM {clips}")
+    rows = sql(
+        f"SELECT samples(audio) AS samples, transcribe(audio, {{fallback: false}}) AS t FROM {clips}"
+    )
     whisper = reference_whisper.Greedy("openai/whisper-base")
     pairs = [(row["t"], whisper.transcribe(numpy.float32(row["samples"]))) for row in rows]
-    gaps = [found["avg_logprob"] - expected.avg_logprob for found, expected in pairs if found["text"] == expected.text]
+    gaps = [
+        found["avg_logprob"] - expected.avg_logprob
+        for found, expected in pairs
+        if found["text"] == expected.text
+    ]
     assert len(gaps) >= 9 and numpy.abs(gaps).mean() < 0.015
 
 
