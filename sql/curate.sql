@@ -20,7 +20,11 @@
 
 WITH listened AS (
   SELECT shard, key, audio, duration(audio) AS total_seconds,
-         CASE WHEN $use_text THEN column($text_column, 'text', 'txt', 'sentence', '') END AS source,
+         CASE WHEN NOT $use_text THEN NULL
+              -- What a model wrote in an earlier job is not the corpus's own text.
+              WHEN $text_column = '' AND column('', 'src_shard', '') IS NOT NULL AND column('', 'model', '')::TEXT != 'corpus'
+                THEN column('', 'src_text', '')
+              ELSE column($text_column, 'text', 'txt', 'sentence', '') END AS source,
          vad(audio, {min_silence: 0.4, pad: 0.5, min_word: 0.1}) AS speech,
     -- include: speaker_prefix
   FROM recordings
@@ -46,9 +50,12 @@ WITH listened AS (
   FROM chunks
 ), sentences AS (
   SELECT shard, key, audio, total_seconds, prefix, sound, chunk, t,
-         chunk.tstart > 0 AND speech[1]['tstart'] < chunk.tstart + 0.03 AS starts_in_speech,
-         chunk.tend < total_seconds - 0.03 AND speech[-1]['tend'] > chunk.tend - 0.03 AS ends_in_speech,
-         unnest(cut_sentences(t.words, source, speech, {min_seconds: $min_seconds, max_seconds: $max_seconds})) AS clip
+         chunk.tstart > 0 AND speech[1]['tstart'] < chunk.tstart + 0.07 AS starts_in_speech,
+         chunk.tend < total_seconds - 0.03 AND speech[-1]['tend'] > chunk.tend - 0.07 AS ends_in_speech,
+         unnest(cut_sentences(
+           t.words, source, CASE WHEN cardinality(speech) > 0 THEN speech ELSE [{tstart: chunk.tstart, tend: chunk.tend}] END,
+           {min_seconds: $min_seconds, max_seconds: $max_seconds}
+         )) AS clip
   FROM transcribed
 ), clips AS (
   SELECT * EXCEPT (audio), slice(audio, tstart, tend) AS audio, t.language AS language,
@@ -61,7 +68,9 @@ WITH listened AS (
          CASE WHEN departure <= 0.5 THEN align(audio, clip.given, {language: language, tstart: tstart}) END AS fit
   FROM clips
 ), labelled AS (
-  SELECT *, coalesce(departure = 0 OR fit.score >= 0.5, false) AS is_given FROM aligned
+  -- That the model heard the same proves nothing of what is in brackets, or of speech that it left out.
+  SELECT *, coalesce(fit.score >= 0.5 OR (departure = 0 AND clip.given !~ '[\[(<]' AND clip.unheard < 0.3), false) AS is_given
+  FROM aligned
 ), doubted AS (
   -- A second opinion hardly ever sinks a clip that Parakeet is sure of. Whisper is sure of its errors too.
   SELECT *, CASE WHEN NOT is_given AND clip.heard != ''
@@ -78,7 +87,7 @@ WITH listened AS (
          CASE WHEN clip.flaw IS NOT NULL THEN clip.flaw
               WHEN tend - tstart < $min_seconds THEN 'too_short'
               WHEN overlap * (tend - tstart) > CASE $target WHEN 'tts' THEN 0 ELSE 0.25 END THEN 'overlap'
-              WHEN (clip.i = 0 AND starts_in_speech) OR (clip.i = clip.imax AND ends_in_speech) THEN 'no_pause'
+              WHEN (tstart = chunk.tstart AND starts_in_speech) OR (tend = chunk.tend AND ends_in_speech) THEN 'no_pause'
               WHEN stats.clipping > CASE $target WHEN 'tts' THEN 0.001 ELSE 0.01 END THEN 'clipping'
               WHEN $target = 'tts' AND stats.bandwidth < 6000 THEN 'narrow_band'
               WHEN t.suspect AND NOT is_given THEN 'suspect'
@@ -121,10 +130,10 @@ WITH clips AS (
 ), usable AS (
   SELECT shard, src_key, bool_or(own_reason IS NULL) AS is_usable FROM clips GROUP BY shard, src_key
 ), copies AS (
-  -- The copy that stays is one outside the training split, with a clip to keep, in the largest file.
+  -- The copy that stays is one outside the training split, with a clip to keep; then the longest, in the largest file.
   SELECT shard, src_key, first_copy(_signature['sound']['sketch'], src_key) OVER (
-           ORDER BY coalesce(column('', 'split', '')::TEXT ~* '^(test|dev|val|eval)', false) DESC, is_usable DESC,
-                    audio['size'] DESC, shard, src_key
+           ORDER BY coalesce(column('', 'split', '')::TEXT ~* '^(test|dev|eval|val(id|idation)?([^a-z]|$))', false) DESC,
+                    is_usable DESC, round(total_seconds) DESC, audio['size'] DESC, shard, src_key
          ) AS original
   FROM usable JOIN output USING (shard, src_key) WHERE i = 0
 ), revised AS (

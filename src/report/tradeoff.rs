@@ -120,7 +120,7 @@ impl Tradeoff {
                         tr.own[point.threshold == self.own.threshold] {
                             td { (point.threshold) }
                             td.number { (hours(point.seconds)) }
-                            td.number { (format!("{:.1}%", point.wer())) }
+                            td.number { @if point.words > 0.0 { (format!("{:.1}%", point.wer())) } }
                         }
                     }
                 }

@@ -185,6 +185,17 @@ def test_the_corpus_text_is_the_label_only_where_it_is_what_was_said(tmp_path):
     assert not any("PURPLE" in row["text"] for row in rows[HIS_TOO])
 
 
+def test_neither_an_aside_nor_an_earlier_jobs_transcript_is_taken_for_a_label(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    shutil.copyfile(READ[HIS[0]].path, folder / "a.flac")
+    (folder / "a.txt").write_text(READ[HIS[0]].text.replace(" HE ", " (IN THE RAIN) HE ", 1))
+    assert not any("RAIN" in row["text"] for row in curate(folder, tmp_path / "job")["a"])
+    (folder / "a.txt").unlink()
+    earrow("transcribe", folder, "-o", tmp_path / "first")
+    rows = curate(tmp_path / "first", tmp_path / "second")["a_000"]
+    assert {row["model"] for row in rows} == {"openai/whisper-base"}
+
+
 def test_of_a_copy_between_splits_the_one_in_train_goes(tmp_path):
     for split in ("train", "test"):
         (tmp_path / "in" / split).mkdir(parents=True)

@@ -57,10 +57,18 @@ pub fn sentences(
     let text = Source::new(words.iter().map(|word| word.text.trim()).join(" "));
     let breaks = plain_before.iter().map(|&word| text.breaks[word]).collect_vec();
     let gaps = gaps::between(words, &breaks, speech).into_iter().enumerate();
-    let (places, mut cuts): (Vec<_>, Vec<_>) = gaps
-        .filter_map(|(at, gap)| Some((at, Cut::in_gap(plain_before[at], gap?, PADDING))))
-        .unzip();
-    // A faint first or last word may be no speech to the detector.
+    let cuts =
+        gaps.filter_map(|(at, gap)| Some((at, Cut::in_gap(plain_before[at], gap?, PADDING))));
+    // A faint word may be no speech to the detector. No cut leaves one out, and the ends reach out to one.
+    let keeps_words = |&(at, cut): &(usize, Cut)| match words
+        .get(at.wrapping_sub(1))
+        .zip(words.get(at))
+    {
+        Some((before, after)) => before.seconds.start < cut.end && cut.start < after.seconds.end,
+        None => true,
+    };
+    let (places, mut cuts): (Vec<_>, Vec<_>) = cuts.filter(keeps_words).unzip();
+
     let final_cut = cuts.len() - 1;
     cuts[0].start = cuts[0].start.min(first.seconds.start - PADDING / 2.0).max(0.0);
     cuts[final_cut].end = cuts[final_cut].end.max(last.seconds.end);
@@ -182,7 +190,9 @@ mod tests {
     fn clips_end_where_a_sentence_has_a_pause_and_keep_some_silence() {
         let said = "| The keeper climbed | the tower. | | He lit the lamp. Ships passed by. | Gulls cried all night. | Good.";
         let found = cut(said, None);
-        let shown = found.iter().map(|clip| format!("{:.2}-{:.2} {}", clip.seconds.start, clip.seconds.end, clip.heard));
+        let shown = found.iter().map(|clip| {
+            format!("{:.2}-{:.2} {}", clip.seconds.start, clip.seconds.end, clip.heard)
+        });
         let expected = [
             "0.20-3.80 The keeper climbed the tower.",
             "4.20-8.25 He lit the lamp. Ships passed by.",
@@ -202,6 +212,16 @@ mod tests {
         );
         assert_eq!(cut("| ~ ~ |", None)[0].flaw, Some(Flaw::NoWords));
         assert_eq!(cut("Yes.", None)[0].flaw, Some(Flaw::TooShort));
+    }
+
+    #[test]
+    fn a_word_that_the_detector_missed_stays_within_its_clip() {
+        let span = |start, end| Segment { start, end };
+        let words = [("Ships passed.", 0.0, 3.0), ("Yes.", 3.6, 4.0), ("Gulls cried.", 4.8, 8.0)]
+            .map(|(text, start, end)| HeardWord { text, seconds: span(start, end) });
+        let found = sentences(&words, &[span(0.0, 3.0), span(4.8, 8.0)], None, &RULES);
+        let clip = found.iter().find(|clip| clip.words.contains(&1)).unwrap();
+        assert!(clip.seconds.start <= 3.6 && 4.0 <= clip.seconds.end, "{found:?}");
     }
 
     #[test]
