@@ -123,7 +123,8 @@ def test_a_revision_that_is_killed_at_each_commit_or_has_a_rival_is_finished(tmp
     job = Job(place, tmp_path / "revised.sql", "--commit-every", "0.001", "--threads", "1")
     (place / "in").write({f"{n}.wav": noise(n, 2) for n in range(4)})
     count = sum("commits/" in name for name in job.run_undisturbed().read())
-    assert [row["place"] for row in job.expected["data"]] == list(range(1, 9)) and count >= 6
+    rows = sorted(job.expected["data"], key=lambda row: row["key"])
+    assert [row["place"] for row in rows] == list(range(1, 9)) and count >= 6
     for number in range(1, count):
         out = job.new_folder()
         process, marker = job.start(out), Path(out.path, f"_earrow/commits/{number:010}.json")

@@ -136,11 +136,14 @@ impl Transcription {
         let fitting = Some(ticks).filter(|&ticks| {
             self.request.options.window == EncoderWindow::Fit && ticks < positions
         });
+        let quick = DecoderSettings { shortened: fitting, ..self.settings.clone() };
         let (mut first, mut window, mut is_voiced) =
-            self.try_window(&span, &language, fitting, priority).await?;
-        if fitting.is_some() && is_voiced && !first.is_sure() {
+            self.try_window(&span, &language, quick, priority).await?;
+        // The fault may be that of the padding which was left out.
+        if window.positions.count() < positions && is_voiced && !first.is_sure() {
+            let full = DecoderSettings { thins: false, ..self.settings.clone() };
             (first, window, is_voiced) =
-                self.try_window(&span, &language, None, Priority::FollowUp).await?;
+                self.try_window(&span, &language, full, Priority::FollowUp).await?;
         }
         let is_speech = is_voiced && !(self.request.vad.is_some() && first.is_silence());
         if !is_speech
@@ -164,7 +167,7 @@ impl Transcription {
         self: &Arc<Self>,
         span: &Range<usize>,
         language: &Option<Language>,
-        shortened: Option<usize>,
+        settings: DecoderSettings,
         priority: Priority,
     ) -> Result<(Decoded, Window, bool)> {
         let (clip, batcher) = (Arc::clone(self), self.whisper.batcher()?);
@@ -172,9 +175,8 @@ impl Transcription {
         // It is queued from the worker, where a batch that is filling up finds it at once.
         let prepared = self.whisper.model.workers.run(move || {
             let TranscribeRequest { samples, vad, batch_size, .. } = &clip.request;
-            let (samples, settings) = (&samples.read(span)?, clip.settings.clone());
-            let window =
-                clip.whisper.window(samples, language, DecoderSettings { shortened, ..settings });
+            let samples = &samples.read(span)?;
+            let window = clip.whisper.window(samples, language, settings);
             let is_voiced = vad.as_ref().map_or(Ok(true), |vad| vad.has_speech(samples))?;
             Ok((batcher.submit(window.clone(), *batch_size, priority), window, is_voiced))
         });
