@@ -1,14 +1,15 @@
 """Harder versions of clean 16 kHz speech: in noise, in a room, and through a telephone."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 import soxr
 from numpy.typing import NDArray
 
 RATE = 16_000
-Samples = NDArray[np.float64]
-Condition = Callable[[Samples, np.random.Generator], Samples]
+Samples: TypeAlias = NDArray[np.float64]
+Condition: TypeAlias = Callable[[Samples, np.random.Generator], Samples]
 
 
 def shaped(samples: Samples, gain: Callable[[Samples], Samples]) -> Samples:
@@ -48,7 +49,7 @@ def reverberation(speech: Samples, random: np.random.Generator) -> Samples:
 
 def telephone(speech: Samples, _: np.random.Generator) -> Samples:
     """The band from 300 to 3,400 Hz, in 8-bit mu-law at 8 kHz, and back at 16 kHz."""
-    band = shaped(speech, lambda hertz: ((hertz >= 300) & (hertz <= 3400)).astype(np.float64))
+    band = shaped(speech, lambda hertz: np.where((hertz >= 300) & (hertz <= 3400), 1.0, 0.0))
     narrow = np.clip(soxr.resample(band, RATE, 8000), -1, 1)
     code = np.round(np.sign(narrow) * np.log1p(255 * np.abs(narrow)) / np.log(256) * 127) / 127
     return np.asarray(soxr.resample(np.sign(code) * (256 ** np.abs(code) - 1) / 255, 8000, RATE))

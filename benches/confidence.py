@@ -26,7 +26,9 @@ def features(row: trust.Row) -> NDArray[np.float64]:
 def fit(rows: list[trust.Row], count: int) -> NDArray[np.float64]:
     """The weights of the first `count` features with the least cross-entropy, in which each clip counts once."""
     words = np.concatenate([features(row)[:, :count] for row in rows])
-    clips = np.repeat(np.arange(len(rows)), [len(row["own_words"]) for row in rows])
+    clips: NDArray[np.int64] = np.repeat(
+        np.arange(len(rows)), [len(row["own_words"]) for row in rows]
+    )
     right = np.array([max(0, 1 - row["edits"] / max(1, row["words"])) for row in rows])
     heard = np.array([1 - row["unheard"] / (row["tend"] - row["tstart"]) for row in rows])
 

@@ -10,6 +10,7 @@ import jiwer
 import numpy as np
 import soundfile
 import soxr
+from numpy.typing import NDArray
 from transformers import WhisperTokenizer
 
 import conditions
@@ -77,7 +78,7 @@ def errors(recording: Recording, labels: Sequence[str]) -> list[tuple[int, int]]
     normalise = normaliser(recording.is_english)
     reference, pieces = normalise(recording.text), [normalise(label).split() for label in labels]
     owners = [n for n, piece in enumerate(pieces) for _ in piece]
-    counts = np.zeros((max(1, len(labels)), 2), int)
+    counts: NDArray[np.int64] = np.zeros((max(1, len(labels)), 2), int)
     found = jiwer.process_words(reference, " ".join(itertools.chain(*pieces)))
     for step in found.alignments[0]:
         if step.type == "delete":

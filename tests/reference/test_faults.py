@@ -20,7 +20,7 @@ from places import PEAKS, Place, noise, tar
 # With a window, rows wait for the end of their part, and a short interval makes many small parts.
 IN_PARTS = f"SELECT *, count(*) OVER (PARTITION BY shard, src_key) AS n FROM ({PEAKS})"
 # A second query, which numbers the rows of all recordings.
-REVISED = f"""SELECT *, src_key || second AS key, 0 AS place FROM ({PEAKS});
+REVISED = f"""SELECT *, src_key || second AS key, 0 AS place FROM ({IN_PARTS});
 SELECT shard, src_key, key, row_number() OVER (ORDER BY key) AS place FROM output"""
 
 
