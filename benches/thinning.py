@@ -15,7 +15,7 @@ def main() -> None:
     parser.add_argument(
         "data", type=Path, help="has librispeech, accented, fleurs and multilingual"
     )
-    parser.add_argument("--models", nargs="+", default=["tiny", "base", "small"])
+    parser.add_argument("--models", nargs="+", default=["base", "small"])
     parser.add_argument("--every", type=int, default=1, help="of the English clips")
     given = parser.parse_args()
     others = [labelled.with_texts(given.data / name, False) for name in ("fleurs", "multilingual")]

@@ -87,12 +87,12 @@ def test_thinned_padding_gives_what_the_full_window_does_in_transformers():
     assert len(gaps) >= 9 and numpy.abs(gaps).mean() < 0.015
 
 
-@pytest.mark.parametrize("window", ["fit", "thin"])
-def test_a_suspect_result_in_a_quicker_window_is_done_again_in_a_full_one(window):
+@pytest.mark.parametrize(("model", "window"), [("tiny", "fit"), ("base", "thin")])
+def test_a_suspect_result_in_a_quicker_window_is_done_again_in_a_full_one(model, window):
     # Told the wrong language, the model is often unsure, or loops.
-    call = "transcribe(audio, {{model: 'tiny', language: 'hi', fallback: false, window: '{0}'}}) AS {0}_window"
+    call = "transcribe(audio, {{model: '{1}', language: 'hi', fallback: false, window: '{0}'}}) AS {0}_window"
     rows = sql(
-        f"SELECT {call.format(window)}, {call.format('full')} FROM read_audio('{DATA}/multilingual') LIMIT 8"
+        f"SELECT {call.format(window, model)}, {call.format('full', model)} FROM read_audio('{DATA}/multilingual') LIMIT 8"
     )
     suspects = [row for row in rows if row[f"{window}_window"]["suspect"]]
     assert suspects and all(row[f"{window}_window"] == row["full_window"] for row in suspects)

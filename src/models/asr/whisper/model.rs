@@ -16,6 +16,9 @@ use crate::models::asr::{DecodeOptions, EncoderWindow, Task};
 use crate::nn::runtime::Runtime;
 use crate::nn::{Batcher, Checkpoint, Lazy, Loadable, ModelId, PlacedModel};
 
+/// The layers of whisper-tiny's encoder. With its padding thinned, so small a model now and then stops in the middle of a clip.
+const TINY_LAYERS: usize = 4;
+
 pub struct Whisper {
     pub model: PlacedModel,
     pub config: Arc<GraphConfig>,
@@ -79,7 +82,9 @@ impl Whisper {
             prompt: prompt.into(),
             seed: options.seed,
             shortened: None,
-            thins: options.window != EncoderWindow::Full && self.config.thins(),
+            thins: options.window != EncoderWindow::Full
+                && self.config.thins()
+                && self.config.dims.encoder_layers > TINY_LAYERS,
             only_detects: false,
         })
     }
