@@ -163,8 +163,10 @@ impl Job {
         if is_stopped {
             return Err(Error::interrupted());
         }
-        let settings = session.settings();
-        monitor.unless_stopped(jobs::revise(&spec.output, session.engine(), &settings)).await?;
+        if spec.recipe.revises() {
+            let settings = session.settings();
+            monitor.unless_stopped(jobs::revise(&spec.output, session.engine(), &settings)).await?;
+        }
         let closing = closing_query(&spec, &session).await;
         let closing = closing.about("the job is done, but its recipe's `then:` query failed")?;
         let FolderTotals { ok, empty, failed, rows } = totals;
