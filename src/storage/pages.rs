@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use super::extent::{Extent, ReadAt};
 use crate::error::{About, ErrorKind, Result};
 
-const PAGE: usize = 64 << 10;
+/// The bytes in a page.
+pub const PAGE: usize = 64 << 10;
 
 /// Allocates pages, in memory and then in a spill file. The file has no name, so not even a kill
 /// leaves it behind.
@@ -169,6 +170,14 @@ impl PageWriter {
             }
         }
         Ok(())
+    }
+
+    /// These bytes, which must fill whole pages, and then those of `next`. None is copied.
+    pub fn followed_by(mut self, mut next: Self) -> Self {
+        assert!(self.open.is_empty(), "a page is half full");
+        self.pages.pages.append(&mut next.pages.pages);
+        self.pages.len += next.pages.len;
+        Self { open: next.open, ..self }
     }
 
     pub fn finish(mut self) -> Result<Arc<Pages>> {

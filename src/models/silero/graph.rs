@@ -17,7 +17,7 @@ pub const FRAME: usize = 512;
 pub const CONTEXT: usize = 64;
 /// The model takes a frame with its context, and then as many samples that mirror its end.
 pub const ROW: usize = FRAME + 2 * CONTEXT;
-/// The width of the LSTM's states.
+/// The width of a frame's features, and of the LSTM's states.
 pub const STATE: usize = 128;
 
 /// A row has this many spectra, each of two hops.
@@ -25,11 +25,9 @@ const STEPS: usize = 4;
 const HOP: i64 = (ROW / (STEPS + 1)) as i64;
 const STRIDES: [usize; 4] = [1, 2, 2, 1];
 
-/// From `[frames, ROW]` samples and the LSTM's two states, to each frame's probability and the new states.
-pub fn describe(g: &Graph, weights: &Weights) -> Result<()> {
-    let constant = |Weight { shape, values }| g.constant(&shape, &values);
+/// From `[frames, ROW]` samples to each frame's features, which depend on no other frame.
+pub fn encoder(g: &Graph, weights: &Weights) -> Result<()> {
     let rows = g.input(Type::F32, &[Named("frames"), Fixed(ROW)]);
-    let [hidden, cell] = [(); 2].map(|()| g.input(Type::F32, &[Fixed(1), Fixed(1), Fixed(STATE)]));
 
     let parts = project(
         rows.reshape(&[0, -1, HOP]).windows(2, 1),
@@ -44,6 +42,15 @@ pub fn describe(g: &Graph, weights: &Weights) -> Result<()> {
         let bias = weights.get(&format!("encoder.{layer}.bias"), 1)?.values.repeat(steps);
         x = (project(x, matrix) + g.constant(&[bias.len()], &bias)).apply("Relu");
     }
+    g.output(Type::F32, x);
+    Ok(())
+}
+
+/// From the frames' features and the LSTM's two states, to each frame's probability and the new states.
+pub fn decoder(g: &Graph, weights: &Weights) -> Result<()> {
+    let constant = |Weight { shape, values }| g.constant(&shape, &values);
+    let x = g.input(Type::F32, &[Named("frames"), Fixed(STATE)]);
+    let [hidden, cell] = [(); 2].map(|()| g.input(Type::F32, &[Fixed(1), Fixed(1), Fixed(STATE)]));
 
     let weight = |id: usize, rank| weights.get(&format!("onnx::LSTM_{id}"), rank);
     let lstm =

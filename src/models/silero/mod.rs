@@ -1,16 +1,18 @@
 //! Silero's voice activity detector.
 
 mod graph;
+mod stream;
 
 use itertools::Itertools;
 
-use self::graph::{CONTEXT, FRAME, ROW, STATE};
+use self::graph::FRAME;
+pub use self::stream::VadStream;
 use crate::audio::is_steady;
 use crate::error::Result;
 use crate::home;
 use crate::nn::Weights;
 use crate::nn::graph::{Graph, Type, VERSION as GRAPH_VERSION};
-use crate::nn::runtime::{Output, Provider, Purpose, Runtime, Session, Tensor};
+use crate::nn::runtime::{Provider, Purpose, Runtime, Session};
 use crate::nn::wheel::Packaged;
 use crate::segments::{Segment, SpeechRules, find_speech};
 
@@ -23,11 +25,12 @@ const WEIGHTS: Packaged = Packaged {
     sha256: "b8918bcf4e9e13870dd43a6eda22ab4faaa0afcb22b9c7cd6bc85900d30cffca",
 };
 
-/// The frames in one run of the graph: few enough that their spectra stay in the L2 cache.
-const FRAMES_PER_CALL: usize = 128;
+const ENCODER: &str = "encoder.onnx";
+const DECODER: &str = "decoder.onnx";
 
 pub struct Silero {
-    session: Session,
+    encoder: Session,
+    decoder: Session,
 }
 
 impl Silero {
@@ -35,13 +38,16 @@ impl Silero {
     pub const FRAME: usize = FRAME;
 
     pub(super) fn load(runtime: &Runtime) -> Result<Self> {
-        let Packaged { version, member: file, .. } = WEIGHTS;
+        let version = WEIGHTS.version;
         let export = WEIGHTS.fetch()?;
         let graphs = home::entry(&format!("graphs/silero-{version}-v{GRAPH_VERSION}"), |graphs| {
-            Graph::write(&graphs.join(file), |g| graph::describe(g, &Weights::open(&[export])?))
+            let weights = Weights::open(&[export])?;
+            Graph::write(&graphs.join(ENCODER), |g| graph::encoder(g, &weights))?;
+            Graph::write(&graphs.join(DECODER), |g| graph::decoder(g, &weights))
         })?;
-        let purpose = Purpose::Compute(Type::F32);
-        Ok(Self { session: runtime.session(&graphs.join(file), Provider::Cpu, purpose)? })
+        let session =
+            |name| runtime.session(&graphs.join(name), Provider::Cpu, Purpose::Compute(Type::F32));
+        Ok(Self { encoder: session(ENCODER)?, decoder: session(DECODER)? })
     }
 
     /// Whether any of `samples` is speech, however quiet. It stops at the first that is.
@@ -54,9 +60,8 @@ impl Silero {
         let gain = Self::gain(samples);
         let mut stream = self.stream();
         for block in samples.chunks(FRAMES * Self::FRAME) {
-            stream.waiting.extend(block.iter().map(|sample| sample * gain));
-            stream.flush()?;
-            if stream.found.probabilities.drain(..).any(|probability| probability >= 0.5) {
+            stream.push(&block.iter().map(|sample| sample * gain).collect_vec())?;
+            if stream.flush()?.iter().rev().take(FRAMES).any(|&probability| probability >= 0.5) {
                 return Ok(true);
             }
         }
@@ -89,77 +94,12 @@ impl Silero {
 
     /// Starts on a recording.
     pub fn stream(&self) -> VadStream<'_> {
-        VadStream {
-            session: &self.session,
-            waiting: vec![0.0; CONTEXT],
-            state: [vec![0.0; STATE], vec![0.0; STATE]],
-            found: SpeechProbabilities::default(),
-        }
+        VadStream::new(self)
     }
 }
 
 impl std::fmt::Display for Silero {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {}", WEIGHTS.name, WEIGHTS.version)
-    }
-}
-
-/// The speech probability of each frame of a recording.
-#[derive(Default)]
-pub struct SpeechProbabilities {
-    pub probabilities: Vec<f32>,
-    pub samples: usize,
-}
-
-/// Carries the model's state through one recording.
-pub struct VadStream<'a> {
-    session: &'a Session,
-    /// The context, then samples that have not been through the model.
-    waiting: Vec<f32>,
-    state: [Vec<f32>; 2],
-    found: SpeechProbabilities,
-}
-
-impl VadStream<'_> {
-    pub fn push(&mut self, samples: &[f32]) -> Result<()> {
-        self.found.samples += samples.len();
-        self.waiting.extend_from_slice(samples);
-        while self.waiting.len() >= CONTEXT + FRAMES_PER_CALL * Silero::FRAME {
-            self.run(FRAMES_PER_CALL)?;
-        }
-        Ok(())
-    }
-
-    pub fn finish(mut self) -> Result<SpeechProbabilities> {
-        self.flush().map(|()| self.found)
-    }
-
-    /// Runs all that is waiting, with zeros to fill its last frame.
-    fn flush(&mut self) -> Result<()> {
-        let frames = (self.waiting.len() - CONTEXT).div_ceil(Silero::FRAME);
-        if frames > 0 {
-            self.waiting.resize(CONTEXT + frames * Silero::FRAME, 0.0);
-            self.run(frames)?;
-        }
-        Ok(())
-    }
-
-    fn run(&mut self, frames: usize) -> Result<()> {
-        let mut rows = Vec::with_capacity(frames * ROW);
-        for frame in self.waiting.windows(ROW - CONTEXT).step_by(Silero::FRAME).take(frames) {
-            rows.extend_from_slice(frame);
-            rows.extend(frame.iter().rev().skip(1).take(CONTEXT));
-        }
-        let inputs = [
-            Tensor::lend(&[frames, ROW], &rows)?,
-            Tensor::lend(&[1, 1, STATE], &self.state[0])?,
-            Tensor::lend(&[1, 1, STATE], &self.state[1])?,
-        ];
-        let outputs = self.session.run(&inputs, [Output::Host; 3])?;
-        drop(inputs);
-        self.found.probabilities.extend_from_slice(outputs[0].values()?);
-        self.state = [outputs[1].values()?.to_vec(), outputs[2].values()?.to_vec()];
-        self.waiting.drain(..frames * Silero::FRAME);
-        Ok(())
     }
 }

@@ -14,7 +14,7 @@ use crate::error::{About, Result};
 use crate::nn::proto;
 
 /// Part of a cached graph's name. Raise it with every change to what any graph holds.
-pub const VERSION: u32 = 8;
+pub const VERSION: u32 = 9;
 /// The ONNX domain of earrow's own operators.
 pub const OWN_DOMAIN: &str = "earrow";
 const OPSET: i64 = 20;

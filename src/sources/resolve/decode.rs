@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering;
 use super::ffmpeg;
 use super::pcm::{ExcerptCosts, Info, PagedSamples, Pcm};
 use super::resolver::Resolver;
+use super::stretches::decode_in_stretches;
 use crate::audio::{AudioError, Decoder, MIX_FRAMES, Timeline, decode_mono};
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::sources::reference::{AudioRef, Source, Stretch};
@@ -17,7 +18,7 @@ use crate::storage::extent::{Extent, is_read_error};
 use crate::workers::check_wanted;
 
 /// The length below which a source is always decoded whole.
-const LONG_SECONDS: f64 = 300.0;
+pub(super) const LONG_SECONDS: f64 = 300.0;
 /// The share of a source that may be decoded slice by slice.
 const EXCERPT_SHARE: f64 = 1.0 / 8.0;
 /// What finding a slice is taken to cost, as a share of decoding the source.
@@ -88,7 +89,12 @@ impl Resolver {
     fn decode_whole(&self, source: &Arc<Source>, channel: Option<u32>) -> Result<Pcm> {
         self.decodes.fetch_add(1, Ordering::Relaxed);
         let decode = |decoder| self.decode(source, decoder, channel, 0..u64::MAX);
-        let pcm = self.with_decoder(source, decode)?;
+        // Several readers would pull a download or a compressed stream back and forth.
+        let bytes = (!source.place.is_streamed()).then(|| self.open(source)).transpose()?;
+        let shared = bytes.and_then(|bytes| {
+            decode_in_stretches(&bytes, source.timeline(), channel, &self.pcm_pager)
+        });
+        let pcm = shared.map_or_else(|| self.with_decoder(source, decode), Ok)?;
         self.infos.insert(source, pcm.info.clone());
         Ok(pcm)
     }
@@ -173,13 +179,13 @@ fn all_of(source: &Arc<Source>, channel: Option<u32>) -> AudioRef {
     AudioRef { source: Arc::clone(source), stretch: Stretch { channel, ..Stretch::default() } }
 }
 
-fn count(decoder: Decoder) -> Result<Option<Info>, AudioError> {
+pub(super) fn count(decoder: Decoder) -> Result<Option<Info>, AudioError> {
     let format = decoder.format().clone();
     Ok(decoder.count_frames()?.map(|frames| Info { format, frames }))
 }
 
 /// Runs `work` on a built-in decoder of `bytes`, which ffmpeg made from a file in `codec` if that is given.
-fn attempt<T>(
+pub(super) fn attempt<T>(
     bytes: Extent,
     timeline: Timeline,
     codec: Option<String>,

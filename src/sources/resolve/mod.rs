@@ -15,6 +15,7 @@ mod parquet;
 mod pcm;
 mod resolver;
 mod samples;
+mod stretches;
 mod table_file;
 
 pub use self::blobs::BlobGuard;
