@@ -1,88 +1,84 @@
-"""Checks a real GPU against the CPU at f32, in every way of decoding, and then times it."""
+"""Makes a folder with which gpu_check.py checks and times every model on a GPU that has no network.
+
+It holds earrow, its runtime and models, some speech, and the CPU's results in f32.
+"""
 
 import argparse
-import difflib
+import json
 import os
-import statistics
-import tempfile
+import shutil
+import subprocess
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-import corpora
-import measure
+import gpu_check
+from gpu_check import Check
 
-MAX_EXTRA_WER = 0.3
-MAX_MEDIAN_SECONDS = 0.04
-# What the CPU does too, and the flags that only the device gets.
-CHECKS = {
-    "f16": ([], ["--precision", "f16"]),
-    "f32": ([], ["--precision", "f32"]),
-    "f16, one clip at a time": ([], ["--precision", "f16", "--batch-size", "1"]),
-    "f16, 5 beams": (["--beam-size", "5"], ["--precision", "f16"]),
-    "f16, words and a prompt": (
-        ["--timestamps", "words", "--prompt", "Chapter one."],
-        ["--precision", "f16"],
+CLIPS = 24
+
+
+def transcribe(model: str, options: str = "", field: str = "['text']") -> str:
+    return f"transcribe(audio, {{model: '{model}', language: 'en'{options}}}){field}"
+
+
+WAV2VEC2 = "facebook/wav2vec2-base-960h"
+WORDS = transcribe("base", ", timestamps: 'words', prompt: 'Chapter one.'", "['words']")
+CHECKS = [
+    Check("base", ["base"], transcribe("base")),
+    Check("base-f32", ["base"], transcribe("base"), flags=["--precision", "f32"], is_timed=False),
+    Check("base-alone", ["base"], transcribe("base"), flags=["--batch-size", "1"], is_timed=False),
+    Check("base-beams", ["base"], transcribe("base", ", beam_size: 5"), is_timed=False),
+    Check("base-words", ["base"], WORDS, is_timed=False),
+    Check("parakeet", ["parakeet"], transcribe("parakeet", ", other_model: 'none'")),
+    Check("turbo", ["turbo"], transcribe("turbo")),
+    Check("wav2vec2", [WAV2VEC2], transcribe(WAV2VEC2)),
+    Check("align", [WAV2VEC2], "align(audio, text)['words']", is_timed=False),
+    Check("diarize", ["pyannote", "ge2e"], "diarize(audio)"),
+    Check("ge2e", ["ge2e"], "speaker_embedding(audio, {model: 'ge2e'})", tolerance=0.005),
+    Check("x-vector", ["speechbrain/spkrec-xvect-voxceleb"], "speaker_embedding(audio)", 0.005),
+    Check("dnsmos", ["dnsmos"], "speech_quality(audio)", tolerance=0.01),
+    Check(
+        "encodec", ["facebook/encodec_24khz"], "array_to_string(codec_tokens(audio)[1], ' ')", 0.2
     ),
-}
-
-
-def word_gaps(expected: list[dict[str, Any]], found: list[dict[str, Any]]) -> list[float]:
-    """The seconds between the starts of the words that both jobs have."""
-    gaps: list[float] = []
-    for rows in zip(expected, found, strict=True):
-        left, right = (row.get("words", []) for row in rows)
-        texts = [word["word"] for word in left], [word["word"] for word in right]
-        for a, b, size in difflib.SequenceMatcher(None, *texts).get_matching_blocks():
-            gaps += (abs(left[a + n]["tstart"] - right[b + n]["tstart"]) for n in range(size))
-    return gaps
+    Check("large-v3", ["large-v3"], transcribe("large-v3")),
+]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("earrow", type=Path)
     parser.add_argument("librispeech", type=Path)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--checked", default="base", help="the model that the CPU runs too")
-    parser.add_argument("--timed", nargs="+", default=["base", "turbo", "large-v3", "parakeet"])
-    parser.add_argument("--copies", type=int, default=20, help="of the corpus, for timing")
-    arguments = parser.parse_args()
-    device = ["--device", arguments.device]
+    parser.add_argument("kit", type=Path, help="the folder to make")
+    parser.add_argument("--only", nargs="+", choices=[check.name for check in CHECKS])
+    parser.add_argument("--device", default="cuda", help="whose runtime is fetched")
+    given = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as scratch:
-        shard = Path(scratch, "long.tar")
-        references, seconds = corpora.long_recordings(arguments.librispeech, shard)
+    kit = given.kit.resolve()
+    (kit / "clips").mkdir(parents=True, exist_ok=True)
+    shutil.copy(given.earrow, kit / "earrow")
+    shutil.copy(gpu_check.__file__, kit)
+    lines = (path.read_text().splitlines() for path in given.librispeech.rglob("*.trans.txt"))
+    texts = dict(line.split(" ", 1) for chapter in lines for line in chapter)
+    clips = sorted(given.librispeech.rglob("*.flac"))
+    for clip in clips[:: max(1, len(clips) // CLIPS)][:CLIPS]:
+        shutil.copyfile(clip, kit / "clips" / clip.name)
+        (kit / "clips" / f"{clip.stem}.txt").write_text(texts[clip.stem])
 
-        def transcribe(inputs: list[Path], *flags: str) -> tuple[measure.Run, Path]:
-            job = Path(scratch, "job" + "".join(flags).replace("/", ""))
-            return measure.run(arguments.earrow, "transcribe", *inputs, "-o", job, *flags), job
-
-        failures = 0
-        print("| Check | WER % | On the CPU at f32 | Words apart, ms | |\n|---|---|---|---|---|")
-        for name, (shared, own) in CHECKS.items():
-            shared = ["--model", arguments.checked, *shared]
-            _, ours = transcribe([shard], *shared, *device, *own)
-            # A job that is already there is not done again.
-            _, cpu = transcribe([shard], *shared, "--device", "cpu", "--precision", "f32")
-            wer, cpu_wer = (corpora.wer(references, corpora.texts_of_job(j)) for j in (ours, cpu))
-            gaps = word_gaps(corpora.rows_of_job(cpu), corpora.rows_of_job(ours))
-            gap = statistics.median(gaps or [0])
-            passed = wer <= cpu_wer + MAX_EXTRA_WER and gap <= MAX_MEDIAN_SECONDS
-            failures += not passed
-            apart, verdict = f"{1000 * gap:.0f}" if gaps else "", "ok" if passed else "FAILED"
-            print(f"| {name} | {wer:.2f} | {cpu_wer:.2f} | {apart} | {verdict} |", flush=True)
-
-        copies = [Path(scratch, f"copy-{n}.tar") for n in range(arguments.copies)]
-        for copy in copies:
-            os.link(shard, copy)
-        print("\n| Model | × real time | WER % | Peak host MB |\n|---|---|---|---|")
-        for model in arguments.timed:
-            _, once = transcribe([shard], "--model", model, *device)
-            run, _ = transcribe(copies, *device, "--model", model)
-            speed = seconds * len(copies) / run.seconds
-            wer = corpora.wer(references, corpora.texts_of_job(once))
-            print(f"| {model} | {speed:.0f} | {wer:.2f} | {run.peak_megabytes:.0f} |", flush=True)
-    print(measure.run(arguments.earrow, "setup", *device, "--model", arguments.checked).output)
-    raise SystemExit(f"{failures} checks failed" if failures else 0)
+    ready = []
+    for check in (check for check in CHECKS if check.name in (given.only or [check.name])):
+        setup = [str(given.earrow), "setup", "--device", given.device]
+        setup += [f"--model={model}" for model in check.models]
+        env = os.environ | gpu_check.caches(kit)
+        fetched = subprocess.run(setup, env=env, capture_output=True, text=True, check=False)
+        if fetched.returncode != 0:
+            print(f"{check.name} is left out: {fetched.stderr.strip()}", flush=True)
+            continue
+        flags = ["--device", "cpu", "--precision", "f32"]
+        check.expected = gpu_check.values(given.earrow, check, kit / "clips", flags, os.environ)
+        ready.append(asdict(check))
+        (kit / "checks.json").write_text(json.dumps(ready))
+        print(f"{check.name} is ready", flush=True)
+    print(f"Copy {kit} to the machine with the GPU, and there run its gpu_check.py")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@
  * Device memory is address space that cannot be read, so the host crashes if it touches any.
  * FAKE_CUDA_GPUS, _VERSION, _CAPABILITY and _MEGABYTES describe the machine; _CLAIMED_MEGABYTES
  * makes the driver overstate its memory, with _ENDLESS no text ends, and with _TOKENS every index is below that.
- * Counts are written to FAKE_CUDA_REPORT at exit.
+ * Counts are written to FAKE_CUDA_REPORT at exit, and a line for each launch, wait and copy to FAKE_CUDA_TRACE.
  */
 #include <pthread.h>
 #include <stdint.h>
@@ -34,6 +34,23 @@ __attribute__((destructor)) static void report(void) {
             peak[0], peak[1], launches[0], launches[1], largest_download);
     fclose(file);
 }
+
+static FILE *trace_file;
+
+__attribute__((constructor)) static void open_trace(void) {
+    if (getenv("FAKE_CUDA_TRACE")) trace_file = fopen(getenv("FAKE_CUDA_TRACE"), "w");
+}
+static int trace(const char *event, size_t bytes) {
+    if (trace_file) fprintf(trace_file, "%s %zu\n", event, bytes);
+    return 0;
+}
+
+#define TRACES(name, event) int name(void) { return trace(event, 0); }
+TRACES(cudaStreamSynchronize, "wait") TRACES(cudaDeviceSynchronize, "wait") TRACES(cudaEventSynchronize, "wait")
+TRACES(cublasGemmEx, "launch") TRACES(cublasGemmStridedBatchedEx, "launch") TRACES(cublasGemmBatchedEx, "launch")
+TRACES(cublasHgemm, "launch") TRACES(cublasSgemm_v2, "launch") TRACES(cublasLtMatmul, "launch")
+TRACES(cublasHgeam, "launch") TRACES(cublasSgeam, "launch") TRACES(cudnnReduceTensor, "launch")
+TRACES(cudnnBackendExecute, "launch") TRACES(cudaMemsetAsync, "launch") TRACES(cudaMemcpy2DAsync, "launch")
 
 /* The machine. */
 
@@ -128,8 +145,9 @@ static void on_device(const char *start, size_t len) {
 }
 
 /* What comes back reads as floats of about 0, and as tokens, of which one may end the text. */
-int cudaMemcpy(char *to, const char *from, size_t len, int kind) {
+int cudaMemcpyAsync(char *to, const char *from, size_t len, int kind, void *stream) {
     static __thread unsigned seed;
+    trace(kind == TO_HOST ? "download" : kind == TO_DEVICE ? "upload" : "copy", len);
     if (kind != TO_HOST) on_device(to, len);
     if (kind != TO_DEVICE) on_device(from, len);
     if (kind != TO_HOST) return 0;
@@ -140,8 +158,8 @@ int cudaMemcpy(char *to, const char *from, size_t len, int kind) {
     if (len >= 8 && !tokens && !getenv("FAKE_CUDA_ENDLESS") && rand_r(&seed) % 2) ((int64_t *)to)[rand_r(&seed) % (len / 8)] = 50257;
     return 0;
 }
-int cudaMemcpyAsync(char *to, const char *from, size_t len, int kind, void *stream) {
-    return cudaMemcpy(to, from, len, kind);
+int cudaMemcpy(char *to, const char *from, size_t len, int kind) {
+    return cudaMemcpyAsync(to, from, len, kind, NULL), trace("wait", 0);
 }
 
 /* Kernels. */
@@ -161,7 +179,7 @@ int __cudaLaunchKernel(void *kernel, struct dim grid, struct dim block) {
     unsigned threads = block.x * block.y * block.z;
     if (!grid.x || !grid.y || !grid.z || grid.y > 65535 || grid.z > 65535 || !threads || threads > 1024)
         fprintf(stderr, "a launch of %u x %u x %u blocks of %u\n", grid.x, grid.y, grid.z, threads), abort();
-    return launches[current]++, 0;
+    return launches[current]++, trace("launch", 0);
 }
 
 int cudaFuncGetAttributes(size_t *attributes, void *kernel) {

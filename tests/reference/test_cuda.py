@@ -1,5 +1,6 @@
 """ONNX Runtime's real CUDA provider, on a fake driver that computes nothing: see fake_cuda.c."""
 
+import collections
 import json
 import os
 import subprocess
@@ -19,9 +20,9 @@ MEGABYTE = 1 << 20
 # The operators whose CUDA kernels have been read against their use, as docs/gpu.md tells, and the
 # types of data that they are used with. One that is not here needs the same reading.
 IN_BOTH = """Add Cast Conv Gather Gelu Identity LayerNormalization MatMul MultiHeadAttention Reshape
-Shape Slice Transpose"""
+Shape Slice Split Transpose"""
 IN_F32 = """Concat Div GatherElements Greater Less LogSoftmax Max Min Mul Pad ReduceLogSumExp ReduceMax
-ReduceMean ReduceSum Softmax Split Sqrt Sub TopK Where"""
+ReduceMean ReduceSum Softmax Sqrt Sub TopK Where"""
 CHECKED = {"FLOAT16": IN_BOTH, "FLOAT": f"{IN_BOTH} {IN_F32}", "INT64": "Concat", "BOOL": "Or"}
 
 LEFT_TO_THE_CPU = """
@@ -73,7 +74,7 @@ def operators(path):
 @pytest.mark.parametrize("precision", ["f16", "f32"])
 def test_every_operator_has_a_cuda_kernel_whose_rules_were_read(fake, precision):
     graphs = sorted(graphs_of("tiny", precision).glob("*.onnx"))
-    assert len(graphs) == 7
+    assert len(graphs) == 8
     used = {pair for path in graphs for pair in operators(path)}
     assert used <= {(name, kind) for kind, names in CHECKED.items() for name in names.split()}
 
@@ -162,6 +163,22 @@ def test_auto_takes_the_gpu_and_a_step_brings_back_a_few_numbers_per_row(transcr
     assert "(f16) on cuda:0 (Fake)" in said and "20 ok" in said
     # The most is a batch's chances of silence and of 99 languages. One row of logits is 207,460 bytes.
     assert 0 < counts["largest_download"] <= 20 * 100 * 4
+
+
+def test_what_a_step_of_decoding_asks_of_the_driver(transcribe, tmp_path):
+    """docs/gpu.md quotes these counts."""
+    trace = tmp_path / "trace"
+    transcribe(CLIPS, "--language", "en", "--no-fallback", "--limit", "1", endless=1, trace=trace)
+    events = [line.split() for line in trace.read_text().splitlines()]
+    # A step ends with two downloads: the tokens, and their log probabilities.
+    ends = [n for n, (event, _) in enumerate(events) if event == "download"]
+    step = events[ends[-3] + 1 : ends[-1] + 1]
+    counts = collections.Counter(event for event, _ in step)
+    layers = 4
+    assert 0 < counts.pop("launch") <= 25 * layers + 14
+    assert counts == {"wait": 4, "upload": 4, "download": 2}
+    # Up go the token, its position, which token is scored, and the mask. Down come an id and a float.
+    assert sum(int(size) for _, size in step) == 4 * 8 + 8 + 4
 
 
 def test_several_gpus_share_the_work(transcribe):

@@ -300,6 +300,20 @@ impl<'g> Layers<'g> {
         Ok([q?, k?, v?])
     }
 
+    /// Like [`Self::project`], as one product. For the few rows of a decoder's step, a GPU takes longer to start a
+    /// product than to do it.
+    pub fn project_at_once(&self, x: Value<'g>) -> Result<[Value<'g>; 3]> {
+        let shape = self.at("q_proj").tensor("weight", 2)?.shape;
+        let (mut values, mut biases) = (Vec::new(), Vec::new());
+        for layer in ["q_proj", "k_proj", "v_proj"].map(|name| self.at(name)) {
+            values.extend(layer.values("weight", &shape)?);
+            biases.extend(layer.bias(shape[0])?.unwrap_or_else(|| vec![0.0; shape[0]]));
+        }
+        let all =
+            self.affine(x, Weight { shape: vec![3 * shape[0], shape[1]], values }, Some(biases));
+        Ok(self.graph.ops("Split", &[all], &[("axis", Int(2)), ("num_outputs", Int(3))]))
+    }
+
     /// This layer's bias, if it has one.
     pub fn bias(&self, outputs: usize) -> Result<Option<Vec<f32>>> {
         self.has("bias").then(|| self.values("bias", &[outputs])).transpose()

@@ -30,6 +30,7 @@ pub struct Network {
     reorder: Session,
     detection: Session,
     choice: Session,
+    timed_choice: Lazy<Session>,
     alignment: Lazy<Session>,
     /// A step with more rows runs out of memory, once it is well into the text.
     #[cfg(test)]
@@ -80,6 +81,7 @@ impl Network {
             reorder: session(graphs::REORDER)?,
             detection: session(graphs::DETECTION)?,
             choice: session(graphs::CHOICE)?,
+            timed_choice: Lazy::new(),
             alignment: Lazy::new(),
             folder: folder.into(),
             config,
@@ -229,20 +231,22 @@ impl Network {
     ) -> Result<Vec<Candidate>> {
         let suppressed =
             constraints.iter().map(|constraint| constraint.suppress as i64).collect_vec();
-        let earliest =
-            constraints.iter().map(|constraint| constraint.ticks.start as f32).collect_vec();
-        let latest =
-            constraints.iter().map(|constraint| constraint.ticks.end as f32 - 1.0).collect_vec();
-        let lead = [if settings.timestamps == Timestamps::None { f32::INFINITY } else { 0.0 }];
-        let count = [settings.strategy.candidates() as i64];
-        let inputs = [
-            Tensor::lend(&[constraints.len()], &suppressed)?,
-            Tensor::lend(&[constraints.len(), 1], &earliest)?,
-            Tensor::lend(&[constraints.len(), 1], &latest)?,
-            Tensor::lend(&[1], &lead)?,
-            Tensor::lend(&[1], &count)?,
-        ];
-        let outputs = self.choice.run(chain!([&step.logits], &inputs), [Output::Host; 2])?;
+        let (rows, count) = (constraints.len(), [settings.strategy.candidates() as i64]);
+        let (suppressed, count) =
+            (Tensor::lend(&[rows], &suppressed)?, Tensor::lend(&[1], &count)?);
+        let outputs = if settings.timestamps == Timestamps::None {
+            self.choice.run([&step.logits, &suppressed, &count], [Output::Host; 2])?
+        } else {
+            let ticks = constraints
+                .iter()
+                .map(|Constraint { ticks, .. }| (ticks.start as f32, ticks.end as f32 - 1.0));
+            let (earliest, latest) = ticks.unzip();
+            let (earliest, latest) =
+                (Tensor::new(&[rows, 1], earliest)?, Tensor::new(&[rows, 1], latest)?);
+            let load = || self.session(graphs::TIMED_CHOICE, Purpose::Compute(Type::F32));
+            let inputs = [&step.logits, &suppressed, &earliest, &latest, &count];
+            self.timed_choice.get_or_load(load)?.run(inputs, [Output::Host; 2])?
+        };
         let candidates = outputs[0].numbers()?.iter().zip(outputs[1].values::<i64>()?);
         Ok(candidates
             .map(|(&logprob, &token)| Candidate { token: token as Token, logprob })

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::models::asr::whisper::tokens::Token;
 use crate::nn::graph::Attribute::Int;
 use crate::nn::graph::Dim::{Fixed, Named};
-use crate::nn::graph::{Graph, Type};
+use crate::nn::graph::{Graph, Type, Value};
 
 /// What is added to a logit to rule its token out. Infinity would give NaN where all are ruled out.
 const NEVER: f32 = -1e30;
@@ -38,18 +38,19 @@ impl GraphConfig {
 
     /// The best next tokens of each row that are allowed, as their log probabilities and their ids.
     ///
-    /// Its inputs are the logits; for each row a [`Suppress`], and the earliest and latest timestamp in
-    /// ticks; the lead over the best other token at which timestamps are forced; and how many to give.
+    /// Its inputs are the logits, a [`Suppress`] for each row, and how many to give.
     pub(super) fn choice(&self, g: &Graph) -> Result<()> {
-        let (size, first) = (self.dims.vocab_size, self.vocabulary.timestamps.start as usize);
-        let logits = self.logits_input(g);
-        let suppress = g.input(Type::I64, &[Named("rows")]);
-        let [earliest, latest] = [(); 2].map(|()| g.input(Type::F32, &[Named("rows"), Fixed(1)]));
-        let lead = g.input(Type::F32, &[Fixed(1)]);
-        let count = g.input(Type::I64, &[Fixed(1)]);
+        output_best(self.allowed_logits(g));
+        Ok(())
+    }
 
-        let masks = self.masks();
-        let logits = logits + g.constant(&[masks.len(), size], &masks.concat()).gather(0, suppress);
+    /// Like [`Self::choice`], by the rules for timestamps too. Before the count it takes each row's earliest and
+    /// latest timestamp, in ticks.
+    pub(super) fn timed_choice(&self, g: &Graph) -> Result<()> {
+        let (size, first) = (self.dims.vocab_size, self.vocabulary.timestamps.start as usize);
+        let logits = self.allowed_logits(g);
+        let [earliest, latest] = [(); 2].map(|()| g.input(Type::F32, &[Named("rows"), Fixed(1)]));
+
         let parts = g.ints(&[first as i64, (size - first) as i64]);
         let [text, times] = g.ops("Split", &[logits, parts], &[("axis", Int(1))]);
 
@@ -59,14 +60,19 @@ impl GraphConfig {
         let ticks = g.constant(&[1, ticks.len()], &ticks);
         let times = times
             + never_if(ticks.with("Less", earliest).with("Or", ticks.with("Greater", latest)));
-        let ahead = times.reduce("ReduceLogSumExp", 1) - text.reduce("ReduceMax", 1);
-        let text = text + never_if(ahead.with("Greater", lead));
-
-        let logprobs = g.concat(&[text, times], 1).apply("LogSoftmax");
-        let [logprobs, tokens] = g.ops("TopK", &[logprobs, count], &[]);
-        g.output(Type::F32, logprobs);
-        g.output(Type::I64, tokens);
+        // A timestamp is forced once all together are likelier than any other token.
+        let is_due =
+            times.reduce("ReduceLogSumExp", 1).with("Greater", text.reduce("ReduceMax", 1));
+        output_best(g.concat(&[text + never_if(is_due), times], 1));
         Ok(())
+    }
+
+    /// The inputs of logits and of each row's [`Suppress`], as logits with those tokens ruled out.
+    fn allowed_logits<'g>(&self, g: &'g Graph) -> Value<'g> {
+        let (logits, suppress) = (self.logits_input(g), g.input(Type::I64, &[Named("rows")]));
+        let masks = self.masks();
+        logits
+            + g.constant(&[masks.len(), self.dims.vocab_size], &masks.concat()).gather(0, suppress)
     }
 
     /// What each [`Suppress`] adds to the logits, in the order in which they are declared.
@@ -88,4 +94,13 @@ impl GraphConfig {
             mask
         })
     }
+}
+
+/// Takes a count as an input, and gives the log probabilities and the ids of so many of each row's best tokens.
+fn output_best(logits: Value<'_>) {
+    let g = logits.graph();
+    let count = g.input(Type::I64, &[Fixed(1)]);
+    let [logprobs, tokens] = g.ops("TopK", &[logits.apply("LogSoftmax"), count], &[]);
+    g.output(Type::F32, logprobs);
+    g.output(Type::I64, tokens);
 }

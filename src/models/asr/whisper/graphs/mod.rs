@@ -21,6 +21,7 @@ pub const ENCODER: &str = "encoder.onnx";
 pub const DECODER: &str = "decoder.onnx";
 pub const DETECTION: &str = "detection.onnx";
 pub const CHOICE: &str = "choice.onnx";
+pub const TIMED_CHOICE: &str = "timed_choice.onnx";
 pub const ALIGNMENT: &str = "alignment.onnx";
 pub const REORDER: &str = "reorder.onnx";
 pub const COPY: &str = "copy.onnx";
@@ -36,6 +37,7 @@ pub fn build(config: &GraphConfig, folder: &Path, weights: &Weights) -> Result<(
     write(DECODER, &|g| config.decoder(&Layers::new(g, weights, few_rows)))?;
     write(DETECTION, &|g| config.detection(g))?;
     write(CHOICE, &|g| config.choice(g))?;
+    write(TIMED_CHOICE, &|g| config.timed_choice(g))?;
     write(ALIGNMENT, &|g| config.alignment(g))?;
     write(REORDER, &|g| reorder(config, g))?;
     write(COPY, &|g| copy(config, g))

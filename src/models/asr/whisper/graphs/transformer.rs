@@ -109,7 +109,11 @@ impl GraphConfig {
             decoder.stack("layers", dims.decoder_layers, "fc1")?.iter().zip(audio.chunks(2))
         {
             let attention = layer.at("self_attn");
-            let [q, k, v] = attention.project(layer.at("self_attn_layer_norm").layer_norm(x)?)?;
+            let normed = layer.at("self_attn_layer_norm").layer_norm(x)?;
+            let [q, k, v] = match self.arithmetic {
+                Arithmetic::F16 => attention.project_at_once(normed)?,
+                _ => attention.project(normed)?,
+            };
             let [attended, keys, values] = g.ops(
                 ATTENTION,
                 &[q, k, v, g.absent(), g.absent(), g.absent(), past(), past()],
