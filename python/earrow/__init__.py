@@ -22,12 +22,16 @@ from ._errors import (
     StorageError,
 )
 from ._result import Result
-from ._session import Session, Split, Summary, Usage
+from ._session import Session
+from ._summaries import Change, History, Split, Summary, Unmatched, Usage
+from ._tables import audio
 
 __all__ = [
+    "Change",
     "DataError",
     "Error",
     "FailedRecordingsError",
+    "History",
     "InvalidError",
     "MissingError",
     "ModelError",
@@ -36,14 +40,22 @@ __all__ = [
     "Split",
     "StorageError",
     "Summary",
+    "Unmatched",
     "Usage",
+    "audio",
+    "correct",
+    "create_function",
     "export",
+    "history",
     "recipe",
     "register",
+    "relabel",
+    "remove",
     "report",
     "run",
     "sql",
     "transcribe",
+    "undo",
     "unregister",
     "usage",
 ]
@@ -54,12 +66,18 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 _native.use_python(sys.executable)
 _default = Session()
 
+correct = _default.correct
+create_function = _default.create_function
 export = _default.export
+history = _default.history
 recipe = _default.recipe
 register = _default.register
+relabel = _default.relabel
+remove = _default.remove
 report = _default.report
 run = _default.run
 sql = _default.sql
 transcribe = _default.transcribe
+undo = _default.undo
 unregister = _default.unregister
 usage = _default.usage

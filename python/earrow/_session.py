@@ -2,47 +2,24 @@
 
 import atexit
 import os
+import tempfile
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar, cast
 
 from . import _native
 from ._arguments import Inputs, Place, as_json, as_keywords, assignments, places
-from ._errors import FailedRecordingsError, translated
+from ._errors import FailedRecordingsError, InvalidError, translated
+from ._functions import SQL_TYPES, over_tables
 from ._result import Result
+from ._summaries import Change, History, Split, Summary, Unmatched, Usage
+from ._tables import Table, as_arrow, is_table
 from ._waiting import wait
 
 T = TypeVar("T")
-
-
-class Summary(NamedTuple):
-    """A job's folder after a run: its recordings by status, and its rows."""
-
-    ok: int
-    empty: int
-    failed: int
-    rows: int
-    new: int
-    """The recordings that this run did."""
-
-
-class Split(NamedTuple):
-    """What an export holds of one split."""
-
-    name: str
-    files: int
-    rows: int
-    seconds: float
-    bytes: int
-
-
-class Usage(NamedTuple):
-    """The audio files that a session has decoded, and the rows that it has put through a model."""
-
-    decodes: int
-    model_calls: int
 
 
 class Session:
@@ -63,6 +40,7 @@ class Session:
         self._resources = (threads, None if memory is None else str(memory), device, cluster)
         self._started: _native.Session | None = None
         self._lock = threading.Lock()
+        self._scratch: list[tempfile.TemporaryDirectory[str]] = []
 
     @property
     def _inner(self) -> _native.Session:
@@ -72,6 +50,15 @@ class Session:
                 _native_sessions.add(self._started)
             return self._started
 
+    def _places(self, inputs: Inputs | Table, folder: Place | None = None) -> list[str]:
+        """The paths of `inputs`. A table is saved in a job's `folder`, or else for this session."""
+        if not is_table(inputs):
+            return places(cast(Inputs, inputs))
+        if folder is None:
+            self._scratch.append(tempfile.TemporaryDirectory(prefix="earrow-"))
+            folder = self._scratch[-1].name
+        return [wait(self._inner.save_as_input(as_arrow(inputs), os.fspath(folder)))]
+
     def sql(self, query: str, /, **parameters: object) -> Result:
         """Plans a query, in which each `$name` is the keyword argument of that name.
 
@@ -80,28 +67,53 @@ class Session:
         """
         return Result(self._inner, wait(self._inner.sql(query, as_json(parameters))))
 
-    def recipe(self, name: Place, inputs: Inputs, /, **parameters: object) -> Result:
+    def recipe(self, name: Place, inputs: Inputs | Table, /, **parameters: object) -> Result:
         """Plans a recipe, built in or in a file, as a query that stores nothing."""
-        task = self._inner.recipe(os.fspath(name), places(inputs), assignments(parameters))
+        task = self._inner.recipe(os.fspath(name), self._places(inputs), assignments(parameters))
         return Result(self._inner, wait(task))
 
     def register(self, name: str, table: Any) -> None:
         """Makes an Arrow table, a data frame or a result the table `name`, in place of any other."""
-        import pyarrow
-
-        is_lazy = not hasattr(table, "__arrow_c_stream__") and hasattr(table, "collect")
-        rows = pyarrow.table(table.collect() if is_lazy else table)
+        rows = as_arrow(table)
         with translated():
-            # pandas keeps a range index in the metadata, and would give its labels to a query's rows.
-            self._inner.register(name, rows.replace_schema_metadata(None))
+            self._inner.register(name, rows)
 
     def unregister(self, name: str) -> None:
         with translated():
             self._inner.register(name, None)
 
+    def create_function(
+        self,
+        name: str,
+        function: Callable[[list[Any]], Any],
+        returns: object,
+        *,
+        sample_rate: int = 16000,
+        batch_size: int = 16,
+    ) -> None:
+        """Makes `function` the SQL function `name(audio)`, in queries, jobs and exports.
+
+        It gets a list of up to `batch_size` float32 NumPy arrays, mono at `sample_rate`, and returns
+        a value for each. `returns` is their type: bool, int, float, str, a SQL type such as
+        "FLOAT[]", or an Arrow type.
+        """
+        import pyarrow
+
+        if not isinstance(returns, pyarrow.DataType):
+            sql_type = SQL_TYPES.get(returns, returns)
+            if not isinstance(sql_type, str):
+                raise InvalidError(f"returns must be a Python, SQL or Arrow type, not {returns!r}")
+            returns = self.sql(f"SELECT CAST(NULL AS {sql_type})").schema.field(0).type
+        if batch_size < 1:
+            raise InvalidError("batch_size must be at least 1")
+        no_values = pyarrow.schema({"value": returns}).empty_table()
+        with translated():
+            call = over_tables(function, returns)
+            self._inner.create_function(name, call, no_values, sample_rate, batch_size)
+
     def transcribe(
         self,
-        inputs: Inputs,
+        inputs: Inputs | Table,
         output: Place,
         *,
         progress: bool = True,
@@ -109,13 +121,15 @@ class Session:
         **flags: object,
     ) -> Summary:
         """`earrow transcribe`. Once it is done, failed recordings raise, unless `allow_failed`."""
-        task = self._inner.transcribe(places(inputs), os.fspath(output), as_keywords(flags))
+        task = self._inner.transcribe(
+            self._places(inputs, output), os.fspath(output), as_keywords(flags)
+        )
         return _finish_job("transcribe", task, progress, allow_failed)
 
     def run(
         self,
         recipe: Place,
-        inputs: Inputs,
+        inputs: Inputs | Table,
         output: Place,
         *,
         params: Mapping[str, object] | None = None,
@@ -126,7 +140,7 @@ class Session:
         """`earrow run`, with the recipe's parameters in `params`."""
         task = self._inner.run(
             os.fspath(recipe),
-            places(inputs),
+            self._places(inputs, output),
             os.fspath(output),
             assignments(params or {}),
             as_keywords(flags),
@@ -135,7 +149,7 @@ class Session:
 
     def export(
         self,
-        source: Place | Result,
+        source: Place | Table,
         output: Place,
         format: str = "hf",
         *,
@@ -143,11 +157,11 @@ class Session:
         allow_failed: bool = False,
         **flags: object,
     ) -> list[Split]:
-        """`earrow export` of a job's folder, a result, or a query, which may name registered tables."""
-        if isinstance(source, Result):
+        """`earrow export` of a job's folder, a table, or a query, which may name registered tables."""
+        if not isinstance(source, str | os.PathLike):
             # The name goes into the dataset's card, so it is the same each time.
             name = "_result"
-            self.register(name, source)
+            self.register(name, wait(self._inner.with_references(as_arrow(source))))
             try:
                 return self.export(
                     f"SELECT * FROM {name}",
@@ -163,10 +177,56 @@ class Session:
         splits, failed = wait(task, progress)
         return _unless_failed("export", [Split(*split) for split in splits], failed, allow_failed)
 
-    def report(self, folder: Place, output: Place = "report.html") -> Path:
-        """`earrow report`. Gives the file that it wrote."""
-        wait(self._inner.report(os.fspath(folder), os.fspath(output)), progress=False)
+    def report(
+        self,
+        folder: Place | Table,
+        output: Place = "report.html",
+        *,
+        progress: bool = True,
+        **flags: object,
+    ) -> Path:
+        """`earrow report` on a job's folder, a corpus or a table. Gives the file that it wrote."""
+        [source] = self._places(folder)
+        wait(self._inner.report(source, os.fspath(output), as_keywords(flags)), progress)
         return Path(output)
+
+    def correct(self, folder: Place, fixes: Place | Table) -> int:
+        """`earrow correct`, from a file or a table. Gives the number of rows that have changed."""
+        given = os.fspath(fixes) if isinstance(fixes, str | os.PathLike) else as_arrow(fixes)
+        return wait(self._inner.correct(os.fspath(folder), given), progress=False)
+
+    def relabel(
+        self, folder: Place, where: str, model: Place, *, progress: bool = True, **flags: object
+    ) -> int:
+        """`earrow relabel`. Gives the number of rows that it transcribed."""
+        task = self._inner.relabel(os.fspath(folder), where, os.fspath(model), as_keywords(flags))
+        return wait(task, progress)
+
+    def remove(
+        self, folder: Place, where: str | None = None, *, missing: bool = False, yes: bool = False
+    ) -> int:
+        """`earrow remove`. Unless `yes`, it raises and says what it would remove.
+
+        Gives the number of recordings that it removed.
+        """
+        if (where is None) != missing:
+            raise InvalidError("remove takes either where or missing=True")
+        return wait(self._inner.remove(os.fspath(folder), where, yes), progress=False)
+
+    def history(self, folder: Place) -> History:
+        """`earrow history`."""
+        changes, unmatched = wait(self._inner.history(os.fspath(folder)))
+        return History(
+            [
+                Change(number, datetime.fromtimestamp(time, UTC), *rest)
+                for number, time, *rest in changes
+            ],
+            [Unmatched(*fix) for fix in unmatched],
+        )
+
+    def undo(self, folder: Place, change: int | None = None) -> int:
+        """`earrow undo`. Gives the number of the change that it took back."""
+        return wait(self._inner.undo(os.fspath(folder), change), progress=False)
 
     def usage(self) -> Usage:
         return Usage(*self._inner.usage())

@@ -3,8 +3,11 @@
 use std::ffi::CStr;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
-use arrow::datatypes::SchemaRef;
+use arrow::array::{
+    Float32Array, LargeListArray, RecordBatch, RecordBatchIterator, RecordBatchReader,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
 use earrow::datafusion::execution::SendableRecordBatchStream;
 use earrow::datafusion::prelude::DataFrame;
@@ -25,7 +28,30 @@ pub struct Batches {
     pub batches: Vec<RecordBatch>,
 }
 
+impl From<RecordBatch> for Batches {
+    fn from(batch: RecordBatch) -> Self {
+        Self { schema: batch.schema(), batches: vec![batch] }
+    }
+}
+
 impl Batches {
+    /// One column, with a list for each of `clips`.
+    pub fn of_samples(clips: &[Vec<f32>]) -> Self {
+        let (item, offsets) = (
+            Field::new_list_field(DataType::Float32, true),
+            OffsetBuffer::from_lengths(clips.iter().map(Vec::len)),
+        );
+        let lists = LargeListArray::new(
+            Arc::new(item),
+            offsets,
+            Arc::new(Float32Array::from(clips.concat())),
+            None,
+        );
+        RecordBatch::try_from_iter([("samples", Arc::new(lists) as _)])
+            .expect("there is one column")
+            .into()
+    }
+
     pub fn joined(&self) -> earrow::Result<RecordBatch> {
         Ok(arrow::compute::concat_batches(&self.schema, &self.batches)?)
     }
@@ -91,7 +117,7 @@ impl Stream {
         let stream = Arc::clone(&self.0);
         Task::start(&self.1, async move {
             let batch = stream.lock().await.try_next().await?;
-            Ok(batch.map(|batch| Batches { schema: batch.schema(), batches: vec![batch] }))
+            Ok(batch.map(Batches::from))
         })
     }
 }

@@ -7,7 +7,10 @@ use std::sync::Arc;
 
 use earrow::datafusion::datasource::MemTable;
 use earrow::python::{self, Inbox, Keyword, Keywords};
-use earrow::{Job, Monitor, Report, Split};
+use earrow::{
+    Correct, Corrections, History, Job, Monitor, Relabel, Removal, Remove, Report, Split, Undo,
+    Which,
+};
 use pyo3::prelude::*;
 
 use crate::rows::{Batches, Query};
@@ -21,6 +24,13 @@ pub struct Session(earrow::Session, Inbox);
 enum KeywordValue {
     Switch(bool),
     Items(Vec<String>),
+}
+
+/// A table of corrections, or the path of one.
+#[derive(FromPyObject)]
+enum Fixes {
+    File(String),
+    Rows(Batches),
 }
 
 type KeywordValues = BTreeMap<String, KeywordValue>;
@@ -129,9 +139,104 @@ impl Session {
         })
     }
 
-    fn report(&self, folder: String, output: PathBuf) -> PyResult<Task> {
-        let report = Report::new(folder, output);
-        self.operation(|session, monitor| async move { report.run(Some(&session), &monitor).await })
+    fn report(&self, source: String, output: PathBuf, given: KeywordValues) -> PyResult<Task> {
+        self.operation(|session, monitor| async move {
+            keywords(given).report(Report::new(source, output))?.run(Some(&session), &monitor).await
+        })
+    }
+
+    fn correct(&self, folder: String, fixes: Fixes) -> PyResult<Task> {
+        self.operation(|session, _| async move {
+            let fixes = match fixes {
+                Fixes::File(path) => Corrections::File(path),
+                Fixes::Rows(rows) => Corrections::Rows(rows.joined()?),
+            };
+            Correct::new(folder, fixes).run(Some(&session)).await
+        })
+    }
+
+    fn relabel(
+        &self,
+        folder: String,
+        condition: String,
+        model: String,
+        given: KeywordValues,
+    ) -> PyResult<Task> {
+        self.operation(|session, monitor| async move {
+            keywords(given)
+                .relabel(Relabel::new(folder, condition, model))?
+                .run(Some(&session), &monitor)
+                .await
+        })
+    }
+
+    /// Removes the recordings for `condition`, or without one those that are missing. The result is their number.
+    fn remove(&self, folder: String, condition: Option<String>, is_agreed: bool) -> PyResult<Task> {
+        let agree = move |removal: &Removal| match is_agreed {
+            true => Ok(()),
+            false => Err(python::not_agreed(removal)),
+        };
+        let remove = Remove::new(folder, condition.map_or(Which::Missing, Which::Where));
+        self.operation(|session, _| async move {
+            Ok(remove.run(Some(&session), agree).await?.recordings.len())
+        })
+    }
+
+    fn undo(&self, folder: String, change: Option<usize>) -> PyResult<Task> {
+        let mut undo = Undo::new(folder);
+        undo.change = change;
+        self.operation(|session, _| async move { undo.run(Some(&session)).await })
+    }
+
+    /// The result is the changes, and the corrections that no longer match.
+    fn history(&self, folder: String) -> PyResult<Task> {
+        Task::start(&self.1, async move {
+            let History { changes, unmatched, .. } = History::of(&folder)?;
+            let changes = changes
+                .into_iter()
+                .map(|c| (c.number, c.time, c.command, c.rows, c.state, c.description));
+            let unmatched =
+                unmatched.into_iter().map(|u| (u.number, u.key, u.tstart, u.tend, u.text));
+            Ok((Vec::from_iter(changes), Vec::from_iter(unmatched)))
+        })
+    }
+
+    /// `call` takes a table of one column of samples, and gives one like `returns`.
+    fn create_function(
+        &self,
+        name: &str,
+        call: Py<PyAny>,
+        returns: Batches,
+        rate: u32,
+        batch_size: NonZeroUsize,
+    ) -> PyResult<()> {
+        let body = move |clips: &[Vec<f32>]| {
+            let values = Python::attach(|py| {
+                let values = call
+                    .call1(py, (Batches::of_samples(clips),))
+                    .and_then(|values| values.extract::<Batches>(py));
+                values.map_err(|error| error.value(py).to_string())
+            });
+            Ok(Arc::clone(values?.joined().map_err(|error| error.to_string())?.column(0)))
+        };
+        let returns = returns.schema.field(0).data_type();
+        python::create_function(&self.0, name, returns, rate, batch_size, Box::new(body))
+            .map_err(failure)
+    }
+
+    fn with_references(&self, rows: Batches) -> PyResult<Task> {
+        let session = self.0.clone();
+        Task::start(&self.1, async move {
+            python::with_references(&session, &rows.joined()?).map(Batches::from)
+        })
+    }
+
+    fn save_as_input(&self, rows: Batches, folder: String) -> PyResult<Task> {
+        let session = self.0.clone();
+        Task::start(
+            &self.1,
+            async move { python::save_as_input(&session, &rows.joined()?, &folder) },
+        )
     }
 
     fn html(&self, rows: Batches, caption: String) -> PyResult<Task> {

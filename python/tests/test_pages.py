@@ -21,7 +21,7 @@ PLAY = """async audio => {
 
 def assert_only_text(page):
     assert SCRIPT in page.inner_text("body") and KEY in page.inner_text("body")
-    assert page.locator("script, img, b").count() == 0 and page.title() != "ran"
+    assert page.locator("article script, td script, img, b").count() == 0 and page.title() != "ran"
 
 
 @pytest.fixture

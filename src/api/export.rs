@@ -1,18 +1,18 @@
 //! Exporting rows, with their audio, as a training set.
 
-use std::time::Instant;
-
 use clap::ValueEnum;
 use indicatif::{HumanBytes, HumanCount};
 
 use super::machine::Machine;
-use super::monitor::{Monitor, Progress};
+use super::monitor::Monitor;
 use super::values::{invalid_value, needs, refuse_with};
-use crate::audio::{Container, RATES};
+use crate::audio::{OPUS_RATE, RATES};
 use crate::error::{Error, Result};
-use crate::export::{self, ExportSpec, Format, MovedRoots, RowSelection, Split, SubtitleFormat};
+use crate::export::{
+    self, ExportSpec, Format, MovedRoots, RowSelection, Size, Split, SubtitleFormat,
+};
 use crate::session::Session;
-use crate::sources::resolve::Encoding;
+use crate::sources::resolve::{Codec, Encoding};
 
 /// The rows of a job or a query, written with their audio as a training set: what `earrow export` does.
 ///
@@ -42,6 +42,10 @@ pub struct Export {
     pub columns: Option<Vec<String>>,
     /// The splits' names and weights. Without any, a column `split` decides, or else all rows are `train`.
     pub split: Vec<(String, f64)>,
+    /// The names and the hours of splits that have a fixed length. The rest of the rows are `train`.
+    pub split_hours: Vec<(String, f64)>,
+    /// Each split gets its share of the hours of each value of this expression.
+    pub stratify: Option<String>,
     /// Rows with the same value of this expression stay in one split. The default is the speaker, or
     /// the recording.
     pub split_by: Option<String>,
@@ -57,6 +61,8 @@ pub struct Export {
     pub derived: Option<String>,
     /// Folders of audio that have moved since the job ran, each as its old and its new place.
     pub map_root: Vec<(String, String)>,
+    /// Leaves out the rows whose audio is gone or has changed, where that is otherwise an error.
+    pub skip_missing: bool,
     /// Replaces an earlier export, once the new one is complete.
     pub overwrite: bool,
     /// The clips' sample rate, in Hz. The default is the source's.
@@ -69,6 +75,8 @@ pub struct Export {
     pub keep_channels: bool,
     /// Brings each clip to this loudness in LUFS, or as near as it gets without clipping.
     pub loudness: Option<f64>,
+    /// Adds this many seconds of silence at each end of each clip.
+    pub pad: Option<f64>,
     /// The hardware and arithmetic to use. Its `batch_size` is also that of [`ExportFormat::Tensors`].
     pub machine: Machine,
 }
@@ -110,6 +118,10 @@ pub enum AudioFormat {
     Flac,
     /// Uncompressed samples
     Wav,
+    /// Lossy, at 48 kbit/s for each channel
+    Opus,
+    /// Lossy, by ffmpeg
+    Mp3,
 }
 
 /// What an export's folder holds.
@@ -133,6 +145,8 @@ impl Export {
             all: false,
             columns: None,
             split: Vec::new(),
+            split_hours: Vec::new(),
+            stratify: None,
             split_by: None,
             shuffle: false,
             seed: 0,
@@ -140,30 +154,39 @@ impl Export {
             gzip: false,
             derived: None,
             map_root: Vec::new(),
+            skip_missing: false,
             overwrite: false,
             sample_rate: None,
             audio_format: None,
             bits: None,
             keep_channels: false,
             loudness: None,
+            pad: None,
             machine: Machine::default(),
         }
     }
 
+    /// Adds a split whose `size` has a unit to [`Self::split_hours`], and one whose has none to [`Self::split`].
+    pub(crate) fn with_split(mut self, (name, size, is_hours): (String, f64, bool)) -> Self {
+        if is_hours { &mut self.split_hours } else { &mut self.split }.push((name, size));
+        self
+    }
+
     /// The options that change the audio, each with whether it is set.
-    fn audio_options(&self) -> [(&'static str, bool); 5] {
+    fn audio_options(&self) -> [(&'static str, bool); 6] {
         [
             ("sample_rate", self.sample_rate.is_some()),
             ("audio_format", self.audio_format.is_some()),
             ("bits", self.bits.is_some()),
             ("keep_channels", self.keep_channels),
             ("loudness", self.loudness.is_some()),
+            ("pad", self.pad.is_some()),
         ]
     }
 
     /// Refuses values that are out of range and options that conflict. The command calls these wrong usage.
     pub(crate) fn check(&self) -> Result<()> {
-        for (name, weight) in &self.split {
+        for (name, weight) in self.split.iter().chain(&self.split_hours) {
             let refuse = |why| Err(invalid_value("split", format!("{name}={weight}"), why));
             if !export::is_split_name(name) {
                 return refuse("a split's name is letters, digits and _, and not 'all'");
@@ -172,8 +195,20 @@ impl Export {
                 return refuse("a weight is a number over 0");
             }
         }
-        if self.split_by.is_some() && self.split.is_empty() {
-            return Err(needs("split_by", "split"));
+        for (name, is_set) in
+            [("split_by", self.split_by.is_some()), ("stratify", self.stratify.is_some())]
+        {
+            if is_set && self.sizes().is_empty() {
+                return Err(needs(name, "split"));
+            }
+        }
+        if !self.split_hours.is_empty() && self.split.len() > 1 {
+            return Err(Error::invalid(
+                "beside splits in hours, --split takes at most one without a unit, which gets the rest",
+            ));
+        }
+        if let Some(pad) = self.pad.filter(|pad| !Encoding::PAD.contains(pad)) {
+            return Err(invalid_value("pad", pad, "expected 0 to 30 seconds"));
         }
         if let Some(rate) = self.sample_rate.filter(|rate| !RATES.contains(rate)) {
             let expected = format!("expected {} to {}", RATES.start(), RATES.end());
@@ -189,7 +224,7 @@ impl Export {
             let row_options = [
                 ("where", self.condition.is_some()),
                 ("columns", self.columns.is_some()),
-                ("split", !self.split.is_empty()),
+                ("split", !self.sizes().is_empty()),
                 ("shuffle", self.shuffle),
             ];
             refuse_with("derived", &[&row_options[..], &self.audio_options()].concat())?;
@@ -220,7 +255,7 @@ impl Export {
         }
 
         let (spec, decoded_before) = (self.spec(roots, session)?, own.usage().decodes);
-        let splits = spec.run(engine, own.settings(), report_to(monitor.clone()));
+        let splits = spec.run(engine, own.settings(), monitor.row_counter());
         let splits = monitor.unless_stopped(splits).await;
         monitor.end_progress();
         let splits = splits?;
@@ -236,8 +271,47 @@ impl Export {
         Ok(ExportSummary { splits, failed: 0 })
     }
 
+    fn sizes(&self) -> Vec<(String, Size)> {
+        if self.split_hours.is_empty() {
+            return self
+                .split
+                .iter()
+                .map(|(name, weight)| (name.clone(), Size::Weight(*weight)))
+                .collect();
+        }
+        let rest = self.split.first().map_or("train", |(name, _)| name);
+        let rest = if self.split.is_empty() && self.split_hours.iter().any(|(name, _)| name == rest)
+        {
+            "rest"
+        } else {
+            rest
+        };
+        let sized =
+            self.split_hours.iter().map(|(name, hours)| (name.clone(), Size::Hours(*hours)));
+        [(rest.into(), Size::Rest)].into_iter().chain(sized).collect()
+    }
+
+    fn encoding(&self) -> Result<Encoding> {
+        let codec = self.audio_format.map(|format| match format {
+            AudioFormat::Flac => Codec::Flac,
+            AudioFormat::Wav => Codec::Wav,
+            AudioFormat::Opus => Codec::Opus,
+            AudioFormat::Mp3 => Codec::Mp3,
+        });
+        let Self { sample_rate: mut rate, bits, keep_channels, loudness, pad, .. } = *self;
+        // Its manifest states one rate, and readers agree on that of an Opus file only at 48 kHz.
+        if (self.format, codec) == (ExportFormat::Lhotse, Some(Codec::Opus))
+            && *rate.get_or_insert(OPUS_RATE) != OPUS_RATE
+        {
+            return Err(Error::invalid("Opus for Lhotse has a --sample-rate of 48000"));
+        }
+        let encoding =
+            Encoding { codec, rate, bits, keep_channels, loudness, pad: pad.unwrap_or(0.0) };
+        encoding.check().map(|()| encoding)
+    }
+
     fn subtitles(&self, format: SubtitleFormat) -> Result<Format> {
-        let arranges = self.columns.is_some() || !self.split.is_empty() || self.shuffle;
+        let arranges = self.columns.is_some() || !self.sizes().is_empty() || self.shuffle;
         match arranges || self.audio_options().iter().any(|(_, is_set)| *is_set) {
             true => Err(Error::invalid(
                 "this format writes each recording's text in order, so it takes no --columns, --split, --shuffle or flags for audio",
@@ -269,43 +343,26 @@ impl Export {
                 return Err(Error::invalid("--format tensors needs --batch-size"));
             }
         };
-        let container = self.audio_format.map(|format| match format {
-            AudioFormat::Flac => Container::Flac,
-            AudioFormat::Wav => Container::Wav,
-        });
-        let Self { sample_rate: rate, bits, keep_channels, loudness, .. } = *self;
         Ok(ExportSpec {
             selection: RowSelection {
                 source: self.source.clone(),
                 condition: self.condition.clone(),
                 columns: self.columns.clone(),
                 all: self.all,
-                splits: self.split.clone(),
+                splits: self.sizes(),
+                stratify: self.stratify.clone(),
                 split_by: self.split_by.clone(),
                 seed: self.seed,
                 catalogs: tables.map(|session| session.context().state().catalog_list().clone()),
             },
             output: self.output.clone(),
             format,
-            encoding: Encoding { container, rate, bits, keep_channels, loudness },
+            encoding: self.encoding()?,
+            skip_missing: self.skip_missing,
             shuffle: self.shuffle,
             max_file_bytes: self.max_shard_size as u64,
             roots,
             overwrite: self.overwrite,
         })
-    }
-}
-
-/// A callback that passes the count of written rows to `monitor`, and fails once that is stopped.
-fn report_to(monitor: Monitor) -> impl FnMut(u64, u64) -> Result<()> {
-    let mut first_call = None;
-    move |rows, total| {
-        if monitor.stop_token().is_cancelled() {
-            return Err(Error::interrupted());
-        }
-        let (started, before) = *first_call.get_or_insert((Instant::now(), rows));
-        let left = started.elapsed().mul_f64((total - rows) as f64 / (rows - before).max(1) as f64);
-        monitor.follow(move || Some(Progress::Export { rows, total, left }));
-        Ok(())
     }
 }

@@ -138,7 +138,35 @@ impl Job {
     /// multi-threaded runtime, and blocks its thread while it lists the input or fetches a model.
     pub async fn run(&self, session: Option<&Session>, monitor: &Monitor) -> Result<JobSummary> {
         self.check()?;
-        let spec = JobSpec {
+        let (spec, session) = (self.spec()?, self.machine.session(session)?);
+        let (totals, this_run) = self.work(&spec, &session, monitor).await?;
+        let is_stopped = monitor.stop_token().is_cancelled();
+        self.log_summary(&totals, &this_run, is_stopped);
+        revise(&spec, &session, monitor).await?;
+        let closing = closing_query(&spec, &session).await;
+        let closing = closing.about("the job is done, but its recipe's `then:` query failed")?;
+        let FolderTotals { ok, empty, failed, rows, has_corrections } = totals;
+        if has_corrections && this_run.done.recordings > 0 {
+            self.warn_of_unmatched(&session)?;
+        }
+        if failed > 0 {
+            let folder = self.output.replace('\'', "''");
+            tracing::info!(
+                "for the reasons: SELECT key, error FROM read_status('{folder}') WHERE status = 'failed'"
+            );
+        }
+        Ok(JobSummary { ok, empty, failed, rows, new: this_run.done.recordings, closing })
+    }
+
+    /// Runs a job that is a step of something else, and so needs no summary.
+    pub(super) async fn run_unannounced(&self, session: &Session, monitor: &Monitor) -> Result<()> {
+        let (spec, session) = (self.spec()?, self.machine.session(Some(session))?);
+        self.work(&spec, &session, monitor).await?;
+        revise(&spec, &session, monitor).await
+    }
+
+    fn spec(&self) -> Result<JobSpec> {
+        Ok(JobSpec {
             recipe: Recipe::load(&self.recipe)?,
             parameters: self.parameters.clone(),
             inputs: self.inputs.clone(),
@@ -149,34 +177,22 @@ impl Job {
             overwrite: self.overwrite,
             retry_failed: self.retry_failed,
             commit_every: self.commit_every,
-        };
-        let (session, tracker) =
-            (self.machine.session(session)?, Arc::<ProgressTracker>::default());
+        })
+    }
+
+    /// Does the recordings, and gives what the folder then holds and what this run did.
+    async fn work(
+        &self,
+        spec: &JobSpec,
+        session: &Session,
+        monitor: &Monitor,
+    ) -> Result<(FolderTotals, ProgressSnapshot)> {
+        let tracker = Arc::<ProgressTracker>::default();
         let followed = Arc::clone(&tracker);
         monitor.follow(move || followed.snapshot().map(|now| progress(&now, now.time_left())));
-        let totals = self.execute(&spec, &session, &tracker, monitor).await;
+        let totals = self.execute(spec, session, &tracker, monitor).await;
         monitor.end_progress();
-
-        let (totals, this_run) = (totals?, tracker.update().clone());
-        let is_stopped = monitor.stop_token().is_cancelled();
-        self.log_summary(&totals, &this_run, is_stopped);
-        if is_stopped {
-            return Err(Error::interrupted());
-        }
-        if spec.recipe.revises() {
-            let settings = session.settings();
-            monitor.unless_stopped(jobs::revise(&spec.output, session.engine(), &settings)).await?;
-        }
-        let closing = closing_query(&spec, &session).await;
-        let closing = closing.about("the job is done, but its recipe's `then:` query failed")?;
-        let FolderTotals { ok, empty, failed, rows } = totals;
-        if failed > 0 {
-            let folder = self.output.replace('\'', "''");
-            tracing::info!(
-                "for the reasons: SELECT key, error FROM read_status('{folder}') WHERE status = 'failed'"
-            );
-        }
-        Ok(JobSummary { ok, empty, failed, rows, new: this_run.done.recordings, closing })
+        Ok((totals?, tracker.update().clone()))
     }
 
     async fn execute(
@@ -189,6 +205,7 @@ impl Job {
         let (settings, stop) = (session.settings(), monitor.stop_token());
         #[cfg(feature = "cluster")]
         if let Some(address) = &self.cluster {
+            session.engine().user_functions.refuse_in(&spec.recipe.normal_form())?;
             let cluster = crate::cluster::Client::new(address, stop.clone())?;
             return crate::cluster::run(spec, &cluster, &settings, tracker).await;
         }
@@ -202,6 +219,17 @@ impl Job {
             }
         };
         spec.run(share, session.engine(), &settings, tracker, stop).await
+    }
+
+    fn warn_of_unmatched(&self, session: &Session) -> Result<()> {
+        if let count @ 1.. =
+            jobs::changes::history(&self.output, &session.engine().resolver)?.unmatched.len()
+        {
+            tracing::warn!(
+                "{count} corrections no longer match any row's audio; `earrow history` lists them"
+            );
+        }
+        Ok(())
     }
 
     fn log_summary(&self, totals: &FolderTotals, this_run: &ProgressSnapshot, is_stopped: bool) {
@@ -228,6 +256,16 @@ impl Job {
 fn progress(now: &ProgressSnapshot, left: Option<Duration>) -> Progress {
     let (recordings, audio_seconds) = (now.done.recordings, now.audio_seconds());
     Progress::Job { recordings, audio_seconds, elapsed: now.elapsed(), left }
+}
+
+/// Runs the recipe's second query, if it has one. Fails if the job has been stopped.
+async fn revise(spec: &JobSpec, session: &Session, monitor: &Monitor) -> Result<()> {
+    if monitor.stop_token().is_cancelled() {
+        return Err(Error::interrupted());
+    } else if !spec.recipe.revises() {
+        return Ok(());
+    }
+    monitor.unless_stopped(jobs::revise(&spec.output, session.engine(), &session.settings())).await
 }
 
 /// Runs the recipe's `then:` query, if it has one, over the job's folder.

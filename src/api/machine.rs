@@ -71,7 +71,13 @@ impl Machine {
             Some(shared) if self.resource_options().iter().all(|(_, is_set)| !is_set) => {
                 shared.engine().clone()
             }
-            _ => Session::start_engine(self.resources())?,
+            _ => {
+                let engine = Session::start_engine(self.resources())?;
+                let functions =
+                    shared.into_iter().flat_map(|shared| shared.engine().user_functions.all());
+                functions.for_each(|function| engine.user_functions.add(function));
+                engine
+            }
         };
         Session::on(engine, self.settings()?)
     }

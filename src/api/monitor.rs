@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, HumanDuration};
 use parking_lot::Mutex;
@@ -35,7 +35,7 @@ pub enum Progress {
         /// An estimate of the time to the end, if the size of the input is known.
         left: Option<Duration>,
     },
-    /// The writing of an export's rows.
+    /// The writing of an export's rows, or the transcribing of a relabelling's.
     #[non_exhaustive]
     Export {
         /// The rows that are written, by this run or an earlier one.
@@ -62,6 +62,22 @@ impl Monitor {
 
     pub(super) fn follow(&self, source: impl Fn() -> Option<Progress> + Send + 'static) {
         *self.source.lock() = Some(Box::new(source));
+    }
+
+    /// A callback that takes the rows that are done and their total, and fails once the operation is stopped.
+    pub(super) fn row_counter(&self) -> impl FnMut(u64, u64) -> Result<()> + use<> {
+        let (monitor, mut first_call) = (self.clone(), None);
+        move |rows, total| {
+            if monitor.stop.is_cancelled() {
+                return Err(Error::interrupted());
+            }
+            let (started, before) = *first_call.get_or_insert((Instant::now(), rows));
+            let left = started
+                .elapsed()
+                .mul_f64(total.saturating_sub(rows) as f64 / (rows - before).max(1) as f64);
+            monitor.follow(move || Some(Progress::Export { rows, total, left }));
+            Ok(())
+        }
     }
 
     pub(super) fn end_progress(&self) {

@@ -31,10 +31,18 @@ pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
         .ok_or("expected NAME=VALUE")
 }
 
-/// A split's name and weight, as in `test=0.01`.
-pub fn split(text: &str) -> Result<(String, f64), &'static str> {
-    let (name, weight) = assignment(text)?;
-    Ok((name, weight.parse().map_err(|_| "a weight is a number over 0")?))
+/// A split's name and size, as in `test=0.01` or `test=5h`, and whether that is in hours.
+pub fn split(text: &str) -> Result<(String, f64, bool), &'static str> {
+    let (name, size) = assignment(text)?;
+    let size = size.trim().to_ascii_lowercase();
+    let mut units = [("h", 1.0), ("min", 60.0), ("m", 60.0), ("s", 3600.0)].into_iter();
+    let in_unit = units.find_map(|(unit, per_hour)| {
+        Some(size.strip_suffix(unit)?.trim().parse::<f64>().ok()? / per_hour)
+    });
+    let number = in_unit
+        .or(size.parse().ok())
+        .ok_or("a weight is a number over 0, and a length is such as 5h or 30m")?;
+    Ok((name, number, in_unit.is_some()))
 }
 
 pub fn duration(seconds: &str) -> Result<Duration, &'static str> {

@@ -10,12 +10,15 @@ use super::flags::Setup;
 #[cfg(feature = "cluster")]
 use super::servers;
 use super::status::{DONE, Exit, Failure};
-use super::{export, inspect, job, report, setup, sql, stderr};
+use super::{changes, export, inspect, job, report, setup, sql, stderr};
 use crate::api::console::Console;
 use crate::error::Error;
 use crate::secrets::redact;
 
 /// SQL over speech corpora: find, cut and transcribe speech, into partitioned Parquet.
+/// Planning a query takes stack for each level of its expressions, and the main thread's is up to `ulimit`.
+const STACK_BYTES: usize = 32 << 20;
+
 #[derive(Parser)]
 #[command(name = "earrow", version, max_term_width = 100)]
 #[command(
@@ -32,8 +35,18 @@ enum Command {
     Sql(sql::SqlFlags),
     /// Write a job's rows or a query's, with their audio, as a training set
     Export(Box<export::ExportFlags>),
-    /// Write one HTML file about a job: hours, histograms, failures, and clips to listen to
-    Report(report::ReportFlags),
+    /// Write one HTML file about a job or a corpus: hours, faults, and clips to listen to and review
+    Report(Box<report::ReportFlags>),
+    /// Give some of a job's rows new values, from a table
+    Correct(changes::CorrectFlags),
+    /// Transcribe some of a job's rows again, in place, with another model
+    Relabel(Box<changes::RelabelFlags>),
+    /// Take recordings out of a job for good, with their rows
+    Remove(changes::RemoveFlags),
+    /// List a job's corrections, relabellings and removals
+    History(changes::Folder),
+    /// Take a correction or a relabelling back
+    Undo(changes::UndoFlags),
     /// Fetch ONNX Runtime and the models ahead of time, and print what is in use
     Setup(Setup),
     /// Hand out the work of `--cluster` commands to executors
@@ -51,6 +64,8 @@ impl Command {
             Self::Run(flags) => flags.machine.threads,
             Self::Sql(flags) => flags.machine.threads,
             Self::Export(flags) => flags.machine.threads,
+            Self::Relabel(flags) => flags.machine.threads,
+            Self::Report(flags) => flags.machine.threads,
             _ => None,
         }
     }
@@ -62,7 +77,12 @@ impl Command {
             Self::Run(flags) => job::run(*flags, console).await,
             Self::Sql(flags) => sql::run(flags, console).await,
             Self::Export(flags) => export::run(*flags, console).await,
-            Self::Report(flags) => report::run(flags).await,
+            Self::Report(flags) => report::run(*flags, console).await,
+            Self::Correct(flags) => changes::correct(flags).await,
+            Self::Relabel(flags) => changes::relabel(*flags, console).await,
+            Self::Remove(flags) => changes::remove(flags, console).await,
+            Self::History(folder) => changes::history(&folder),
+            Self::Undo(flags) => changes::undo(flags).await,
             Self::Setup(flags) => Ok(setup::run(&flags).map(|()| DONE)?),
             #[cfg(feature = "cluster")]
             Self::Scheduler(flags) => servers::schedule(flags).await,
@@ -89,8 +109,12 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     if let Some(threads) = command.threads() {
         runtime.worker_threads(threads.get());
     }
-    let runtime = runtime.enable_all().build().map_err(|error| Error::from(error).into());
-    let exit = runtime.and_then(|runtime| runtime.block_on(command.run(&console)));
+    let exit = std::thread::scope(|scope| {
+        let run =
+            || runtime.enable_all().build().map_err(Error::from)?.block_on(command.run(&console));
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run);
+        thread.map_err(Error::from)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
     exit.unwrap_or_else(|Failure(error, status)| {
         console.say(format_args!("error: {error}"));
         status

@@ -26,9 +26,12 @@ pub struct ExportFlags {
     /// Only these columns, in this order
     #[arg(long, value_delimiter = ',')]
     columns: Option<Vec<String>>,
-    /// Shares of the rows, such as train=0.98,validation=0.01,test=0.01 [default: as a column split says, or all train]
-    #[arg(long, value_name = "NAME=WEIGHT", value_delimiter = ',', value_parser = values::split)]
-    split: Vec<(String, f64)>,
+    /// Shares such as train=0.98,test=0.02, or lengths such as test=5h,validation=30m with the rest in train [default: as a column split says, or all train]
+    #[arg(long, value_name = "NAME=SIZE", value_delimiter = ',', value_parser = values::split)]
+    split: Vec<(String, f64, bool)>,
+    /// Give each split its share of each value of this, such as language
+    #[arg(long, value_name = "EXPRESSION")]
+    stratify: Option<String>,
     /// Rows with the same value of this stay in one split [default: speaker, or the recording]
     #[arg(long, value_name = "EXPRESSION")]
     split_by: Option<String>,
@@ -50,6 +53,9 @@ pub struct ExportFlags {
     /// Look under NEW for audio that was under OLD when the job ran
     #[arg(long, value_name = "OLD=NEW", value_parser = values::assignment)]
     map_root: Vec<(String, String)>,
+    /// Leave out the rows whose audio is gone or has changed
+    #[arg(long)]
+    skip_missing: bool,
     /// Replace an earlier export, once the new one is complete
     #[arg(long)]
     overwrite: bool,
@@ -77,6 +83,9 @@ struct AudioFlags {
     /// Bring each clip to this loudness, such as -23, or as near as it gets without clipping
     #[arg(long, value_name = "LUFS", allow_negative_numbers = true)]
     loudness: Option<f64>,
+    /// Add this much silence at each end of each clip
+    #[arg(long, value_name = "SECONDS")]
+    pad: Option<f64>,
 }
 
 pub async fn run(flags: ExportFlags, console: &Console) -> Exit {
@@ -87,7 +96,11 @@ pub async fn run(flags: ExportFlags, console: &Console) -> Exit {
         condition: flags.condition,
         all: flags.all,
         columns: flags.columns,
-        split: flags.split,
+        split: Vec::new(),
+        split_hours: Vec::new(),
+        stratify: flags.stratify,
+        skip_missing: flags.skip_missing,
+        pad: flags.audio.pad,
         split_by: flags.split_by,
         shuffle: flags.shuffle,
         seed: flags.seed,
@@ -103,6 +116,7 @@ pub async fn run(flags: ExportFlags, console: &Console) -> Exit {
         loudness: flags.audio.loudness,
         machine: flags.machine.parse()?,
     };
+    let export = flags.split.into_iter().fold(export, Export::with_split);
     export.check().map_err(wrong_usage)?;
     let monitor = Monitor::default();
     Ok(done_with(with_progress(export.run(None, &monitor), &monitor, console).await?.failed))

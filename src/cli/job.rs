@@ -10,12 +10,11 @@ use itertools::Itertools;
 use super::decoding::DecodingFlags;
 use super::flags::{MachineFlags, OutputFormat};
 use super::print::{print, to_stdout};
-use super::signals::Signals;
+use super::signals::stoppable;
 use super::status::{DONE, Exit, done_with, wrong_usage};
-use super::stderr::with_progress;
 use crate::api::console::Console;
 use crate::api::{Job, Monitor, Transcribe, Vad, values};
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::jobs::{Parameter, Recipe};
 use crate::report::text::table;
 
@@ -197,13 +196,7 @@ async fn execute(job: Job, flags: JobFlags, machine: &MachineFlags, console: &Co
     };
     job.check().map_err(wrong_usage)?;
     let monitor = Monitor::default();
-    let (stop, watched) = (monitor.stop_token().clone(), monitor.clone());
-    let signals = Signals::listen(stop, console.clone(), move || watched.progress().is_some())?;
-    let summary = with_progress(job.run(None, &monitor), &monitor, console).await;
-    if summary.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
-        signals.exit_if_received();
-    }
-    let summary = summary?;
+    let summary = stoppable(job.run(None, &monitor), &monitor, console).await?;
     if let Some(rows) = summary.closing {
         to_stdout(&table(&rows.schema(), &[rows], usize::MAX)?)?;
     }

@@ -1,5 +1,6 @@
 //! The command line: flags, progress and printing.
 
+mod changes;
 mod command;
 mod decoding;
 mod export;

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::stderr::with_progress;
+use crate::api::Monitor;
 use crate::api::console::Console;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 
 /// The time to commit in after a signal. Batch systems mostly allow 30 s between SIGTERM and the kill.
 const GRACE: Duration = Duration::from_secs(20);
@@ -96,4 +98,19 @@ impl SignalStreams {
             _ = self.1.recv() => TERMINATED,
         }
     }
+}
+
+/// Runs `work`, which `monitor` follows, and shows its progress. A signal stops it, and then ends the process.
+pub async fn stoppable<T>(
+    work: impl Future<Output = Result<T>>,
+    monitor: &Monitor,
+    console: &Console,
+) -> Result<T> {
+    let (stop, watched) = (monitor.stop_token().clone(), monitor.clone());
+    let signals = Signals::listen(stop, console.clone(), move || watched.progress().is_some())?;
+    let done = with_progress(work, monitor, console).await;
+    if done.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
+        signals.exit_if_received();
+    }
+    done
 }

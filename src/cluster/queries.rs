@@ -36,9 +36,9 @@ use crate::sources::layouts::Share;
 use crate::storage::pattern::absolute_input;
 
 /// The table functions that executors run. The others give Parquet scans or rows in memory, which
-/// Ballista can send as they are.
-const RUN_BY_EXECUTORS: [&str; 4] =
-    ["read_audio", "read_webdataset", "read_derived", "mix_datasets"];
+/// Ballista can send as they are. So does `read_dataset`, unless the job has corrections.
+const RUN_BY_EXECUTORS: [&str; 5] =
+    ["read_audio", "read_webdataset", "read_derived", "mix_datasets", "read_dataset"];
 /// The partitions of joins and aggregates, unless `datafusion.execution.target_partitions` is set.
 const PARTITIONS: usize = 16;
 
@@ -83,10 +83,16 @@ impl TableFunctionImpl for Remote {
         let inputs = Arguments::new(find(self.function)?.page, call.exprs())?.inputs()?;
         let inputs: Vec<ScalarValue> =
             inputs.iter().map(|input| absolute_input(input).map(Into::into)).try_collect()?;
-        let inputs = ScalarValue::List(ScalarValue::new_list_nullable(&inputs, &DataType::Utf8));
+        let inputs = match &inputs[..] {
+            [only] => only.clone(),
+            all => ScalarValue::List(ScalarValue::new_list_nullable(all, &DataType::Utf8)),
+        };
         let others = call.exprs().iter().skip(1).filter_map(Expr::as_literal).cloned();
         let arguments = chain!([inputs], others).collect_vec();
         let local = open_table(self.function, &arguments, &self.engine)?;
+        if jobs::is_plain_parquet(local.as_ref()) {
+            return Ok(local);
+        }
         Ok(Arc::new(RemoteTable {
             function: self.function,
             arguments: Constants::new(&arguments)?,

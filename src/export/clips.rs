@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::{StreamExt, stream};
 use itertools::Itertools;
@@ -17,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::query::{Engine, bytes_of};
 use crate::sources::Resolver;
 use crate::sources::reference::{AudioRef, Kind};
-use crate::sources::resolve::Encoding;
+use crate::sources::resolve::{Codec, EncodedAudio, Encoding};
 use crate::storage::Location;
 use crate::workers::in_order;
 
@@ -32,6 +33,7 @@ struct ClipEncoder {
     format: Format,
     /// For a manifest: the export's folder, and the name of its subfolder for clips.
     clips: Option<(Location, String)>,
+    missed_loudness: AtomicU64,
 }
 
 impl<'a> ClipCutter<'a> {
@@ -43,7 +45,21 @@ impl<'a> ClipCutter<'a> {
     ) -> Self {
         let clips = matches!(format, Format::Nemo | Format::Lhotse).then(|| folder.clips());
         let resolver = Arc::clone(&engine.resolver);
-        Self { engine, encoder: Arc::new(ClipEncoder { resolver, encoding, format, clips }) }
+        Self {
+            engine,
+            encoder: Arc::new(ClipEncoder {
+                resolver,
+                encoding,
+                format,
+                clips,
+                missed_loudness: 0.into(),
+            }),
+        }
+    }
+
+    /// How many of the clips so far could not be brought to the loudness that was asked for.
+    pub fn missed_loudness(&self) -> u64 {
+        self.encoder.missed_loudness.load(Ordering::Relaxed)
     }
 
     /// Gives `take` the sample of each row in `order`, and tells `report` how many are cut.
@@ -129,9 +145,15 @@ impl<'a> ClipCutter<'a> {
 }
 
 impl ClipEncoder {
+    fn encode(&self, audio: &AudioRef, encoding: &Encoding) -> Result<EncodedAudio> {
+        let clip = self.resolver.clip(audio, encoding)?;
+        self.missed_loudness.fetch_add(clip.misses_loudness.into(), Ordering::Relaxed);
+        Ok(clip)
+    }
+
     fn cut(&self, audio: &AudioRef, name: &str) -> Result<SampleAudio> {
         let Some((folder, clips)) = &self.clips else {
-            return self.resolver.clip(audio, &self.encoding).map(SampleAudio::Embedded);
+            return self.encode(audio, &self.encoding).map(SampleAudio::Embedded);
         };
         // Lhotse's manifest states the rate, so the file must have it for every reader.
         let own_rate = (self.format == Format::Lhotse)
@@ -153,10 +175,10 @@ impl ClipEncoder {
                 .and_then(|file| file.stat())
                 .is_ok_and(|meta| meta.is_some())
         };
-        let path = match self.encoding.container.map_or("flac", |container| container.suffix()) {
+        let path = match self.encoding.codec.unwrap_or(Codec::Flac).suffix() {
             suffix if is_earlier_runs(&suffix) => format!("{stem}.{suffix}"),
             _ => {
-                let clip = self.resolver.clip(audio, &encoding)?;
+                let clip = self.encode(audio, &encoding)?;
                 let path = format!("{stem}.{}", clip.suffix);
                 folder.join(&path)?.create(&clip.bytes).map(|_| path)?
             }

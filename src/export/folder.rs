@@ -125,6 +125,11 @@ impl ExportFolder {
         }
     }
 
+    /// Whether the export with this `digest` has been completed here.
+    pub fn holds(&self, digest: u64) -> bool {
+        self.is_complete && self.earlier[0].digest == format!("{digest:016x}")
+    }
+
     /// Starts on the export with this `digest`, or gives its files if they are all in place.
     pub fn begin(&mut self, digest: u64, overwrite: bool) -> Result<Option<Vec<StagedFile>>> {
         self.digest = format!("{digest:016x}");

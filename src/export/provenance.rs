@@ -8,22 +8,25 @@ use datafusion::sql::sqlparser::parser::Parser;
 use itertools::Itertools;
 
 use super::private::clean;
+use super::splits::Size;
 use crate::error::{Error, Result};
 use crate::jobs::{Definition, Log, Recipe};
 use crate::nn::ModelId;
 use crate::query::chains;
 use crate::secrets::redact;
-use crate::storage::is_url;
 use crate::storage::names::file_name;
+use crate::storage::{Location, is_url};
 
 #[derive(Default)]
 pub struct Provenance {
     steps: Vec<String>,
     pub models: Vec<ModelId>,
+    /// The folders of the jobs that the rows come from.
+    pub jobs: Vec<Location>,
 }
 
 impl Provenance {
-    pub fn add_job(&mut self, job: &Definition) -> Result<()> {
+    pub fn add_job(&mut self, log: &Log, job: &Definition) -> Result<()> {
         let shown = |value: &serde_json::Value| {
             value
                 .as_str()
@@ -46,7 +49,11 @@ impl Provenance {
             job.earrow,
             fenced(&(parameters + &queries))
         ));
+        self.steps.extend(
+            log.history.summary().map(|changes| format!("Afterwards, {}.", public_text(&changes))),
+        );
         self.models.extend(job.models.iter().cloned());
+        self.jobs.push(log.folder.clone());
         Ok(())
     }
 
@@ -66,7 +73,7 @@ impl Provenance {
                 .iter()
                 .unique()
                 .filter_map(|text| Log::open_job(text).ok())
-                .try_for_each(|(_, job)| self.add_job(&job))?;
+                .try_for_each(|(log, job)| self.add_job(&log, &job))?;
         }
         self.steps.push(format!("The rows are those of:\n\n{}", fenced(&shown)));
         Ok(())
@@ -78,13 +85,29 @@ impl Provenance {
         Ok(())
     }
 
-    pub fn add_splits(&mut self, splits: &[(String, f64)], by: &str, seed: u64) -> Result<()> {
+    pub fn add_splits(
+        &mut self,
+        splits: &[(String, Size)],
+        by: &str,
+        stratify: Option<&str>,
+        seed: u64,
+    ) -> Result<()> {
         let (shown, _) = without_paths(&format!("SELECT {by}"))?;
-        let shares = splits.iter().map(|(name, weight)| format!("{name} {weight}")).join(", ");
+        let share = |(name, size): &(String, Size)| match size {
+            Size::Weight(weight) => format!("{name} {weight}"),
+            Size::Hours(hours) => format!("{name} {hours} h"),
+            Size::Rest => format!("{name} the rest"),
+        };
+        let shares = splits.iter().map(share).join(", ");
         self.steps.push(format!(
             "The splits ({shares}) go by a hash of this, with the seed {seed}:\n\n{}",
             fenced(shown.trim_start_matches("SELECT").trim())
         ));
+        if let Some(strata) = stratify {
+            let (shown, _) = without_paths(&format!("SELECT {strata}"))?;
+            let strata = fenced(shown.trim_start_matches("SELECT").trim());
+            self.steps.push(format!("Each split has its share of each value of:\n\n{strata}"));
+        }
         Ok(())
     }
 

@@ -7,21 +7,26 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Float64Type, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use futures::TryStreamExt;
 use itertools::Itertools;
-use twox_hash::{XxHash3_64, XxHash3_128};
+use twox_hash::XxHash3_64;
 
+use super::missing;
+use super::names::UniqueNames;
 use super::paths::{MovedRoots, safe_name, suggest_map};
 use super::private::clean;
-use super::selection::{ControlColumn, SelectedRows};
+use super::selection::{ControlColumn, SPLIT, SelectedRows};
 use super::spill::{SpillFile, SpillWriter};
+use super::splits::{Assignment, Member, SplitPlan};
 use super::times::from_clip_start;
 use crate::error::{About, Error, Result};
 use crate::jobs::storable;
+use crate::query::{Engine, probe_all};
 use crate::secrets::redact;
 use crate::segments::Draws;
+use crate::sources::record::KEY;
 use crate::sources::reference::{AudioRef, Kind, Source};
 use crate::sources::resolve::CACHE_BYTES;
 use crate::sources::texts::map_texts;
@@ -34,6 +39,8 @@ struct IndexEntry {
     source: u32,
     name_hash: u64,
     has_text: bool,
+    /// What its split goes by, if a [`SplitPlan`] is to choose that.
+    member: Option<Member>,
 }
 
 /// A column with more values than this is not one of splits.
@@ -49,6 +56,10 @@ pub struct SpilledRows {
     pub digest: u64,
     /// Whether the audio must be read in the order of [`Self::source`].
     pub needs_stored_order: bool,
+    /// What is wrong with each source that is gone or has changed, unless its rows are left out.
+    pub missing: Vec<Error>,
+    /// The plan that has chosen the splits, and its choice.
+    pub planned: Option<(SplitPlan, Assignment)>,
     index: Vec<IndexEntry>,
     /// Encodes a row as bytes: its name, its audio reference, and its other columns.
     converter: RowConverter,
@@ -61,10 +72,34 @@ pub struct ExportRow {
     pub fields: RecordBatch,
 }
 
+/// What, beside their query, decides an export's rows.
+pub struct ReadOptions<'a> {
+    pub roots: &'a MovedRoots,
+    /// Describes the export's options, and goes into the digest.
+    pub how: &'a str,
+    /// The seconds of silence before each clip.
+    pub pad: f64,
+    pub skip_missing: bool,
+}
+
 impl SpilledRows {
-    /// Runs the query, and spills its rows. `how` describes the export's options, and goes into the digest.
-    pub async fn read(selected: SelectedRows, roots: &MovedRoots, how: &str) -> Result<Self> {
-        let SelectedRows { rows, mut splits, audio, sanitize, needs_text, .. } = selected;
+    /// Runs the query, and spills its rows.
+    pub async fn read(
+        selected: SelectedRows,
+        options: &ReadOptions<'_>,
+        engine: &Engine,
+    ) -> Result<Self> {
+        let ReadOptions { roots, how, pad, skip_missing } = *options;
+        let SelectedRows {
+            rows,
+            mut splits,
+            audio,
+            sanitize,
+            needs_text,
+            split_plan,
+            has_row_keys,
+            ..
+        } = selected;
         let (first, are_splits_given) = (ControlColumn::Count as usize, !splits.is_empty());
         // A column without an alias is named after its expression, with any paths in that.
         let public = |field: &FieldRef| storable(field).with_name(clean("", field.name()));
@@ -88,6 +123,8 @@ impl SpilledRows {
             (SpillWriter::new()?, Vec::new(), UniqueNames::default(), 0);
         let (mut suspect, mut empty, mut rejected, mut without_split) = (0, 0, 0, 0);
         let mut sources: HashMap<Option<Arc<Source>>, u32> = HashMap::new();
+        let mut open_ended = Vec::new();
+        let mut keys_given = UniqueNames::minding_case();
         let mut batches = rows.execute_stream().await?;
         while let Some(batch) =
             batches.try_next().await.map_err(|error| suggest_map(error.into()))?
@@ -120,10 +157,19 @@ impl SpilledRows {
                 AudioRef::to_array(sounds.iter().map(Option::as_ref)),
             ];
             for (column, field) in batch.columns()[first..].iter().zip(schema.fields()) {
-                let column = map_texts(field.name(), &cast(column, field.data_type())?, clean)?;
+                let mut column = map_texts(field.name(), &cast(column, field.data_type())?, clean)?;
+                if let Some(keys) =
+                    column.as_string_opt::<i32>().filter(|_| has_row_keys && field.name() == KEY)
+                {
+                    column = Arc::new(
+                        keys.iter()
+                            .map(|key| key.map(|key| keys_given.unique(key.into())))
+                            .collect::<StringArray>(),
+                    );
+                }
                 let row_times = [ControlColumn::Start, ControlColumn::End]
                     .map(|time| control(time).as_primitive());
-                columns.push(from_clip_start(field.name(), &column, &sounds, row_times)?);
+                columns.push(from_clip_start(field.name(), &column, &sounds, row_times, pad)?);
             }
             let (converted, split_names) = (
                 converter.convert_columns(&columns)?,
@@ -158,12 +204,37 @@ impl SpilledRows {
                 }
                 let name = Some(split_names.value(row))
                     .filter(|name| split_names.is_valid(row) && !name.trim().is_empty());
-                without_split += usize::from(name.is_none());
+                without_split += usize::from(name.is_none() && split_plan.is_none());
                 let name = name.unwrap_or("train");
                 let split = match are_splits_given {
                     true => splits.iter().position(|given| given == name).unwrap_or(0),
                     false => own_split(name, &mut splits).about(&unique[row])?,
                 } as u32;
+                let member = split_plan.as_ref().zip(sound.as_ref()).map(|(plan, sound)| {
+                    let (strata, seconds) = (
+                        control(ControlColumn::Stratum).as_string::<i32>(),
+                        control(ControlColumn::Seconds).as_primitive::<Float64Type>(),
+                    );
+                    let hash =
+                        |text: &str| XxHash3_64::oneshot_with_seed(plan.seed, text.as_bytes());
+                    Member {
+                        group: hash(split_names.value(row)),
+                        stratum: if strata.is_valid(row) { hash(strata.value(row)) } else { 0 },
+                        sound: hash(&format!("{} {:?}", sound.source.content(), sound.stretch)),
+                        // Without an end, that of the source is added once it is known to be there.
+                        seconds: if seconds.is_valid(row) {
+                            seconds.value(row)
+                        } else {
+                            -sound.stretch.start
+                        },
+                    }
+                });
+                open_ended.extend(
+                    sound
+                        .as_ref()
+                        .filter(|sound| member.is_some() && sound.stretch.end.is_none())
+                        .map(|sound| (index.len(), sound.clone())),
+                );
                 let next = sources.len() as u32;
                 let source = *sources.entry(sound.map(|sound| sound.source)).or_insert(next);
                 digest.write_u32(split);
@@ -174,8 +245,31 @@ impl SpilledRows {
                     source,
                     name_hash: XxHash3_64::oneshot(unique[row].as_bytes()),
                     has_text,
+                    member,
                 });
             }
+        }
+        let all = sources
+            .iter()
+            .filter_map(|(source, &number)| Some((number, source.clone()?)))
+            .sorted_by_key(|(number, _)| *number);
+        let (gone, mut missing): (HashSet<u32>, Vec<Error>) =
+            missing::find(all.collect(), &engine.resolver, engine.workers())
+                .await?
+                .into_iter()
+                .unzip();
+        open_ended.retain(|(row, _)| !gone.contains(&index[*row].source));
+        let (rows, sounds): (Vec<_>, Vec<_>) = open_ended.into_iter().unzip();
+        for (row, (info, _)) in rows.into_iter().zip(probe_all(engine, &sounds).await?) {
+            index[row].member.iter_mut().for_each(|member| member.seconds += info.seconds());
+        }
+        if skip_missing && !missing.is_empty() {
+            missing::name_all(&std::mem::take(&mut missing));
+            let count = index.extract_if(.., |row| gone.contains(&row.source)).count();
+            tracing::warn!("{count} rows are left out, because their audio is missing");
+            gone.iter().sorted().for_each(|&number| digest.write_u32(number));
+        } else if split_plan.is_some() {
+            missing::refuse(&missing)?;
         }
         let (numbers, needs_stored_order) = in_stored_order(sources);
         index.iter_mut().for_each(|row| row.source = numbers[row.source as usize]);
@@ -205,7 +299,19 @@ impl SpilledRows {
         if index.is_empty() {
             return Err(Error::invalid("there are no rows to export"));
         }
+        let mut planned = None;
+        if let Some(plan) = split_plan {
+            let assignment =
+                plan.assign(&index.iter().filter_map(|row| row.member).collect_vec())?;
+            for (row, &split) in index.iter_mut().zip(&assignment.splits) {
+                row.split = split;
+                digest.write_u32(split);
+            }
+            planned = Some((plan, assignment));
+        }
         Ok(Self {
+            missing,
+            planned,
             splits,
             schema,
             audio,
@@ -244,7 +350,11 @@ impl SpilledRows {
 
     pub fn get(&self, row: usize) -> Result<ExportRow> {
         let (bytes, parser) = (self.spilled.get(&self.index[row].bytes)?, self.converter.parser());
-        let columns = self.converter.convert_rows([parser.parse(&bytes)])?;
+        let mut columns = self.converter.convert_rows([parser.parse(&bytes)])?;
+        if let Some(at) = self.schema.index_of(SPLIT).ok().filter(|_| self.planned.is_some()) {
+            columns[2 + at] =
+                Arc::new(StringArray::from(vec![self.splits[self.split(row)].as_str()]));
+        }
         let one_row = RecordBatchOptions::new().with_row_count(Some(1));
         Ok(ExportRow {
             name: columns[0].as_string::<i32>().value(0).into(),
@@ -308,25 +418,5 @@ fn own_split(value: &str, splits: &mut Vec<String>) -> Result<usize> {
             splits.push(name);
             Ok(splits.len() - 1)
         }
-    }
-}
-
-/// The names that have been given, by their hashes. Case is ignored, as some file systems do.
-#[derive(Default)]
-pub struct UniqueNames {
-    given: HashSet<u128>,
-    repeats: HashMap<String, u64>,
-}
-
-impl UniqueNames {
-    pub fn unique(&mut self, plain: String) -> String {
-        let mut name = plain.clone();
-        while !self.given.insert(XxHash3_128::oneshot(name.to_lowercase().as_bytes())) {
-            name = format!(
-                "{plain}-{}",
-                self.repeats.entry(plain.clone()).and_modify(|count| *count += 1).or_insert(2)
-            );
-        }
-        name
     }
 }

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Fields};
 use datafusion::catalog::CatalogProviderList;
 use datafusion::common::ScalarValue;
 use datafusion::execution::FunctionRegistry;
-use datafusion::functions::core::expr_fn::{coalesce, named_struct};
+use datafusion::functions::core::expr_fn::{coalesce, get_field, named_struct};
 use datafusion::logical_expr::{Expr, cast, ident, lit};
 use datafusion::prelude::{DataFrame, SessionConfig};
 use itertools::Itertools;
@@ -15,16 +15,17 @@ use super::format::Format;
 use super::outcomes;
 use super::paths::safe_name;
 use super::provenance::Provenance;
+use super::splits::{Size, SplitPlan};
 use super::subtitles::select::select;
 use crate::error::{About, Error, Result};
-use crate::jobs::{self, Log, ROOT_KEY, SRC_KEY, storable};
+use crate::jobs::{self, JOB_FOLDER, Log, MODEL_TEXT, ROOT_KEY, SRC_KEY, storable};
 use crate::query::{self, Engine, Settings};
 use crate::sources::columns::{KEY, OTHER_FIELDS, SHARD};
 use crate::sources::record::AUDIO;
 use crate::sources::record::TEXT;
 use crate::sources::reference::AudioRef;
 use crate::sources::text_file::decode_text;
-use crate::storage::is_url;
+use crate::storage::{Location, is_url};
 
 /// Which rows and columns to export.
 #[derive(Debug)]
@@ -35,9 +36,10 @@ pub struct RowSelection {
     pub columns: Option<Vec<String>>,
     /// Whether rows are kept whose transcript is suspect or empty, or whose `keep` is false.
     pub all: bool,
-    /// The splits' names and weights. Without any, a column `split` says, or else all rows are `train`.
-    pub splits: Vec<(String, f64)>,
+    /// The splits' names and sizes. Without any, a column `split` says, or else all rows are `train`.
+    pub splits: Vec<(String, Size)>,
     pub split_by: Option<String>,
+    pub stratify: Option<String>,
     pub seed: u64,
     /// The tables that a query may name.
     pub catalogs: Option<Arc<dyn CatalogProviderList>>,
@@ -48,6 +50,10 @@ pub struct SelectedRows {
     pub rows: DataFrame,
     /// The splits' names. It is empty if the rows have a column `split` that names them.
     pub splits: Vec<String>,
+    /// How rows get their splits, unless [`ControlColumn::Split`] says. In that case it is their group.
+    pub split_plan: Option<SplitPlan>,
+    /// Whether the column `key` names each row, and so must be unique.
+    pub has_row_keys: bool,
     /// Whether a row without any transcript is left out, if others have one.
     pub needs_text: bool,
     /// Makes a key fit for where the format writes it.
@@ -70,11 +76,14 @@ pub enum ControlColumn {
     /// The row's `tstart` and `tend`.
     Start,
     End,
+    /// For a [`SplitPlan`]: the row's stratum, and the length of its audio.
+    Stratum,
+    Seconds,
     /// The number of control columns.
     Count,
 }
 
-const SPLIT: &str = "split";
+pub const SPLIT: &str = "split";
 const SPEAKER: &str = "speaker";
 /// What the recipe `curate` compares recordings by. It is large, and holds voice prints.
 const SIGNATURE: &str = "_signature";
@@ -85,6 +94,7 @@ impl RowSelection {
         engine: &Arc<Engine>,
         settings: Settings,
         format: Format,
+        output: &str,
     ) -> Result<SelectedRows> {
         // One partition makes the order of the rows, and so the files, the same every time.
         let config = SessionConfig::new().with_target_partitions(1).with_batch_size(256);
@@ -120,7 +130,7 @@ impl RowSelection {
                 if let Some(table) = outcomes::table(rows.clone()).await? {
                     provenance.add_outcomes(&table, self.all);
                 }
-                provenance.add_job(&job)?;
+                provenance.add_job(&log, &job)?;
                 rows
             }
         };
@@ -167,7 +177,9 @@ impl RowSelection {
                     .find(name)
                     .is_some_and(|(_, field)| !AudioRef::is_within(field.data_type()))
         };
-        let is_extra = |name: &String| name.ends_with(OTHER_FIELDS) || name == SIGNATURE;
+        let is_extra = |name: &String| {
+            name.ends_with(OTHER_FIELDS) || [SIGNATURE, MODEL_TEXT].contains(&name.as_str())
+        };
         let all = fields.iter().map(|field| field.name().clone()).collect_vec();
         let (mut columns, references): (Vec<_>, Vec<_>) = chosen
             .unwrap_or_else(|| all.iter().filter(|name| !is_extra(name)).cloned().collect())
@@ -200,6 +212,7 @@ impl RowSelection {
                 .map(|_| ident(name))
         };
         let own_split = typed(SPLIT, DataType::is_string).filter(|_| self.splits.is_empty());
+        let mut split_plan = None;
         let split = match self.split_by.clone().or_else(|| group(&fields, lacks_roots)).as_deref() {
             _ if self.splits.is_empty() => own_split.clone().map_or(lit("train"), text),
             None => {
@@ -208,20 +221,33 @@ impl RowSelection {
                 ));
             }
             Some(by) => {
-                let weights = named_struct(
-                    self.splits
-                        .iter()
-                        .flat_map(|(name, weight)| [lit(name), lit(*weight)])
-                        .collect(),
-                );
                 let value =
                     coalesce(vec![text(rows.parse_sql_expr(by).about("--split-by")?), lit("")]);
-                provenance.add_splits(&self.splits, by, self.seed)?;
-                context.udf("split_of")?.call(vec![
-                    value,
-                    weights,
-                    named_struct(vec![lit("seed"), lit(self.seed)]),
-                ])
+                provenance.add_splits(&self.splits, by, self.stratify.as_deref(), self.seed)?;
+                let weight = |(name, size): &(String, Size)| match size {
+                    Size::Weight(weight) => Some([lit(name), lit(*weight)]),
+                    _ => None,
+                };
+                match self
+                    .splits
+                    .iter()
+                    .map(weight)
+                    .collect::<Option<Vec<_>>>()
+                    .filter(|_| self.stratify.is_none())
+                {
+                    Some(weights) => {
+                        let seed = named_struct(vec![lit("seed"), lit(self.seed)]);
+                        context.udf("split_of")?.call(vec![
+                            value,
+                            named_struct(weights.concat()),
+                            seed,
+                        ])
+                    }
+                    None => {
+                        split_plan = Some(self.split_plan(by, &provenance.jobs, output)?);
+                        value
+                    }
+                }
             }
         };
         let key = [KEY, SRC_KEY].into_iter().find(has).map_or_else(null, |name| text(ident(name)));
@@ -235,6 +261,23 @@ impl RowSelection {
         let suspect = typed("suspect", |kind| *kind == DataType::Boolean).filter(|_| is_judged);
         let time =
             |name| cast(typed(name, DataType::is_numeric).unwrap_or_else(null), DataType::Float64);
+        let stratum = self
+            .stratify
+            .as_ref()
+            .map_or(Ok(null()), |strata| rows.parse_sql_expr(strata))
+            .about("--stratify")?;
+        let seconds = match (&split_plan, audio) {
+            (None, _) => null(),
+            (Some(_), None) => {
+                return Err(Error::invalid(
+                    "splits in hours, and --stratify, need a column of audio",
+                ));
+            }
+            // Only a whole file has to be opened for its length. One that is missing is named later, with all others.
+            (Some(_), Some(audio)) => {
+                get_field(ident(audio), "tend") - get_field(ident(audio), "tstart")
+            }
+        };
         let control = [
             split.clone(),
             key,
@@ -246,6 +289,8 @@ impl RowSelection {
                 .unwrap_or(lit(true)),
             time("tstart"),
             time("tend"),
+            text(stratum),
+            cast(seconds, DataType::Float64),
         ];
         let control =
             control.into_iter().enumerate().map(|(at, expr)| expr.alias(format!("__{at}")));
@@ -272,9 +317,29 @@ impl RowSelection {
                 safe_name
             },
             provenance: provenance.to_markdown(),
+            split_plan,
+            has_row_keys: !has_files_of_text,
             splits,
             needs_text: transcript.is_some() && !is_tensors,
         })
+    }
+
+    /// The plan for splits that go `by` this expression. They are recorded in the `jobs` that the rows come from, or
+    /// without any in the `output`.
+    fn split_plan(&self, by: &str, jobs: &[Location], output: &str) -> Result<SplitPlan> {
+        // The default grouping changes with the rows' columns, and must not start the record afresh.
+        let name = twox_hash::XxHash3_64::oneshot_with_seed(
+            self.seed,
+            if self.split_by.is_some() { by.as_bytes() } else { b"" },
+        );
+        let records = match jobs {
+            [] => vec![Location::parse(output)?.join(&format!(".earrow-splits/{name:016x}"))?],
+            jobs => jobs
+                .iter()
+                .map(|job| job.join(&format!("{JOB_FOLDER}/splits/{name:016x}")))
+                .try_collect()?,
+        };
+        Ok(SplitPlan { sizes: self.splits.clone(), records, seed: self.seed })
     }
 
     /// The columns of a tensor export: a list of numbers, and the text if there is any.

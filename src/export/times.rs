@@ -24,28 +24,29 @@ enum TimeBase {
 }
 
 /// The `column` called `name`, with its times counted from each clip's start. `row_times` are the rows'
-/// `tstart` and `tend`.
+/// `tstart` and `tend`. The clips begin with so many seconds of `pad`.
 pub fn from_clip_start(
     name: &str,
     column: &ArrayRef,
     clips: &[Option<AudioRef>],
     row_times: [&Float64Array; 2],
+    pad: f64,
 ) -> Result<ArrayRef> {
     let base = |(row, sound): (usize, &Option<AudioRef>)| {
         let stated = row_times.map(|times| times.is_valid(row).then(|| times.value(row)));
         sound.as_ref().map_or(TimeBase::From(0.0), |sound| TimeBase::Of(sound.stretch, stated))
     };
-    shift_within(name, column, &clips.iter().enumerate().map(base).collect_vec())
+    shift_within(name, column, &clips.iter().enumerate().map(base).collect_vec(), pad)
 }
 
 /// Shifts the times of words and segments in `array`, at any depth. `bases` has one for each of its values.
-fn shift_within(name: &str, array: &ArrayRef, bases: &[TimeBase]) -> Result<ArrayRef> {
+fn shift_within(name: &str, array: &ArrayRef, bases: &[TimeBase], pad: f64) -> Result<ArrayRef> {
     if let Some(parts) = array.as_struct_opt().filter(|parts| parts.num_columns() > 0) {
         let (fields, columns, nulls) = parts.clone().into_parts();
         let columns = fields
             .iter()
             .zip(&columns)
-            .map(|(field, column)| shift_within(field.name(), column, bases))
+            .map(|(field, column)| shift_within(field.name(), column, bases, pad))
             .try_collect()?;
         return Ok(Arc::new(StructArray::try_new(fields, columns, nulls)?));
     }
@@ -75,7 +76,7 @@ fn shift_within(name: &str, array: &ArrayRef, bases: &[TimeBase]) -> Result<Arra
     for at in [starts_at, ends_at] {
         // Rounded to nanoseconds, a difference of times prints as the decimal that it is.
         let shift = |(time, origin): (Option<f64>, &f64)| {
-            Some((((time? - origin) * 1e9).round() / 1e9).max(0.0))
+            Some((((time? - origin) * 1e9).round() / 1e9).max(0.0) + pad)
         };
         let shifted: Float64Array =
             seconds(&columns[at])?.iter().zip(&origins).map(shift).collect();
@@ -83,7 +84,8 @@ fn shift_within(name: &str, array: &ArrayRef, bases: &[TimeBase]) -> Result<Arra
     }
     // A segment's words have the segment's time base.
     let items: ArrayRef = Arc::new(StructArray::try_new(fields, columns, nulls)?);
-    let items = shift_within(name, &items, &origins.into_iter().map(TimeBase::From).collect_vec())?;
+    let items =
+        shift_within(name, &items, &origins.into_iter().map(TimeBase::From).collect_vec(), pad)?;
     let (item, offsets, _, absent) = lists.clone().into_parts();
     Ok(Arc::new(ListArray::try_new(item, offsets, items, absent)?))
 }

@@ -8,10 +8,10 @@ use super::clips::ClipCutter;
 use super::folder::{ExportFolder, StagedFile};
 use super::format::{FileFormat, Format, Split, SplitWriter};
 use super::paths::MovedRoots;
-use super::rows::SpilledRows;
+use super::rows::{ReadOptions, SpilledRows};
 use super::sample::SampleAudio;
 use super::selection::RowSelection;
-use super::{hugging_face, manifests, subtitles, tensors, webdataset};
+use super::{hugging_face, manifests, missing, subtitles, tensors, webdataset};
 use crate::error::Result;
 use crate::jobs::{blocking, scratch_file};
 use crate::query::{Engine, Settings};
@@ -28,6 +28,7 @@ pub struct ExportSpec {
     pub max_file_bytes: u64,
     pub roots: MovedRoots,
     pub overwrite: bool,
+    pub skip_missing: bool,
 }
 
 impl ExportSpec {
@@ -40,7 +41,7 @@ impl ExportSpec {
         mut progress: impl FnMut(u64, u64) -> Result<()> + Send + 'static,
     ) -> Result<Vec<Split>> {
         let folder = ExportFolder::open(&self.output)?;
-        let selected = self.selection.plan(engine, settings, self.format).await?;
+        let selected = self.selection.plan(engine, settings, self.format, &self.output).await?;
         let provenance = selected.provenance.clone();
         // Everything that the files depend on, beside the rows. Lhotse's have their own folder in them.
         let place = (self.format == Format::Lhotse).then(|| folder.clips().0.uri());
@@ -52,7 +53,16 @@ impl ExportSpec {
             self.max_file_bytes,
             env!("CARGO_PKG_VERSION")
         );
-        let rows = SpilledRows::read(selected, &self.roots, &how).await?;
+        let options = ReadOptions {
+            roots: &self.roots,
+            how: &how,
+            pad: self.encoding.pad,
+            skip_missing: self.skip_missing,
+        };
+        let rows = SpilledRows::read(selected, &options, engine).await?;
+        if self.overwrite || !folder.holds(rows.digest) {
+            missing::refuse(&rows.missing)?;
+        }
         let engine = Arc::clone(engine);
         blocking(move || self.write(folder, &rows, provenance, &engine, &mut progress)).await
     }
@@ -70,6 +80,7 @@ impl ExportSpec {
             tracing::info!("nothing new to do");
             return Ok(totals(&rows.splits, &files));
         }
+        rows.planned.iter().try_for_each(|(plan, assignment)| plan.save(assignment))?;
         let mut order = rows.order(self.shuffle.then_some(self.selection.seed));
         let format: Box<dyn FileFormat> = match self.format {
             Format::HuggingFace => {
@@ -127,6 +138,12 @@ impl ExportSpec {
         })?;
         open.into_iter().flatten().try_for_each(|last| close(last, &mut files))?;
 
+        if let count @ 1.. = cutter.missed_loudness() {
+            tracing::warn!(
+                "{count} of {} clips could not reach the loudness: they are silent, or would clip and stay quieter",
+                order.len()
+            );
+        }
         let splits = totals(&rows.splits, &files);
         for split in splits.iter().filter(|split| split.rows == 0) {
             tracing::warn!(

@@ -3,9 +3,11 @@
 use std::hash::Hasher;
 use std::sync::Arc;
 
+use arrow::datatypes::{Schema, SchemaRef};
 use itertools::Itertools;
 
-use super::{JOB_FOLDER, Log, PartFile, SRC_KEY, Survey, Table};
+use super::log::marks::{self, Marks};
+use super::log::{JOB_FOLDER, Log, PartFile, SRC_KEY, Survey, Table};
 use crate::error::{Error, Result};
 use crate::sources::Resolver;
 use crate::sources::columns::{Columns, KEY};
@@ -48,11 +50,19 @@ impl Layout for JobFolder {
         let located = |file: &PartFile| {
             Ok::<_, Error>((file.clone(), survey.locate(&log.folder, file)?.location.clone()))
         };
-        let files = log.parts.values().flat_map(|part| &part.data).map(located).try_collect()?;
+        let files =
+            log.parts.values().flat_map(|part| &part.files.data).map(located).try_collect()?;
+        let fields = marks::shown(&table.schema, &log.history);
+        let originals = log.parts.values().flat_map(|part| &part.files.originals);
+        let originals: Vec<_> =
+            originals.map(|file| located(file).map(|(_, location)| location)).try_collect()?;
+        let schema = Arc::new(Schema::new([&table.schema.fields()[..], &fields].concat()));
         let shard = JobShard {
             name: tree.root.uri().into(),
-            roles: ColumnRoles::new(&table.schema, &[KEY, SRC_KEY], TableFormat::Parquet),
+            roles: ColumnRoles::new(&schema, &[KEY, SRC_KEY], TableFormat::Parquet),
             job_id: log.lost.values().all(|part| log.covers_all(part)).then(|| job.id.clone()),
+            marks: Arc::new(Marks::read(&fields, &originals)?),
+            schema,
             table,
             files,
         };
@@ -64,6 +74,9 @@ impl Layout for JobFolder {
 struct JobShard {
     name: Arc<str>,
     table: Table,
+    /// The columns that corrections have added, and the table's with those.
+    marks: Arc<Marks>,
+    schema: SchemaRef,
     roles: ColumnRoles,
     /// The job's id, or `None` if the job has lost rows that it is yet to do again.
     job_id: Option<String>,
@@ -91,7 +104,7 @@ impl Shard for JobShard {
     }
 
     fn columns(&self, _: &Resolver) -> Result<Option<Columns>> {
-        Ok(Some(self.roles.columns(&self.table.schema)))
+        Ok(Some(self.roles.columns(&self.schema)))
     }
 
     fn entries(&self, resolver: &Arc<Resolver>, wanted: &Wanted) -> Result<Entries> {
@@ -101,13 +114,15 @@ impl Shard for JobShard {
             wanted.clone(),
             Arc::clone(resolver),
         ));
+        let (marks, schema) = (Arc::clone(&self.marks), Arc::clone(&self.schema));
         let of_file = move |(file, location): (PartFile, Location)| {
-            let shared = Arc::clone(&shared);
+            let (shared, marks, schema) =
+                (Arc::clone(&shared), Arc::clone(&marks), Arc::clone(&schema));
             let batches = shared.0.read(&file, &location, &shared.3)?;
             let path = TreePath::Stored(location);
             let entries = batches.map(move |batch| {
                 let (_, roles, wanted, resolver) = &*shared;
-                roles.entries(&batch?, 0, &path, wanted, resolver)
+                roles.entries(&marks.extend(batch?, &schema)?, 0, &path, wanted, resolver)
             });
             Ok::<_, Error>(entries.flatten_ok())
         };

@@ -3,6 +3,8 @@
 //! `docs/format.md` specifies the folder and the commit protocol.
 
 // Each uses only those listed after it.
+pub mod changes;
+
 mod run;
 
 mod recipe;
@@ -18,8 +20,9 @@ mod task;
 pub use self::layout::JobFolder;
 #[cfg(feature = "cluster")]
 pub use self::log::StoredSchema;
+pub use self::log::marks::{CORRECTED, MODEL_TEXT};
 pub use self::log::{
-    Definition, JOB_FOLDER, Log, PartFile, SRC_KEY, Status, Survey, Table, storable, unique_id,
+    Definition, JOB_FOLDER, Log, SRC_KEY, Status, properties, save_blobs, storable, unique_id,
 };
 pub use self::recipe::{Parameter, Recipe};
 pub use self::run::{
@@ -29,5 +32,7 @@ pub use self::run::{
 #[cfg(feature = "cluster")]
 pub use self::run::{LogFollower, RunningJob};
 pub use self::scratch::{scratch_file, unwritable};
-pub use self::tables::{ALL as TABLE_FUNCTIONS, dataset, register, register_output};
+#[cfg(feature = "cluster")]
+pub use self::tables::is_plain_parquet;
+pub use self::tables::{ALL as TABLE_FUNCTIONS, dataset, register, register_log, register_output};
 pub use self::task::blocking;

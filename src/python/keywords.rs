@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use itertools::Itertools;
 
 use crate::api::values::{self, flag, invalid_value};
-use crate::api::{Export, ExportFormat, Job, Machine, Transcribe};
+use crate::api::{Export, ExportFormat, Job, Machine, Relabel, Report, Transcribe};
 use crate::error::{Error, Result};
 use crate::models::asr::{DecodeOptions, Values};
 
@@ -37,7 +37,7 @@ impl Keywords {
 
     /// The job that `transcribe(inputs, output, **keywords)` stands for.
     pub fn transcribe(mut self, inputs: Vec<String>, output: String) -> Result<Job> {
-        let mut transcribe = Transcribe {
+        let transcribe = Transcribe {
             model: self.text("model")?,
             vad: self.read("vad", choice)?.unwrap_or_default(),
             derived_dir: self.text("derived_dir")?,
@@ -49,8 +49,33 @@ impl Keywords {
             min_speakers: self.number("min_speakers")?,
             max_speakers: self.number("max_speakers")?,
             speaker_model: self.text("speaker_model")?,
-            decode_options: Vec::new(),
+            decode_options: self.decode_options()?,
         };
+        self.job(transcribe.job(inputs, output)?)
+    }
+
+    /// The relabelling that `relabel(folder, condition, model, **keywords)` stands for.
+    pub fn relabel(mut self, usual: Relabel) -> Result<Relabel> {
+        let relabel =
+            Relabel { decode_options: self.decode_options()?, machine: self.machine()?, ..usual };
+        self.finish(relabel)
+    }
+
+    /// The report that `report(source, output, **keywords)` stands for.
+    pub fn report(mut self, usual: Report) -> Result<Report> {
+        let report = Report {
+            clips: self.number("clips")?.unwrap_or(usual.clips),
+            model: self.text("model")?,
+            language: self.text("language")?,
+            limit: self.number("limit")?,
+            machine: self.machine()?,
+            ..usual
+        };
+        self.finish(report)
+    }
+
+    fn decode_options(&mut self) -> Result<Vec<(String, String)>> {
+        let mut options = Vec::new();
         for option in DecodeOptions::DECLARED {
             let value = match option.values {
                 Values::Switch if self.switch(&format!("no_{}", option.name))? => {
@@ -59,9 +84,9 @@ impl Keywords {
                 Values::Switch => self.boolean(option.name)?.map(|is_on| is_on.to_string()),
                 _ => self.text(option.name)?,
             };
-            transcribe.decode_options.extend(value.map(|value| (option.name.into(), value)));
+            options.extend(value.map(|value| (option.name.into(), value)));
         }
-        self.job(transcribe.job(inputs, output)?)
+        Ok(options)
     }
 
     /// `job`, with the keywords of `run(…, **keywords)`.
@@ -93,12 +118,14 @@ impl Keywords {
         let format: ExportFormat =
             choice(format).map_err(|why| invalid_value("format", format, why))?;
         let usual = Export::new(source, output, format);
-        let splits = |text: &str| text.split(',').map(values::split).collect();
+        let splits = |text: &str| text.split(',').map(values::split).collect::<Result<Vec<_>, _>>();
         let export = Export {
             condition: self.text("where")?,
             all: self.switch("all")?,
             columns: self.list("columns")?,
-            split: self.read("split", splits)?.unwrap_or_default(),
+            stratify: self.text("stratify")?,
+            skip_missing: self.switch("skip_missing")?,
+            pad: self.number("pad")?,
             split_by: self.text("split_by")?,
             shuffle: self.switch("shuffle")?,
             seed: self.number("seed")?.unwrap_or(usual.seed),
@@ -117,6 +144,8 @@ impl Keywords {
             machine: self.machine()?,
             ..usual
         };
+        let export =
+            self.read("split", splits)?.into_iter().flatten().fold(export, Export::with_split);
         self.finish(export)
     }
 

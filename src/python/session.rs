@@ -40,6 +40,13 @@ pub fn close(session: &Session) {
     session.engine().close();
 }
 
+/// The error of a removal that its caller has not agreed to.
+pub fn not_agreed(removal: &crate::api::Removal) -> Error {
+    Error::invalid(format!(
+        "this would remove {removal}. It cannot be undone; pass yes=True to go on"
+    ))
+}
+
 /// Has the wheels of ONNX Runtime and Silero fetched by this interpreter's pip.
 pub fn use_python(program: PathBuf) {
     crate::nn::wheel::use_python(program);

@@ -8,6 +8,7 @@ use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 
 use super::stores::Stores;
+use super::user::UserFunctions;
 use crate::align::Source;
 use crate::budget::Budget;
 use crate::error::Result;
@@ -46,6 +47,7 @@ pub struct Engine {
     pub models: Arc<Models>,
     pub runtime: Arc<RuntimeEnv>,
     pub layouts: Layouts,
+    pub user_functions: UserFunctions,
     pub(super) model_calls: AtomicU64,
     /// The text that was last searched for speech, indexed, and its hash.
     pub(super) last_source: parking_lot::Mutex<Option<(u128, Arc<Source>)>>,
@@ -71,6 +73,7 @@ impl Engine {
             pool,
             runtime,
             layouts,
+            user_functions: UserFunctions::default(),
             last_source: Default::default(),
             model_calls: AtomicU64::new(0),
         }))

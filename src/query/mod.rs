@@ -12,6 +12,7 @@ mod settings;
 mod stores;
 mod tables;
 mod udf;
+mod user;
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 pub use self::engine::{Engine, Resources, Usage};
-pub use self::functions::{Turns, Word, pages as function_pages};
+pub use self::functions::{Turns, Word, pages as function_pages, register_user_function};
 #[cfg(feature = "cluster")]
 pub use self::inference::Lifted;
 pub use self::inference::{decodes_audio, models_in};
@@ -27,7 +28,8 @@ pub use self::manual::{Page, SEED};
 pub use self::options::{Arguments, constant};
 pub use self::settings::{Event, Observer, Settings};
 pub use self::tables::{ALL as TABLE_FUNCTIONS, Recordings, TableFunction};
-pub use self::udf::{AudioArg, bytes_of, probe};
+pub use self::udf::{AudioArg, bytes_of, probe, probe_all};
+pub use self::user::{UserBody, UserFunction};
 use crate::error::Result;
 
 /// A DataFusion session with everything in this layer.

@@ -11,8 +11,9 @@ use super::examples::{self, Examples};
 use super::query::{numbers, rows, texts};
 use super::tradeoff::Tradeoff;
 use crate::error::Result;
-use crate::jobs::{self, Definition, Log};
+use crate::jobs::{self, CORRECTED, Definition, Log};
 use crate::sources::reference::AudioRef;
+use crate::storage::Location;
 
 const LISTED: usize = 12;
 
@@ -28,7 +29,33 @@ const CHARTS: [(&str, &str, &str); 5] = [
 /// SQL for an error message without the file name that it begins with.
 const CAUSE: &str = r"regexp_replace(error, '^.*?\.\w{1,5}(: .*?\.\w{1,5}|: row \d+)?: ', '')";
 
+/// What a report is about.
+pub struct Subject {
+    /// The folder of the job that it is made from.
+    pub job: String,
+    /// The input, if that job is only a passing audit of it.
+    pub corpus: Option<String>,
+    /// The most clips to show.
+    pub clips: usize,
+}
+
+/// What a job's rows are, which decides what the page calls them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Labels, or anything else that is meant to be used.
+    Dataset,
+    /// All clips of a corpus, with their faults.
+    Audit,
+    /// All clips of a corpus, with a model's errors.
+    Scores,
+    /// Only the faulty clips of a corpus.
+    Faults,
+}
+
 pub struct Facts {
+    pub purpose: Purpose,
+    /// If the rows can be corrected: a name for them as they are now, under which a browser keeps edits.
+    pub review: Option<String>,
     pub name: String,
     pub job: Arc<Definition>,
     /// The recordings, grouped by status: `ok`, `empty` and `failed`.
@@ -59,12 +86,27 @@ pub struct Group {
     pub example: String,
 }
 
-pub async fn gather(folder: &str, context: &SessionContext) -> Result<Facts> {
-    let (log, job) = Log::open_job(folder)?;
-    let name = log.folder.canonical()?.name();
+pub async fn gather(subject: &Subject, context: &SessionContext) -> Result<Facts> {
+    let (mut log, job) = Log::open_job(&subject.job)?;
+    let name = match &subject.corpus {
+        Some(input) => Location::parse(input)?.canonical_if_there()?.name(),
+        None => log.folder.canonical()?.name(),
+    };
+    jobs::register_log(context, &mut log, &job)?;
+    let has = |name| job.schema.0.index_of(name).is_ok();
+    let purpose = match job.recipe.as_deref() {
+        Some("disagreements" | "suspects" | "duplicates") => Purpose::Faults,
+        _ if has("given_text") && has("keep") => Purpose::Audit,
+        _ if has("given_text") => Purpose::Scores,
+        _ => Purpose::Dataset,
+    };
+    let can_be_corrected =
+        purpose == Purpose::Dataset && ["shard", "src_key", "key"].into_iter().all(has);
+    let review =
+        can_be_corrected.then(|| format!("earrow {} {}", job.id, log.history.changes.len()));
     drop(log);
-    jobs::register_output(context, folder)?;
-    context.sql(&clips_view(&job.schema.0)).await?;
+    let rows_now = context.table("output").await?;
+    context.sql(&clips_view(rows_now.schema().as_arrow(), has("keep"))).await?;
 
     let mut histograms = Vec::new();
     for chart in CHARTS {
@@ -96,7 +138,9 @@ pub async fn gather(folder: &str, context: &SessionContext) -> Result<Facts> {
         speaker_count: numbers(&totals, 0)?[0].unwrap_or(0.0) as u64,
         failures: causes("failed").await?,
         empties: causes("empty").await?,
-        examples: examples::choose(context, tradeoff.is_some()).await?,
+        examples: examples::choose(context, tradeoff.is_some(), subject.clips).await?,
+        purpose,
+        review,
         tradeoff,
         histograms,
         name,
@@ -105,13 +149,13 @@ pub async fn gather(folder: &str, context: &SessionContext) -> Result<Facts> {
 }
 
 /// The view `clips`: the rows under the same names whatever the recipe, with NULL for what they lack.
-fn clips_view(schema: &Schema) -> String {
+fn clips_view(schema: &Schema, has_own_keep: bool) -> String {
     let find = |names: &[&'static str], fits: fn(&DataType) -> bool| {
         let is_there =
             |name: &&str| schema.field_with_name(name).is_ok_and(|field| fits(field.data_type()));
         names.iter().copied().find(is_there)
     };
-    let text = |names| find(names, DataType::is_string).unwrap_or("NULL");
+    let text = |names: &[&'static str]| find(names, DataType::is_string).unwrap_or("NULL");
     let number = |name| find(&[name], DataType::is_numeric);
     let audio = find(&["audio"], AudioRef::is_type);
     let seconds = match (number("tstart").and(number("tend")), number("seconds"), audio) {
@@ -120,15 +164,27 @@ fn clips_view(schema: &Schema) -> String {
         (.., Some(_)) => "coalesce(audio['tend'] - audio['tstart'], duration(audio))",
         _ => "NULL",
     };
-    let [key, text, language, speaker, reason] =
-        [&["key", "src_key"][..], &["text", "txt"], &["language"], &["speaker"], &["reason"]]
-            .map(text);
     let keep = find(&["keep"], |kind| *kind == DataType::Boolean);
     // A corpus may have a `confidence` of its own, on any scale.
-    let confidence = number("confidence").filter(|_| keep.is_some());
+    let confidence = number("confidence").filter(|_| has_own_keep);
     let logprob = number("avg_logprob").filter(|_| confidence.is_none());
     let words = find(&["words"], DataType::is_list);
     let word_count = words.map_or("1", |_| "cardinality(words)");
+    let corrected = find(&[CORRECTED], |kind| *kind == DataType::Boolean).unwrap_or("NULL");
+    let texts = ["shard", "split", "duplicate_of", "duplicate_split"]
+        .map(|name| format!("{}::TEXT AS {name}", text(&[name])));
+    let numbers = [
+        ("tstart", "DOUBLE"),
+        ("tend", "DOUBLE"),
+        ("clipping", "DOUBLE"),
+        ("sample_rate", "BIGINT"),
+    ];
+    let numbers =
+        numbers.map(|(name, kind)| format!("{}::{kind} AS {name}", number(name).unwrap_or("NULL")));
+    let (given, others) = (text(&["given_text"]), [texts, numbers].concat().join(", "));
+    let [key, text, language, speaker, reason] =
+        [&["key", "src_key"][..], &["text", "txt"], &["language"], &["speaker"], &["reason"]]
+            .map(text);
     let [audio, keep, confidence, logprob, wer, words] =
         [audio, keep, confidence, logprob, number("wer"), words].map(|name| name.unwrap_or("NULL"));
     format!(
@@ -138,7 +194,8 @@ fn clips_view(schema: &Schema) -> String {
                       {speaker}::TEXT AS speaker, ({seconds})::DOUBLE AS seconds, {wer}::DOUBLE AS wer,
                       {confidence}::DOUBLE AS confidence, {logprob}::DOUBLE AS logprob,
                       coalesce({keep}::BOOLEAN, true) AS keep, {reason}::TEXT AS reason,
-                      {words} AS words, {word_count}::DOUBLE AS word_count
+                      {words} AS words, {word_count}::DOUBLE AS word_count, {given}::TEXT AS given,
+                      coalesce({corrected}::BOOLEAN, false) AS corrected, {others}
                FROM output)"
     )
 }

@@ -1,43 +1,66 @@
 //! The report's layout. Every list and text in it has a limit, so its size does not grow with the corpus.
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use datafusion::prelude::SessionContext;
 use indicatif::HumanCount;
 use itertools::{Itertools, chain};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use sha2::{Digest, Sha256};
 
 use super::chart::histogram;
-use super::examples;
-use super::facts::{Facts, Group, gather};
+use super::facts::{Facts, Group, Purpose, Subject, gather};
 use super::player::{SECONDS, player};
 use super::text::{hours, shorten};
+use super::{audit, clip};
 use crate::error::Result;
 use crate::query::Engine;
 
-/// A second guard, behind the escaping: the page can neither run nor fetch anything.
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; media-src data:";
+const SCRIPT: &str = include_str!("review.js");
 
-/// The report on the job in `folder`. It registers tables in `context`.
-pub async fn report(folder: &str, context: &SessionContext, engine: &Engine) -> Result<String> {
-    let facts = gather(folder, context).await?;
+/// The report on `subject`. It registers tables in `context`.
+pub async fn report(
+    subject: &Subject,
+    context: &SessionContext,
+    engine: &Engine,
+) -> Result<String> {
+    let facts = gather(subject, context).await?;
+    let faults = if facts.purpose == Purpose::Audit {
+        audit::cards(context).await?
+    } else {
+        html! {}
+    };
     let mut sections = Vec::new();
     for examples in &facts.examples {
         let players =
             examples.clips.iter().map(|clip| player(clip.audio.clone(), None, SECONDS, engine));
-        sections.push(examples::section(examples, &futures::future::try_join_all(players).await?));
+        let players = futures::future::try_join_all(players).await?;
+        sections.push(clip::section(examples, &players, facts.review.is_some()));
     }
-    Ok(page(&facts, &sections).into_string())
+    Ok(page(&facts, &faults, &sections).into_string())
 }
 
-/// The report's markup, which ends with the sections of `examples`.
-fn page(facts: &Facts, examples: &[Markup]) -> Markup {
+/// A second guard, behind the escaping: the page can fetch nothing, and run nothing but its own script.
+fn policy() -> String {
+    let script = BASE64_STANDARD.encode(Sha256::digest(SCRIPT));
+    format!(
+        "default-src 'none'; style-src 'unsafe-inline'; media-src data:; script-src 'sha256-{script}'"
+    )
+}
+
+/// The report's markup, with the lists of `faults` near its start and the sections of `examples` at its end.
+fn page(facts: &Facts, faults: &Markup, examples: &[Markup]) -> Markup {
     let recipe = facts.job.recipe.as_deref().unwrap_or("a recipe of your own");
+    let review = facts
+        .review
+        .as_ref()
+        .filter(|_| facts.examples.iter().any(|examples| !examples.clips.is_empty()));
     html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta http-equiv="Content-Security-Policy" content=(policy());
                 title { (facts.name) " · earrow report" }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
@@ -53,17 +76,41 @@ fn page(facts: &Facts, examples: &[Markup]) -> Markup {
                         @if let Some(tradeoff) = &facts.tradeoff { (tradeoff.chart()) (tradeoff.table()) }
                     }
                 }
+                (faults)
                 section.cards { @for chart in &facts.histograms { (histogram(chart)) } }
                 section.cards {
                     (bars("languages", "Languages", facts.languages.iter()))
                     (bars("speakers", &counted(facts.speaker_count, "speaker"), facts.speakers.iter()))
                     (causes("Failures by cause", "No recording failed.", &facts.failures))
-                    (causes("Empty recordings", "Every readable recording has rows.", &facts.empties))
+                    @if facts.purpose != Purpose::Faults {
+                        (causes("Empty recordings", "Every readable recording has rows.", &facts.empties))
+                    }
+                }
+                @if let Some(store) = review {
+                    div #review data-store=(store) {
+                        small {
+                            kbd { "↓" } " " kbd { "↑" } " next and previous · " kbd { "Space" } " listen · " kbd { "Enter" } " edit · "
+                            kbd { "K" } " keep · " kbd { "D" } " drop · then run " code { "earrow correct DIR fixes.csv" }
+                        }
+                        output {}
+                        button type="button" { "Save fixes.csv" }
+                    }
                 }
                 @for section in examples { (section) }
                 footer { "Made by earrow " (env!("CARGO_PKG_VERSION")) ". The clips are in this file, as Opus." }
+                @if review.is_some() { script { (PreEscaped(SCRIPT)) } }
             }
         }
+    }
+}
+
+/// What the page calls the rows whose `keep` is not false, and the recordings without rows.
+fn titles(purpose: Purpose) -> [&'static str; 2] {
+    match purpose {
+        Purpose::Dataset => ["Kept", "Empty"],
+        Purpose::Audit => ["No fault found", "Empty"],
+        Purpose::Scores => ["Scored", "Not scored"],
+        Purpose::Faults => ["Faulty", "Not faulty"],
     }
 }
 
@@ -81,10 +128,11 @@ fn totals(facts: &Facts) -> Markup {
     };
     let share =
         (seconds > 0.0).then(|| format!(", {:.0}% of the audio", 100.0 * kept_seconds / seconds));
+    let [kept_title, empty_title] = titles(facts.purpose);
     let tiles = [
         ("In", seconds, counted(recordings, "recording")),
-        ("Kept", kept_seconds, counted(kept.count, "row") + &share.unwrap_or_default()),
-        ("Empty", empty.seconds, counted(empty.count, "recording")),
+        (kept_title, kept_seconds, counted(kept.count, "row") + &share.unwrap_or_default()),
+        (empty_title, empty.seconds, counted(empty.count, "recording")),
         ("Failed", failed.seconds, counted(failed.count, "recording")),
     ];
     html! {
@@ -107,9 +155,15 @@ fn outcomes(facts: &Facts) -> Markup {
     let seconds = heard - facts.kept.seconds - facts.dropped_seconds;
     let between = Group { name: "between clips".into(), seconds, ..Group::default() };
     let dropped = facts.dropped.iter().sorted_by(|a, b| b.seconds.total_cmp(&a.seconds));
-    let groups = chain!([&facts.kept], dropped, [&between])
-        .filter(|group| group.count > 0 || group.seconds > 0.0);
-    bars("outcomes", "Kept, and lost to each reason", groups)
+    let is_audit = facts.purpose == Purpose::Audit;
+    let kept = Group {
+        name: if is_audit { "no fault" } else { "kept" }.into(),
+        example: String::new(),
+        ..facts.kept
+    };
+    let groups =
+        chain!([&kept], dropped, [&between]).filter(|group| group.count > 0 || group.seconds > 0.5);
+    bars("outcomes", if is_audit { "Faults" } else { "Kept, and lost to each reason" }, groups)
 }
 
 /// A card with a bar for the length of each of `groups`, or for its rows if they have no length.

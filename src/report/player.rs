@@ -8,7 +8,7 @@ use maud::{Markup, html};
 
 use super::text::shorten;
 use super::timeline::timeline;
-use crate::audio::{OPUS_RATE, encode_opus};
+use crate::audio::{OPUS_RATE, OpusQuality, encode_opus};
 use crate::error::Result;
 use crate::query::{Engine, Turns};
 use crate::sources::Resolver;
@@ -44,7 +44,8 @@ fn draw(
     let start = AudioRef { stretch: audio.stretch.slice(0.0, seconds)?, ..audio.clone() };
     let samples = resolver.samples(&start, OPUS_RATE)?;
     let whole = audio.stretch.seconds(resolver.info(&audio.source)?.seconds());
-    let sound = BASE64_STANDARD.encode(encode_opus(&samples)?);
+    let sound =
+        BASE64_STANDARD.encode(encode_opus(std::slice::from_ref(&samples), OpusQuality::Preview)?);
     Ok(html! {
         div.player {
             svg.wave viewBox={ "0 -100 " (BARS) " 200" } preserveAspectRatio="none" aria-hidden="true" {

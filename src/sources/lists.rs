@@ -19,15 +19,15 @@ struct Line {
     text: String,
 }
 
-struct TextFile {
+pub(super) struct TextFile {
     /// Its path below its input, without the suffix.
     key: String,
-    uri: Arc<str>,
-    text: String,
+    pub uri: Arc<str>,
+    pub text: String,
 }
 
 /// The files in `inputs`. From a folder, only those with one of the `suffixes`.
-fn files_of(
+pub(super) fn files_of(
     inputs: &[String],
     suffixes: &[&str],
     layouts: &Layouts,

@@ -1,6 +1,7 @@
 //! What the files of a corpus mean: finding the recordings in them, and turning references into samples.
 
 pub mod columns;
+pub mod csv;
 pub mod layouts;
 pub mod lists;
 pub mod npy;

@@ -120,3 +120,12 @@ def ffmpeg(*arguments):
     return subprocess.run(
         ["ffmpeg", "-v", "error", "-y", *arguments], stdout=subprocess.PIPE, check=True
     ).stdout
+
+
+@pytest.fixture(scope="session")
+def failing_disk(tmp_path_factory):
+    """The library of `failing_disk.c`, for LD_PRELOAD."""
+    shim = tmp_path_factory.mktemp("shim") / "shim.so"
+    source = Path(__file__).with_name("failing_disk.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-w", source, "-o", shim, "-ldl"], check=True)
+    return shim

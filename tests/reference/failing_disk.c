@@ -1,6 +1,7 @@
 /* Preloaded, this fails one operation on the files below FAULT_ROOT: the one numbered FAULT_AT,
  * from 0. Each operation is noted in FAULT_LOG. One that adds to the disk finds it full, and a write
- * first puts out half of its bytes; any other meets an I/O error. */
+ * first puts out half of its bytes; any other meets an I/O error. With FAULT_KILLS, only operations
+ * that change which files there are count, and the process is killed before that one. */
 
 #define _GNU_SOURCE
 #include <dirent.h>
@@ -8,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -23,12 +25,15 @@ static int fails(const char *operation, const char *path, int error) {
     static atomic_long count;
     const char *root = getenv("FAULT_ROOT");
     if (!path || strncmp(path, root, strlen(root)) != 0) return 0;
+    int kills = getenv("FAULT_KILLS") != NULL;
+    if (kills && !strstr("link rename delete", operation)) return 0;
 
     char line[PATH_MAX + 32];
     int log = syscall(SYS_openat, AT_FDCWD, getenv("FAULT_LOG"), O_WRONLY | O_APPEND | O_CREAT, 0600);
     syscall(SYS_write, log, line, snprintf(line, sizeof line, "%s %s\n", operation, path));
     close(log);
     if (count++ != atol(getenv("FAULT_AT"))) return 0;
+    if (kills) raise(SIGKILL);
     errno = error;
     return 1;
 }
@@ -84,3 +89,6 @@ int fsync(int file) { return fails_on("sync", file, ENOSPC) ? -1 : REAL(fsync)(f
 int mkdir(const char *path, mode_t mode) { return fails("mkdir", path, ENOSPC) ? -1 : REAL(mkdir)(path, mode); }
 int rename(const char *from, const char *to) { return fails("rename", to, ENOSPC) ? -1 : REAL(rename)(from, to); }
 int unlink(const char *path) { return fails("delete", path, EIO) ? -1 : REAL(unlink)(path); }
+int linkat(int at, const char *from, int to_at, const char *to, int flags) {
+    return fails("link", to, ENOSPC) ? -1 : REAL(linkat)(at, from, to_at, to, flags);
+}

@@ -168,17 +168,17 @@ def test_auto_takes_the_gpu_and_a_step_brings_back_a_few_numbers_per_row(transcr
 def test_what_a_step_of_decoding_asks_of_the_driver(transcribe, tmp_path):
     """docs/gpu.md quotes these counts."""
     trace = tmp_path / "trace"
-    transcribe(CLIPS, "--language", "en", "--no-fallback", "--limit", "1", endless=1, trace=trace)
+    transcribe(CLIPS, "--language", "en", "--no-fallback", "--limit", "2", endless=1, trace=trace)
     events = [line.split() for line in trace.read_text().splitlines()]
     # A step ends with two downloads: the tokens, and their log probabilities.
     ends = [n for n, (event, _) in enumerate(events) if event == "download"]
     step = events[ends[-3] + 1 : ends[-1] + 1]
     counts = collections.Counter(event for event, _ in step)
     layers = 4
-    assert 0 < counts.pop("launch") <= 25 * layers + 14
+    assert 0 < counts.pop("launch") <= 23 * layers + 25
     assert counts == {"wait": 4, "upload": 4, "download": 2}
-    # Up go the token, its position, which token is scored, and the mask. Down come an id and a float.
-    assert sum(int(size) for _, size in step) == 4 * 8 + 8 + 4
+    # Up go two integers for each row and two that the rows share. Down come an id and a float for each.
+    assert sum(int(size) for _, size in step) == 2 * 2 * 8 + 2 * 8 + 2 * (8 + 4)
 
 
 def test_several_gpus_share_the_work(transcribe):

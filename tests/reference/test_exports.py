@@ -341,3 +341,37 @@ def test_the_card_is_yaml_whatever_a_column_is_called(tmp_path):
     earrow("export", query, "-o", tmp_path, "--format", "hf")
     front = yaml.safe_load((tmp_path / "README.md").read_text().split("\n---\n")[0])
     assert [feature["name"] for feature in front["dataset_info"]["features"]] == ["audio", name]
+
+
+@pytest.mark.parametrize("format", ["opus", "mp3", "flac"])
+def test_a_padded_clip_in_any_codec_has_its_sound_between_two_silences(format, tmp_path):
+    query = (
+        f"SELECT key, slice(audio, 1, 3) AS audio FROM read_audio('{SAMPLE}') WHERE key = 'kitchen'"
+    )
+    flags = ["--format", "hf", "--audio-format", format, "--pad", "0.25"]
+    earrow("export", query, "-o", tmp_path / "hub", *flags)
+    (row,) = pyarrow.parquet.read_table(tmp_path / "hub/data").to_pylist()
+    (file := tmp_path / row["audio"]["path"]).write_bytes(row["audio"]["bytes"])
+    found = np.frombuffer(ffmpeg("-i", file, "-ar", "16000", "-f", "f32le", "-"), np.float32)
+    with tarfile.open(SAMPLE) as tar:
+        expected = np.pad(soundfile.read(tar.extractfile("kitchen.flac"))[0][16000:48000], 4000)
+    assert file.suffix == f".{format}" and len(found) == len(expected)
+    assert np.corrcoef(found, expected)[0, 1] > 0.95
+
+
+def test_the_clips_that_cannot_reach_a_loudness_are_counted(tmp_path):
+    tone = 0.01 * np.sin(np.arange(32000) / 3)
+    soundfile.write(tmp_path / "even.wav", tone, 16000)
+    soundfile.write(tmp_path / "click.wav", np.append(tone, 0.9), 16000)
+    query = f"SELECT key, audio FROM read_audio('{tmp_path}/*.wav')"
+    done = earrow("export", query, "-o", tmp_path / "hub", "--format", "hf", "--loudness", "-20")
+    assert b"1 of 2 clips could not reach the loudness" in done.stderr
+
+
+def test_tags_are_those_that_ffmpeg_wrote(tmp_path):
+    tags = {"title": "Tïtle", "artist": "A, B", "album": "Show", "date": "2020"}
+    flags = [flag for tag in tags.items() for flag in ("-metadata", "=".join(tag))]
+    for suffix in ("mp3", "flac", "ogg", "m4a", "opus"):
+        ffmpeg("-f", "lavfi", "-i", "sine=d=1", *flags, tmp_path / f"{suffix}.{suffix}")
+    found = sql(f"SELECT audio_tags(audio) AS tags FROM read_audio('{tmp_path}')")
+    assert found == [{"tags": tags}] * 5

@@ -5,7 +5,6 @@ import concurrent.futures
 import io
 import itertools
 import random
-import subprocess
 import time
 from pathlib import Path
 
@@ -140,10 +139,8 @@ def test_a_revision_that_is_killed_at_each_commit_or_has_a_rival_is_finished(tmp
 
 
 @pytest.mark.parametrize("has_changed", [False, True])
-def test_each_operation_on_a_disk_fails_in_turn(tmp_path, has_changed):
-    shim, root = tmp_path / "shim.so", tmp_path / "root"
-    source = Path(__file__).with_name("failing_disk.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-w", source, "-o", shim, "-ldl"], check=True)
+def test_each_operation_on_a_disk_fails_in_turn(tmp_path, has_changed, failing_disk):
+    shim, root = failing_disk, tmp_path / "root"
     job = small_job(Place.on_disk(root), tmp_path, has_changed)
     (root / "tmp").mkdir()
 

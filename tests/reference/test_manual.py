@@ -43,6 +43,7 @@ def workplace(tmp_path_factory):
     shutil.copyfile(DATA / "longform/ami_tst00.rttm", folder / "turns.rttm")
     shutil.copyfile(DATA / "subtitles/sonnet.srt", folder / "talk.srt")
     (folder / "keep.txt").write_text("station\n")
+    (folder / "fixes.csv").write_text("key,text\nstation_000,The next train.\n")
     (folder / "bad.wav").write_bytes(b"")
     inputs = [folder / "corpus", folder / "bad.wav"]
     earrow("transcribe", *inputs, "-o", folder / "out", "--model", "tiny", status=3)

@@ -56,6 +56,23 @@ def test_it_resumes_with_only_what_is_new(stored):
     assert all(SAID in row["text"] and row["words"] for row in rows)
 
 
+def test_it_can_be_corrected_and_pruned_and_is_as_before_once_that_is_undone(stored, tmp_path):
+    out, flags = f"{stored.url}/out", {"env": stored.env}
+    before = sql(f"SELECT * FROM read_dataset('{out}') ORDER BY key", stored.env)
+    (tmp_path / "fixes.csv").write_text(f"key,text\n{before[0]['key']},Mended.\n")
+    earrow("correct", out, tmp_path / "fixes.csv", **flags)
+    earrow("remove", out, "--where", "src_key IN ('range', 'bad')", "--yes", **flags)
+    texts = {row["src_key"]: row["text"] for row in (stored / "out").plain()["data"]}
+    assert texts == {"cell": "Mended.", "file": before[1]["text"], "gzip": before[2]["text"]}
+
+    command = ["transcribe", f"{stored.url}/in", "-o", out, "--model", "tiny"]
+    rerun = earrow(*command, "--timestamps", "words", "--device", "cpu", **flags)
+    assert b"nothing new" in rerun.stderr
+    earrow("undo", out, **flags)
+    after = sql(f"SELECT * FROM read_dataset('{out}') ORDER BY key", stored.env)
+    assert after == [row | {"corrected": False, "model_text": None} for row in before[:3]]
+
+
 def test_it_exports_the_sound_that_its_references_point_to(stored, tmp_path):
     earrow("export", f"{stored.url}/out", "-o", tmp_path, "--format", "hf", env=stored.env)
     rows = pyarrow.parquet.read_table(tmp_path / "data").to_pylist()

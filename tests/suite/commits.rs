@@ -125,9 +125,9 @@ fn a_log_with_a_gap_or_from_a_newer_release_is_refused() {
     run(&scratch);
     let marker = "out/_earrow/commits/0000000001.json";
     scratch
-        .write(marker, r#"{"format": 3}"#)
+        .write(marker, r#"{"format": 4}"#)
         .earrow(&RUN.join(" "))
-        .refuses("written in format 3, and this earrow reads up to 2");
+        .refuses("written in format 4, and this earrow reads up to 3");
     fs::remove_file(scratch.path(marker)).unwrap();
     scratch.earrow(&RUN.join(" ")).refuses("commit marker 1 is missing");
 }

@@ -163,6 +163,9 @@ fn a_failed_export_looks_unfinished_and_carries_on_once_the_source_is_found() {
     fs::rename(scratch.path("in/x.tar.gz"), scratch.path("away")).unwrap();
     export(&scratch, "out", &format!("-o hub {flags}"))
         .refuses("in/x.tar.gz: no such file; if it has moved, pass --map-root OLD=NEW");
+    // That a compressed shard has other audio only shows once it is read.
+    scratch.write("in/x.tar.gz", gzip(&tar(&[("r06.wav", &tone(5.0))])));
+    export(&scratch, "out", &format!("-o hub {flags}")).exits(1);
     assert!(scratch.files("hub").iter().all(|name| name.starts_with(".earrow-staging/")));
 
     fs::rename(scratch.path("away"), scratch.path("in/x.tar.gz")).unwrap();
@@ -310,7 +313,7 @@ fn a_whole_file_passes_through_unless_something_changes() {
     let query = "SELECT samples(encode_audio('~/two.wav'))[1] * 32768, samples(channel(encode_audio('~/two.wav', {format: 'flac', keep_channels: true}), 1))[2] * 32768";
     assert_eq!(scratch.rows(query), ["200.0|-300.0"]);
     assert_contains(
-        &scratch.error("SELECT encode_audio('~/x.wav', {format: 'mp3'})"),
-        "format must be flac or wav, not mp3",
+        &scratch.error("SELECT encode_audio('~/x.wav', {format: 'aac'})"),
+        "format must be flac or wav or opus or mp3, not aac",
     );
 }

@@ -5,6 +5,7 @@
 //! Comparisons with other programs on real corpora are in `tests/reference`.
 
 mod api;
+mod changes;
 mod cli;
 mod codecs;
 mod commits;
@@ -29,6 +30,7 @@ mod reruns;
 mod revisions;
 mod shards;
 mod slt;
+mod splits;
 mod stops;
 mod support;
 mod transcribe;

@@ -37,7 +37,7 @@ macro_rules! files {
 
 files![
     align, arguments, audio, curate, inference, manifests, paths, randomness, segments, speakers,
-    text, transcribe
+    synthesis, text, transcribe
 ];
 
 #[test]

@@ -16,16 +16,6 @@ pub enum Container {
     Wav,
 }
 
-impl Container {
-    /// The suffix of a file in this format, without the dot.
-    pub fn suffix(self) -> &'static str {
-        match self {
-            Self::Flac => "flac",
-            Self::Wav => "wav",
-        }
-    }
-}
-
 /// Encodes `channels`, which are equally long, as integers of 16 or 24 `bits`.
 pub fn encode(
     channels: &[Vec<f32>],

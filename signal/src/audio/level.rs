@@ -7,6 +7,13 @@ pub fn energies(samples: &[f32], frame: usize) -> Vec<f32> {
     samples.chunks(frame).map(|frame| frame.iter().map(|x| x * x).sum()).collect()
 }
 
+/// The frames from the first to the last whose energy is less than so many dB `below` the highest, if any has energy.
+pub fn loud_span(energies: &[f32], below: f64) -> Option<Range<usize>> {
+    let floor = energies.iter().copied().fold(0.0, f32::max) * 10_f32.powf(-below as f32 / 10.0);
+    let is_loud = |energy: &f32| *energy > floor;
+    Some(energies.iter().position(is_loud)?..energies.iter().rposition(is_loud)? + 1)
+}
+
 /// Whether the level varies by at most 0.3 dB between tenths of a second, apart from the first and the last.
 pub fn is_steady(samples: &[f32], rate: u32) -> bool {
     let [_, inner @ .., _] = &energies(samples, rate as usize / 10)[..] else { return false };

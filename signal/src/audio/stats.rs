@@ -93,17 +93,20 @@ impl Meter {
     }
 }
 
-/// Scales `channels` to a loudness of `target` LUFS. Silence stays as it is.
-pub fn normalize_loudness(channels: &mut [Vec<f32>], rate: u32, target: f64) {
+/// Scales `channels` to a loudness of `target` LUFS, or as near as their peak allows. Silence stays as it is.
+/// Gives whether the target was reached, to a tenth of a unit.
+pub fn normalize_loudness(channels: &mut [Vec<f32>], rate: u32, target: f64) -> bool {
     let mut loudness = Loudness::new(channels.len(), rate);
     // The standard measures nothing under 0.4 s, so a shorter clip is heard in a loop.
     for _ in 0..(rate as usize * 2 / 5 + 1).div_ceil(channels[0].len().max(1)) {
         loudness.push(channels);
     }
-    if let Some(measured) = loudness.finish() {
-        let gain = 10_f64.powf((target - measured) / 20.0) as f32;
-        channels.iter_mut().flatten().for_each(|sample| *sample *= gain);
-    }
+    let Some(measured) = loudness.finish() else { return false };
+    let peak = channels.iter().flatten().fold(0.0_f32, |peak, sample| peak.max(sample.abs()));
+    let wanted = 10_f64.powf((target - measured) / 20.0) as f32;
+    let gain = wanted.min(1.0 / peak);
+    channels.iter_mut().flatten().for_each(|sample| *sample *= gain);
+    gain > wanted * 10_f32.powf(-0.1 / 20.0)
 }
 
 fn decibels(power: f64) -> Option<f64> {

@@ -7,6 +7,7 @@ mod loops;
 mod normalize;
 mod numbers;
 mod replacements;
+mod spell;
 mod words;
 
 pub use self::compression::compression_ratio;
@@ -15,5 +16,6 @@ pub use self::distance::{Errors, Unit};
 pub use self::loops::longest_loop;
 pub use self::normalize::{English, basic};
 pub(crate) use self::replacements::pattern;
+pub use self::spell::spell_out;
 pub(crate) use self::words::{UNSPACED, abbreviates};
 pub use self::words::{typed_words, unwrapped};

@@ -12,7 +12,8 @@ use itertools::Itertools;
 
 use self::row::Row;
 use super::format::{FileFormat, SplitWriter, SubtitleFormat};
-use super::rows::{SpilledRows, UniqueNames};
+use super::names::UniqueNames;
+use super::rows::SpilledRows;
 use super::sample::Sample;
 use crate::error::{Error, Result};
 

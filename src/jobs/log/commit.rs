@@ -6,35 +6,31 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
 use itertools::Itertools;
 
 use super::blobs;
-use super::edits::Edits;
-use super::files::{Origin, PartWriter, Table};
-use super::marker::{Coverage, Marker, Part, PartFile, unique_id};
-use super::publish::{discard, publish, remove};
-use super::replay::{Log, RecordingId};
+use super::history::RecordingId;
+use super::marker::{Coverage, Marker, Part};
+use super::overlay::Overlay;
+use super::parts::{NewPart, Tables, keep};
+use super::publish::{publish, remove};
+use super::replay::{Basis, Log};
 use super::results::{Processed, Results, ShardUpdates, read_spools};
 use super::status::{self, Status};
 use super::survey::Survey;
 use crate::error::{Error, ErrorKind, Result};
-use crate::secrets::redact;
-use crate::sources::Resolver;
 
 /// Commits the parts of one run, in order.
 pub struct Committer {
     pub job_id: String,
-    pub data: Table,
-    /// Where a row names its recording. Only a recipe that combines recordings may lack this.
-    pub origin: Option<Origin>,
+    tables: Tables,
     /// Whether the recipe combines recordings, so that each part replaces all earlier ones.
-    pub combines: bool,
-    pub resolver: Arc<Resolver>,
+    combines: bool,
     /// [`Log::losses`] when the run began, for as long as everything that the run has skipped or
     /// lost to another writer is known to be covered. Only then may it call a shard finished.
-    pub losses: Option<u64>,
+    losses: Option<u64>,
+    /// The changes that are laid over new rows, and the length of the history when they were read.
+    overlay: Option<(usize, Overlay)>,
 }
 
 /// What a part commits, given the log as it stands.
@@ -53,9 +49,14 @@ struct Decision {
 type Recordings<'a> = HashMap<(&'a str, &'a str), Coverage>;
 
 impl Committer {
+    /// A committer for a run of the job `job_id` that begins with `log` as it stands.
+    pub fn new(job_id: &str, tables: Tables, combines: bool, log: &Log) -> Self {
+        Self { job_id: job_id.into(), tables, combines, losses: Some(log.losses), overlay: None }
+    }
+
     pub fn commit(&mut self, log: &mut Log, results: &Results) -> Result<()> {
         let folder = log.folder.clone();
-        let mut staged: Option<(Decision, Marker)> = None;
+        let mut staged: Option<((Decision, Basis), Marker)> = None;
         log.refresh()?;
         let marker = loop {
             let parts = || staged.iter().flat_map(|(_, marker)| marker.parts());
@@ -67,6 +68,8 @@ impl Committer {
             let is_committed = parts().any(|part| log.parts.contains_key(&*part.id));
             let is_abandoned = parts().any(|part| log.dead.contains_key(&part.id));
             let decision = self.decide(log, results);
+            let basis = log.basis(&decision.supersedes);
+            let decision = (decision, basis);
             let (decision, mut marker) = match staged.take() {
                 Some(earlier) if is_committed || (earlier.0 == decision && !is_abandoned) => {
                     earlier
@@ -74,7 +77,7 @@ impl Committer {
                 outdated => {
                     let parts = outdated.iter().flat_map(|(_, marker)| marker.parts());
                     remove(&folder, parts.flat_map(Part::files))?;
-                    match self.stage(log, results, &decision) {
+                    match self.stage(log, results, &decision.0) {
                         // A part to be superseded was superseded while it was being read.
                         Err(error) if error.kind() == ErrorKind::Missing && log.refresh()? => {
                             continue;
@@ -85,7 +88,7 @@ impl Committer {
             };
             let lost_to_other_version = |(at, done): (usize, &Processed)| {
                 let winner = log.find(&done.outcome.shard, &done.outcome.key);
-                decision.won.binary_search(&at).is_err()
+                decision.0.won.binary_search(&at).is_err()
                     && winner
                         .is_none_or(|won| won.coverage.fingerprint != done.coverage.fingerprint)
             };
@@ -104,33 +107,6 @@ impl Committer {
             staged = Some((decision, marker));
         };
         swap_files(log, &marker)
-    }
-
-    /// Replaces the part `id` by one with `edits` made. Gives false, and does nothing, once
-    /// [`Log::changes`] is no longer `seen`, since the edits may then be out of date.
-    pub fn rewrite(&self, log: &mut Log, id: &str, edits: &Edits, seen: u64) -> Result<bool> {
-        let folder = log.folder.clone();
-        let decision =
-            Decision { won: Vec::new(), withdrawn: HashSet::new(), supersedes: [id.into()].into() };
-        while log.changes == seen {
-            let part = match self.stage_kept(log, &decision, Some(edits)) {
-                Err(error) if error.kind() == ErrorKind::Missing && log.refresh()? => continue,
-                part => part?.ok_or_else(|| Error::internal("a part covers no recording"))?,
-            };
-            let new = part.id.clone();
-            // As `part`, not `kept`: no recording is uncovered, so its shards stay finished.
-            let mut marker =
-                Marker { supersedes: vec![id.into()], part: Some(part), ..Marker::default() };
-            while log.changes == seen && !log.dead.contains_key(&new) {
-                marker.finished = log.finished_in(id);
-                log.append(&marker)?;
-            }
-            if log.parts.contains_key(&*new) {
-                return swap_files(log, &marker).map(|()| true);
-            }
-            remove(&folder, marker.parts().flat_map(Part::files))?;
-        }
-        Ok(false)
     }
 
     /// Puts in `marker` whichever of the `updates` still hold, and are not in `log` yet.
@@ -152,7 +128,8 @@ impl Committer {
     fn decide(&self, log: &Log, results: &Results) -> Decision {
         let recordings = &results.recordings;
         let is_won = |Processed { outcome, replaces, .. }: &Processed| {
-            log.find(&outcome.shard, &outcome.key).map(|covered| covered.coverage) == *replaces
+            log.coverage(&outcome.shard, &outcome.key) == *replaces
+                && !log.history.is_removed(&outcome.shard, &outcome.key)
         };
         let won = recordings.iter().positions(is_won).collect_vec();
         if self.combines {
@@ -188,10 +165,16 @@ impl Committer {
     ///
     /// What is kept of superseded parts is a part of its own. Joined to the new rows, it would grow
     /// with each commit of a rerun that replaces everything, and be written again each time.
-    fn stage(&self, log: &Log, results: &Results, decision: &Decision) -> Result<Marker> {
-        let kept = self.stage_kept(log, decision, None)?;
+    fn stage(&mut self, log: &Log, results: &Results, decision: &Decision) -> Result<Marker> {
+        let changes = log.history.changes.len();
+        let overlay = match self.overlay.take().filter(|(seen, _)| *seen == changes) {
+            Some((_, overlay)) => overlay,
+            None => Overlay::read(&log.folder, &log.history, &self.job_id, &self.tables.resolver)?,
+        };
+        let kept = self.stage_kept(log, decision, &overlay)?;
         let undo = |_: &Error| drop(remove(&log.folder, kept.iter().flat_map(Part::files)));
-        let part = self.stage_won(log, results, decision).inspect_err(undo)?;
+        let part = self.stage_won(log, results, decision, &overlay).inspect_err(undo)?;
+        self.overlay = Some((changes, overlay));
         let supersedes = decision.supersedes.iter().map(|id| id.to_string()).collect();
         Ok(Marker {
             supersedes,
@@ -202,7 +185,13 @@ impl Committer {
         })
     }
 
-    fn stage_won(&self, log: &Log, results: &Results, decision: &Decision) -> Result<Option<Part>> {
+    fn stage_won(
+        &self,
+        log: &Log,
+        results: &Results,
+        decision: &Decision,
+        overlay: &Overlay,
+    ) -> Result<Option<Part>> {
         let won = || decision.won.iter().map(|&at| &results.recordings[at]);
         let outcomes = won().map(|done| &done.outcome).collect_vec();
         let recordings: Recordings<'_> =
@@ -212,21 +201,22 @@ impl Committer {
             Some(coverage) => coverage.status != Status::Failed,
             None => self.combines,
         };
-        self.stage_part(log, &recordings, |data, status| {
+        self.stage_part(log, &recordings, overlay, |part| {
             read_spools(&results.spools, |batch| {
-                let rows = keep(&batch, self.origin, is_kept)?;
-                data.write(&blobs::save(&rows, &log.folder, &self.resolver)?)
+                let rows = keep(&batch, self.tables.origin, &is_kept)?;
+                let rows = blobs::save(&rows, &log.folder, &self.tables.resolver)?;
+                part.write(&rows, &|shard, key| recordings.get(&(shard, key)).copied())
             })?;
-            status.write(&status::batch(&outcomes)?)
+            part.status.write(&status::batch(&outcomes)?)
         })
     }
 
-    /// Stages the recordings of the superseded parts that are not withdrawn, with any `edits` made.
+    /// Stages the recordings of the superseded parts that are not withdrawn.
     fn stage_kept(
         &self,
         log: &Log,
         decision: &Decision,
-        edits: Option<&Edits>,
+        overlay: &Overlay,
     ) -> Result<Option<Part>> {
         let ids =
             decision.supersedes.iter().filter(|_| !self.combines).map(|id| &**id).collect_vec();
@@ -235,35 +225,10 @@ impl Committer {
             .filter(|&(shard, key, _)| !decision.withdrawn.contains(&(shard.clone(), key.clone())));
         let recordings: Recordings<'_> =
             others.map(|(shard, key, covered)| ((&**shard, &**key), covered.coverage)).collect();
-        // Format 1 stored a shard's URL with its credentials.
-        let is_kept = |(shard, key): (&str, &str)| recordings.contains_key(&(&*redact(shard), key));
-        self.stage_part(log, &recordings, |data, status| {
-            let (survey, status_table) = (Survey::take(&log.folder)?, Table::status());
-            let carry = |file: &PartFile,
-                         table: &Table,
-                         origin,
-                         edits: Option<&Edits>,
-                         writer: &mut PartWriter<'_>| {
-                let location = &survey.locate(&log.folder, file)?.location;
-                let mut batches = table.read(file, location, &self.resolver)?;
-                batches.try_for_each(|batch| {
-                    let rows = keep(&batch?, origin, is_kept)?;
-                    writer.write(&edits.map_or(Ok(rows.clone()), |edits| edits.apply(&rows))?)
-                })
-            };
-            for part in decision.supersedes.iter().map(|id| &log.parts[id]) {
-                part.data
-                    .iter()
-                    .try_for_each(|file| carry(file, &self.data, self.origin, edits, data))?;
-                carry(
-                    &part.status,
-                    &status_table,
-                    Some(Origin { shard: 0, key: 1 }),
-                    None,
-                    status,
-                )?;
-            }
-            Ok(())
+        self.stage_part(log, &recordings, overlay, |part| {
+            let (survey, is_kept) =
+                (Survey::take(&log.folder)?, |row: (&str, &str)| recordings.contains_key(&row));
+            ids.iter().try_for_each(|id| part.copy(log, &survey, id, &is_kept, None))
         })
     }
 
@@ -272,24 +237,17 @@ impl Committer {
         &self,
         log: &Log,
         recordings: &Recordings<'_>,
-        write: impl FnOnce(&mut PartWriter<'_>, &mut PartWriter<'_>) -> Result<()>,
+        overlay: &Overlay,
+        write: impl FnOnce(&mut NewPart<'_>) -> Result<()>,
     ) -> Result<Option<Part>> {
         if recordings.is_empty() {
             return Ok(None);
         }
-        let (status_table, buffer) = (Table::status(), self.resolver.budget().buffer());
-        let (mut data, mut status) =
-            (PartWriter::new(&self.data, buffer), PartWriter::new(&status_table, buffer));
-        write(&mut data, &mut status)?;
-
-        let id = unique_id();
-        let staged = data
-            .stage(&log.folder, &id)
-            .and_then(|data| Ok((data, status.stage(&log.folder, &id)?)));
-        // On a full disk, what is left of it would be in the way of the rerun.
-        let (data, mut status) = staged.inspect_err(|_| drop(discard(&log.folder, &id)))?;
-        let status = status.pop().ok_or_else(|| Error::internal("a part has no status rows"))?;
-        let mut part = Part { id, data, status, recordings: Default::default() };
+        let mut part = self.tables.new_part(overlay);
+        write(&mut part)?;
+        let files =
+            part.stage(&log.folder)?.ok_or_else(|| Error::internal("a part has no status rows"))?;
+        let mut part = Part { id: files.id().into(), files, recordings: Default::default() };
         for (&(shard, key), &coverage) in recordings {
             part.recordings.entry(shard.into()).or_default().insert(key.into(), coverage);
         }
@@ -302,15 +260,4 @@ fn swap_files(log: &Log, marker: &Marker) -> Result<()> {
     // The old rows go first: other readers may briefly miss rows, but never see them twice.
     remove(&log.folder, marker.supersedes.iter().filter_map(|id| log.dead.get(id)).flatten())?;
     publish(&log.folder, marker.parts().flat_map(Part::files))
-}
-
-/// The rows of `batch` whose shard and key are `wanted`, or all rows if there is no `origin`.
-fn keep(
-    batch: &RecordBatch,
-    origin: Option<Origin>,
-    wanted: impl Fn((&str, &str)) -> bool,
-) -> Result<RecordBatch> {
-    let Some(origin) = origin else { return Ok(batch.clone()) };
-    let mask: BooleanArray = origin.of(batch.columns()).map(|row| Some(wanted(row))).collect();
-    Ok(filter_record_batch(batch, &mask)?)
 }

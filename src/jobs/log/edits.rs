@@ -3,17 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options, interleave};
 use arrow::datatypes::{DataType, Schema};
 use itertools::{Itertools, izip};
 
-use super::files::SRC_KEY;
+use super::anchor::{self, NAME};
 use crate::error::{About, Error, Result};
-use crate::sources::columns::{KEY, SHARD};
-
-/// The columns that together name a row.
-const NAME: [&str; 3] = [SHARD, SRC_KEY, KEY];
 
 /// Changes to rows that are named by their `shard`, `src_key` and `key`.
 pub struct Edits {
@@ -64,12 +60,7 @@ fn exactly(values: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
 
 /// The name of each row of `batch`.
 fn names(batch: &RecordBatch) -> Result<Vec<[String; 3]>> {
-    let [shards, recordings, keys] = NAME.map(|name| {
-        let missing = || Error::invalid("rows to change need the columns shard, src_key and key");
-        let column = exactly(batch.column_by_name(name).ok_or_else(missing)?, &DataType::Utf8)?;
-        Ok::<_, Error>(column.as_string::<i32>().clone())
-    });
-    let (shards, recordings, keys) = (shards?, recordings?, keys?);
+    let [shards, recordings, keys] = anchor::names(batch)?;
     let names = izip!(&shards, &recordings, &keys);
     Ok(names.map(|name| <[_; 3]>::from(name).map(|part| part.unwrap_or_default().into())).collect())
 }

@@ -6,17 +6,19 @@ use std::fs::File;
 use std::io::Seek;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
-use arrow::compute::{cast, take_record_batch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchReader, UInt32Array};
+use arrow::compute::{cast, concat_batches, take_record_batch};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
-use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::marker::{Hash, PartFile};
+use super::hash::Hash;
+use super::marker::PartFile;
 use super::paths::staged;
 use crate::error::{About, Error, Result};
 use crate::jobs::scratch::{scratch_file, unwritable};
@@ -33,7 +35,7 @@ const MAX_FOLDER_NAME: usize = 255;
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// One of a job's two tables, and how its columns divide between folder names and files.
+/// One of a job's tables, and how its columns divide between folder names and files.
 #[derive(Clone, Debug)]
 pub struct Table {
     name: &'static str,
@@ -69,9 +71,16 @@ impl Table {
     }
 
     pub fn status() -> Self {
-        let schema = Arc::clone(&super::status::SCHEMA);
+        Self::unpartitioned("status", Arc::clone(&super::status::SCHEMA))
+    }
+
+    pub fn originals(schema: SchemaRef) -> Self {
+        Self::unpartitioned("originals", schema)
+    }
+
+    fn unpartitioned(name: &'static str, schema: SchemaRef) -> Self {
         Self {
-            name: "status",
+            name,
             in_files: (0..schema.fields().len()).collect(),
             in_folders: Vec::new(),
             schema,
@@ -146,6 +155,23 @@ impl Table {
             ))),
         }
     }
+}
+
+/// How all of a job's Parquet is written.
+pub fn properties() -> WriterProperties {
+    WriterProperties::builder().set_compression(Compression::ZSTD(Default::default())).build()
+}
+
+/// The columns that are `wanted` of the Parquet file at `location`, which has changed rows alone and so is small.
+pub fn read_whole(location: &Location, wanted: impl Fn(&str) -> bool) -> Result<RecordBatch> {
+    let damaged = |error| Error::data(error).about(location);
+    let file = ParquetRecordBatchReaderBuilder::try_new(bytes::Bytes::from(location.read()?))
+        .map_err(damaged)?;
+    let columns = file.schema().fields().iter().positions(|field| wanted(field.name()));
+    let columns = ProjectionMask::roots(file.parquet_schema(), columns);
+    let batches = file.with_projection(columns).build().map_err(damaged)?;
+    let schema = batches.schema();
+    Ok(concat_batches(&schema, &batches.collect::<Result<Vec<_>, _>>().about(location)?)?)
 }
 
 /// The positions of the text columns that name a row's recording.
@@ -239,9 +265,13 @@ impl<'a> PartWriter<'a> {
     pub fn stage(self, folder: &Location, part: &str) -> Result<Vec<PartFile>> {
         let mut files = Vec::new();
         for (number, (partition, mut writer)) in self.partitions.into_iter().enumerate() {
-            let suffix =
-                if self.table.name == "data" { format!("-{number}") } else { String::new() };
-            let path = format!("{}/part-{part}{suffix}.parquet", self.table.folder(&partition)?);
+            let suffix = match self.table.name {
+                "data" => format!("-{number}.parquet"),
+                "status" => ".parquet".into(),
+                // A reader of `**/*.parquet` must not find labels that have been replaced.
+                other => format!(".{other}"),
+            };
+            let path = format!("{}/part-{part}{suffix}", self.table.folder(&partition)?);
             let rows = writer.finish().map_err(unwritable)?.file_metadata().num_rows() as u64;
             let mut file: &File = writer.inner();
             let bytes = file.stream_position()?;
@@ -264,11 +294,9 @@ impl<'a> PartWriter<'a> {
             ))),
             Entry::Vacant(slot) => {
                 let schema = Arc::new(self.table.schema.project(&self.table.in_files)?);
-                let properties = WriterProperties::builder()
-                    .set_compression(Compression::ZSTD(Default::default()))
-                    .build();
+
                 Ok(slot.insert(
-                    ArrowWriter::try_new(scratch_file()?, schema, Some(properties))
+                    ArrowWriter::try_new(scratch_file()?, schema, Some(properties()))
                         .map_err(unwritable)?,
                 ))
             }

@@ -8,12 +8,15 @@ use arrow::ipc::writer::StreamWriter;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::change::Change;
+use super::hash::Hash;
+use super::paths::{TABLES, owner};
 use super::status::Status;
 use crate::error::{Error, Result};
 use crate::nn::ModelId;
 
 /// The newest version of the folder's format that this release reads.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 /// The advice that ends an error about a damaged log.
 pub const REMEDY: &str = "restore it from a copy, or start afresh with --overwrite";
@@ -35,6 +38,12 @@ pub struct Marker {
     /// Results of earlier commits: what still stands of superseded parts, or a lost part that is back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept: Option<Part>,
+    /// New files for live parts, by the parts' ids.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub renewed: BTreeMap<String, PartFiles>,
+    /// The correction, relabelling, removal or undoing that this commit makes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<Change>,
     /// Parts that were staged and may now never be committed, so that their files can be deleted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub abandons: Vec<String>,
@@ -85,7 +94,12 @@ impl Marker {
 
     /// The marker as JSON, in the oldest format whose readers will not misread it.
     pub fn to_json(&self) -> Result<Vec<u8>> {
-        let format = if self.kept.is_some() { 2 } else { 1 };
+        let format = match self {
+            Self { change: None, kept, .. } if self.renewed.is_empty() => {
+                1 + u32::from(kept.is_some())
+            }
+            _ => 3,
+        };
         serde_json::to_vec(&Versioned { format, content: self }).map_err(Error::internal)
     }
 
@@ -102,12 +116,17 @@ impl Marker {
         }
         let marker: Self = serde_json::from_slice(json).map_err(damaged)?;
         let is_inside = |path: &str| {
-            matches!(path.split_once('/'), Some(("data" | "status", _)))
+            path.split_once('/').is_some_and(|(table, _)| TABLES.contains(&table))
                 && path.split(['/', '\\']).all(|part| part != "..")
         };
-        if let Some(file) = marker.parts().flat_map(Part::files).find(|file| !is_inside(&file.path))
+        let files = marker.parts().map(|part| &part.files).chain(marker.renewed.values());
+        let paths =
+            files.flat_map(PartFiles::iter).map(|file| &file.path).filter(|path| !is_inside(path));
+        let names = marker.change.iter().flat_map(|change| change.action.files());
+        if let Some(path) =
+            paths.chain(names.filter(|name| uuid::Uuid::try_parse(name).is_err())).next()
         {
-            return Err(damaged(format_args!("it names {}", file.path)));
+            return Err(damaged(format_args!("it names {path}")));
         }
         Ok(marker)
     }
@@ -153,15 +172,35 @@ pub struct Definition {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Part {
     pub id: String,
-    pub data: Vec<PartFile>,
-    pub status: PartFile,
+    #[serde(flatten)]
+    pub files: PartFiles,
     /// The recordings that it covers, by shard and key.
     pub recordings: BTreeMap<String, BTreeMap<String, Coverage>>,
 }
 
 impl Part {
     pub fn files(&self) -> impl Iterator<Item = &PartFile> {
-        self.data.iter().chain([&self.status])
+        self.files.iter()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PartFiles {
+    pub data: Vec<PartFile>,
+    pub status: PartFile,
+    /// What the recipe gave for the rows that are corrected or relabelled, if any are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub originals: Option<PartFile>,
+}
+
+impl PartFiles {
+    pub fn iter(&self) -> impl Iterator<Item = &PartFile> {
+        self.data.iter().chain([&self.status]).chain(&self.originals)
+    }
+
+    /// The id that the files are named after. It is their part's, until that is given new ones.
+    pub fn id(&self) -> &str {
+        owner(&self.status.path).unwrap_or_default()
     }
 }
 
@@ -204,24 +243,6 @@ pub struct Coverage {
     pub sides: Option<Hash>,
 }
 
-/// A 64-bit hash. It is stored in hexadecimal, because JSON's numbers do not hold 64 bits everywhere.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Hash(pub u64);
-
-impl Serialize for Hash {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{:016x}", self.0))
-    }
-}
-
-impl<'de> Deserialize<'de> for Hash {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        u64::from_str_radix(&String::deserialize(deserializer)?, 16)
-            .map(Self)
-            .map_err(serde::de::Error::custom)
-    }
-}
-
 /// A schema, stored as an Arrow IPC stream without rows, in Base64.
 #[derive(Clone)]
 pub struct StoredSchema(pub SchemaRef);
@@ -244,9 +265,4 @@ impl<'de> Deserialize<'de> for StoredSchema {
             StreamReader::try_new(&stream[..], None).map_err(serde::de::Error::custom)?.schema(),
         ))
     }
-}
-
-/// A name that no other writer will choose, and that sorts by time.
-pub fn unique_id() -> String {
-    uuid::Uuid::now_v7().simple().to_string()
 }

@@ -6,6 +6,23 @@ use crate::storage::Location;
 /// The folder of a job's bookkeeping, which also marks the folder above it as a job's.
 pub const JOB_FOLDER: &str = "_earrow";
 
+/// The folders of a job's tables.
+pub const TABLES: [&str; 3] = ["data", "status", "originals"];
+
+/// The id that the file at `path` is named after, if it is a part's.
+pub fn owner(path: &str) -> Option<&str> {
+    let id = path.rsplit('/').next()?.strip_prefix("part-")?.split(['-', '.']).next()?;
+    // Other programs call their Parquet files parts too.
+    let is_ours = (path.ends_with(".parquet") || path.ends_with(".originals"))
+        && uuid::Uuid::try_parse(id).is_ok();
+    (is_ours || path.ends_with(".staged")).then_some(id)
+}
+
+/// Where the new values of corrections and relabellings are.
+pub fn changes(folder: &Location) -> Result<Location> {
+    folder.join(&format!("{JOB_FOLDER}/changes"))
+}
+
 pub fn commits(folder: &Location) -> Result<Location> {
     folder.join(&format!("{JOB_FOLDER}/commits"))
 }

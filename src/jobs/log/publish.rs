@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use itertools::Itertools;
 
 use super::marker::{Marker, Part, PartFile};
-use super::paths::{commits, staged, staged_name, staging};
+use super::paths::{changes, commits, staged, staged_name, staging};
 use super::replay::Log;
 use super::survey::{Survey, owner};
 use crate::error::Result;
@@ -62,7 +62,7 @@ fn delete(file: &File) -> Result<()> {
 /// their recordings are done again; their other files wait out of sight until that has happened.
 pub fn repair(log: &mut Log) -> Result<()> {
     let folder = log.folder.clone();
-    let known: HashSet<_> = log.parts.keys().cloned().collect();
+    let known: HashSet<_> = log.parts.values().map(|part| part.files.id().to_owned()).collect();
     let mut survey = Survey::take(&folder)?;
     log.refresh()?;
     survey.inspect(log)?;
@@ -72,7 +72,7 @@ pub fn repair(log: &mut Log) -> Result<()> {
         let lost = log
             .parts
             .iter()
-            .filter(|(id, part)| known.contains(*id) && !survey.has_all(part.files()));
+            .filter(|(_, part)| known.contains(part.files.id()) && !survey.has_all(part.files()));
         let lost = lost.map(|(id, _)| id.to_string()).collect_vec();
         let is_back = |part: &&Part| survey.has_all(part.files()) && !log.covers_any(part);
         let stale = survey
@@ -81,8 +81,7 @@ pub fn repair(log: &mut Log) -> Result<()> {
             .filter(|file| now - file.meta.modified > ABANDON_AFTER_SECONDS)
             .filter_map(owner);
         // Going through the log makes this safe even if the writer is only asleep: it will stage again.
-        let abandons =
-            stale.filter(|&id| !log.parts.contains_key(id) && !log.dead.contains_key(id));
+        let abandons = stale.filter(|&id| !log.knows_files(id));
         let marker = Marker {
             supersedes: lost.clone(),
             lost,
@@ -109,11 +108,13 @@ pub fn repair(log: &mut Log) -> Result<()> {
     {
         unless_missing(folder.join(&file.path)?.rename(&staged(&folder, &file.path)?))?;
     }
-    let awaited: HashSet<&str> = awaited.iter().map(|part| &*part.id).collect();
+    let awaited: HashSet<&str> = awaited.iter().map(|part| part.files.id()).collect();
     let is_dead = |file: &&File| {
         owner(file).is_some_and(|id| log.dead.contains_key(id) && !awaited.contains(id))
     };
     survey.staged.values().chain(survey.published.values()).filter(is_dead).try_for_each(delete)?;
+    delete_old_changes(log)?;
+
     let live = log.parts.values().flat_map(|part| part.files());
     let (whole, damaged): (Vec<_>, Vec<_>) = live
         .filter(|file| survey.staged.contains_key(&staged_name(&file.path)))
@@ -122,6 +123,15 @@ pub fn repair(log: &mut Log) -> Result<()> {
     let mut replaced = damaged.into_iter().filter(|file| survey.has_all([*file]));
     replaced.try_for_each(|file| staged(&folder, &file.path)?.delete())?;
     publish(&folder, whole)
+}
+
+/// Deletes the files of changes that no longer count, and those that a kill left without a marker.
+pub fn delete_old_changes(log: &Log) -> Result<()> {
+    let Some((latest, _)) = log.history.changes.last() else { return Ok(()) };
+    let in_force: HashSet<&str> = log.history.in_force().map(|(.., file)| file).collect();
+    // Names sort by time. A change that was begun before the latest one was made can no longer be committed.
+    let is_old = |file: &&File| file.name < latest.id && !in_force.contains(&*file.name);
+    changes(&log.folder)?.list(Depth::Children)?.iter().filter(is_old).try_for_each(delete)
 }
 
 /// Repairs the folder after a run that came to its end, and records in the log that it did.

@@ -9,24 +9,23 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::marker::{Coverage, Definition, Hash, InputAmount, Marker, Part, PartFile, REMEDY};
+use super::change::{Action, Change};
+use super::hash::Hash;
+use super::history::History;
+use super::marker::{Coverage, Definition, InputAmount, Marker, Part, PartFile, PartFiles, REMEDY};
 use super::paths::commits;
 use crate::error::{About, Error, Result};
 use crate::storage::{Depth, Location, concurrently, keyring, unless_missing};
 
-/// A recording's shard and key.
-pub type RecordingId = (String, String);
-
 /// The files of a part that is committed and not superseded.
 pub struct LivePart {
-    pub data: Vec<PartFile>,
-    pub status: PartFile,
+    pub files: PartFiles,
     shards: Vec<String>,
 }
 
 impl LivePart {
     pub fn files(&self) -> impl Iterator<Item = &PartFile> {
-        self.data.iter().chain([&self.status])
+        self.files.iter()
     }
 }
 
@@ -36,6 +35,10 @@ pub struct Covered {
     pub coverage: Coverage,
 }
 
+/// The job's id, the length of its history, and the ids of some parts' files.
+#[derive(PartialEq)]
+pub struct Basis(Option<String>, usize, Vec<Option<String>>);
+
 /// The state of a job's folder, made by replaying its commit markers.
 pub struct Log {
     pub folder: Location,
@@ -43,11 +46,16 @@ pub struct Log {
     pub job: Option<Arc<Definition>>,
     /// The live parts, by id. Ids sort by age.
     pub parts: BTreeMap<Arc<str>, LivePart>,
+    /// The ids that the files of the live parts are named after.
+    live_files: HashSet<String>,
+    pub history: History,
+    /// Whether the last marker made a change of that history.
+    pub ends_with_change: bool,
     /// The recordings that live parts cover, by shard and key.
     pub covered: HashMap<String, HashMap<String, Covered>>,
     /// The stamps of the shards that are wholly covered.
     pub finished: HashMap<String, Hash>,
-    /// The files of parts that no longer count, by the part's id. An abandoned part has none.
+    /// The ids of parts and of files that no longer count. A superseded part has its last files here.
     pub dead: HashMap<String, Vec<PartFile>>,
     /// The dead parts that were retired because files of theirs are missing.
     pub lost: HashMap<String, Part>,
@@ -73,6 +81,9 @@ impl Log {
             next: 0,
             job: None,
             parts: BTreeMap::new(),
+            live_files: HashSet::new(),
+            history: History::default(),
+            ends_with_change: false,
             covered: HashMap::new(),
             finished: HashMap::new(),
             dead: HashMap::new(),
@@ -145,10 +156,27 @@ impl Log {
         self.job.as_ref().is_some_and(|job| job.revises) && !self.is_revised
     }
 
-    /// The stamps of the finished shards among those that the live part `id` covers.
-    pub fn finished_in(&self, id: &str) -> BTreeMap<String, Hash> {
-        let shards = self.parts.get(id).into_iter().flat_map(|part| &part.shards);
-        shards.filter_map(|shard| Some((shard.clone(), *self.finished.get(shard)?))).collect()
+    pub fn has_live_files(&self, id: &str) -> bool {
+        self.live_files.contains(id)
+    }
+
+    /// Whether some marker names the files that are called after `id`.
+    pub fn knows_files(&self, id: &str) -> bool {
+        self.has_live_files(id) || self.dead.contains_key(id)
+    }
+
+    /// What the rows of the parts `ids` rest on. Files that were made from those are stale once this differs.
+    pub fn basis<'a>(&self, ids: impl IntoIterator<Item = &'a Arc<str>>) -> Basis {
+        let files = ids.into_iter().map(|id| Some(self.parts.get(id)?.files.id().to_owned()));
+        Basis(
+            self.job.as_ref().map(|job| job.id.clone()),
+            self.history.changes.len(),
+            files.collect(),
+        )
+    }
+
+    pub fn coverage(&self, shard: &str, key: &str) -> Option<Coverage> {
+        self.find(shard, key).map(|covered| covered.coverage)
     }
 
     pub fn find(&self, shard: &str, key: &str) -> Option<&Covered> {
@@ -178,6 +206,15 @@ impl Log {
                 .any(|covered| covered.coverage.sound.is_some_and(|sound| sounds.contains(&sound)))
     }
 
+    /// The ids of the parts that cover any of `recordings`, each of which is a shard and a key.
+    pub fn parts_of<'a>(
+        &self,
+        recordings: impl Iterator<Item = (&'a str, &'a str)>,
+    ) -> Vec<Arc<str>> {
+        let covered = recordings.filter_map(|(shard, key)| self.find(shard, key));
+        covered.map(|covered| Arc::clone(&covered.part)).unique().sorted().collect()
+    }
+
     /// The recordings that each of the parts `ids` covers, by shard and key.
     pub fn recordings_of<'a>(
         &'a self,
@@ -203,11 +240,16 @@ impl Log {
 
     fn apply(&mut self, marker: Marker) {
         self.next += 1;
+        self.ends_with_change = marker.change.is_some();
         let changes_rows = marker.job.is_some()
             || marker.parts().next().is_some()
+            || !marker.renewed.is_empty()
             || !marker.supersedes.is_empty();
         self.changes += u64::from(changes_rows);
-        self.is_revised = marker.revised || (self.is_revised && !changes_rows);
+        // A correction lies over whatever the second query gives, so that need not run again.
+        let is_correction =
+            matches!(marker.change, Some(Change { action: Action::Correct { .. }, .. }));
+        self.is_revised = marker.revised || (self.is_revised && (!changes_rows || is_correction));
         if let Some(mut job) = marker.job {
             job.sql = keyring::remember_in_sql(&job.sql, keyring::remember_stored);
             for value in job.parameters.values_mut() {
@@ -216,6 +258,7 @@ impl Log {
                 }
             }
             self.retire(self.parts.keys().map(|id| id.to_string()).collect());
+            self.history.overwrite();
             (self.job, self.is_complete) = (Some(Arc::new(job)), false);
             (self.covered, self.finished, self.lost, self.signed) = Default::default();
         }
@@ -224,6 +267,8 @@ impl Log {
         self.retire(marker.supersedes.into_iter().collect());
         self.dead.extend(marker.abandons.into_iter().map(|id| (id, Vec::new())));
         marker.kept.into_iter().chain(marker.part).for_each(|part| self.add(part));
+        marker.renewed.into_iter().for_each(|(id, files)| self.renew(&id, files));
+        marker.change.into_iter().for_each(|change| self.record(change));
         for (shard, stamps) in marker.touched {
             let keys = self.covered.entry(shard).or_default();
             stamps.into_iter().for_each(|(key, stamp)| {
@@ -237,8 +282,31 @@ impl Log {
         self.is_complete |= marker.complete;
     }
 
+    fn renew(&mut self, id: &str, files: PartFiles) {
+        let Some(part) = self.parts.get_mut(id) else { return };
+        self.live_files.insert(files.id().into());
+        let old = std::mem::replace(&mut part.files, files);
+        self.live_files.remove(old.id());
+        self.dead.insert(old.id().into(), Vec::new());
+    }
+
+    fn record(&mut self, change: Change) {
+        if let Action::Remove { recordings, .. } = &change.action {
+            for (shard, keys) in recordings {
+                let covered = self.covered.entry(shard.clone()).or_default();
+                keys.keys().for_each(|key| drop(covered.remove(key)));
+                // A rerun must look for the files that were missing.
+                if keys.values().any(|tombstone| tombstone.missing) {
+                    self.finished.remove(shard);
+                }
+            }
+        }
+        self.history.add(change);
+    }
+
     fn add(&mut self, part: Part) {
-        self.dead.remove(&part.id);
+        self.dead.remove(part.files.id());
+        self.live_files.insert(part.files.id().into());
         self.lost.remove(&part.id);
         let (id, mut shards): (Arc<str>, _) = (part.id.into(), Vec::new());
         for (stored, recordings) in part.recordings {
@@ -253,20 +321,14 @@ impl Log {
             self.covered.entry(shard.clone()).or_default().extend(covered);
             shards.push(shard);
         }
-        self.parts.insert(id, LivePart { data: part.data, status: part.status, shards });
+        self.parts.insert(id, LivePart { files: part.files, shards });
     }
 
     /// Keeps what is needed to make the parts `ids` count again.
     fn set_aside(&mut self, ids: &[String]) {
         let describe = |id: &String| {
-            let LivePart { data, status, .. } = self.parts.get(id.as_str())?;
-            let part = Part {
-                id: id.clone(),
-                data: data.clone(),
-                status: status.clone(),
-                recordings: BTreeMap::new(),
-            };
-            Some((id.clone(), part))
+            let files = self.parts.get(id.as_str())?.files.clone();
+            Some((id.clone(), Part { id: id.clone(), files, recordings: BTreeMap::new() }))
         };
         let mut lost: HashMap<_, _> = ids.iter().filter_map(describe).collect();
         for (shard, key, covered) in
@@ -286,6 +348,8 @@ impl Log {
         let mut shards = HashSet::new();
         for id in &ids {
             if let Some(part) = self.parts.remove(id.as_str()) {
+                self.live_files.remove(part.files.id());
+                self.dead.insert(part.files.id().into(), Vec::new());
                 self.dead.insert(id.clone(), part.files().cloned().collect());
                 shards.extend(part.shards);
             }

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 
-use super::marker::{Coverage, Hash, InputAmount};
-use super::replay::RecordingId;
+use super::hash::Hash;
+use super::history::RecordingId;
+use super::marker::{Coverage, InputAmount};
 use super::status::Outcome;
 use crate::error::Result;
 

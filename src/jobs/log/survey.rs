@@ -5,14 +5,14 @@ use std::io::Read;
 
 use itertools::Itertools;
 
-use super::marker::{Hash, Part, PartFile, REMEDY};
-use super::paths::{staged_name, staging};
+use super::hash::Hash;
+use super::marker::{Part, PartFile, REMEDY};
+use super::paths::{self, TABLES, staged_name, staging};
 use super::replay::Log;
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::files::checksum;
 use crate::storage::{Depth, File, Location, unless_missing};
 
-const TABLES: [&str; 2] = ["data", "status"];
 /// How a Parquet file ends.
 const MAGIC: &[u8] = b"PAR1";
 
@@ -25,12 +25,9 @@ pub struct Survey {
     damaged: HashSet<String>,
 }
 
-/// The id of the part that `file` is named after.
+/// The id that `file` is named after, if it is a part's.
 pub fn owner(file: &File) -> Option<&str> {
-    let id = file.name.rsplit('/').next()?.strip_prefix("part-")?.split(['-', '.']).next()?;
-    // Other programs call their Parquet files parts too.
-    let is_ours = file.name.ends_with(".parquet") && uuid::Uuid::try_parse(id).is_ok();
-    (is_ours || file.name.ends_with(".staged")).then_some(id)
+    paths::owner(&file.name)
 }
 
 impl Survey {
@@ -67,9 +64,7 @@ impl Survey {
     }
 
     fn stray(&self, log: &Log) -> Option<&String> {
-        let is_stray = |file: &File| {
-            owner(file).is_some_and(|id| !log.parts.contains_key(id) && !log.dead.contains_key(id))
-        };
+        let is_stray = |file: &File| owner(file).is_some_and(|id| !log.knows_files(id));
         self.published.iter().filter(|(_, file)| is_stray(file)).map(|(path, _)| path).min()
     }
 

@@ -25,6 +25,7 @@ pub const BUILT_IN: &[(&str, &str)] = sql_files!(
     "cloning",
     "codec_tokens",
     "token_accuracy",
+    "audit",
     "inventory",
     "suspects",
     "duplicates",

@@ -165,7 +165,15 @@ impl Feed {
         } else {
             let name = open.shard.name();
             work.updates.finished.extend(open.stamp.map(|stamp| (name.to_string(), Hash(stamp))));
-            work.updates.obsolete.extend(open.unmet.into_iter().map(|key| (name.to_string(), key)));
+            // The input may be only some of a folder's files, and the failure of another still stands.
+            let is_gone = |key: &String| {
+                Entry::is_placeholder(key)
+                    || open.shard.withdraws_since().is_some()
+                    || self.moves.lock().is_gone(name, key)
+            };
+            work.updates
+                .obsolete
+                .extend(open.unmet.into_iter().filter(is_gone).map(|key| (name.to_string(), key)));
             return Ok(true);
         }
         self.open = Some(open);
@@ -191,9 +199,9 @@ impl Feed {
         }
         let (entries, log) = (shard.entries(&self.resolver, &self.wanted)?, self.log.lock());
         let covered = log.covered.get(&**name).into_iter().flatten();
-        let may_go = covered.filter(|(key, covered)| {
-            let is_damage = covered.coverage.status == Status::Failed && Entry::is_placeholder(key);
-            is_damage || shard.withdraws_since().is_some_and(|since| since < &*covered.part)
+        let may_go = covered.filter(|(_, covered)| {
+            covered.coverage.status == Status::Failed
+                || shard.withdraws_since().is_some_and(|since| since < &*covered.part)
         });
         self.open = Some(OpenShard {
             entries,
@@ -225,13 +233,14 @@ impl Feed {
         {
             (shard, entry.key, open.stamp) = (relative.into(), key, None);
         }
-        let earlier = log.find(&shard, &entry.key).map(|covered| covered.coverage);
+        let (earlier, is_removed) =
+            (log.coverage(&shard, &entry.key), log.history.is_removed(&shard, &entry.key));
         drop(log);
         let sides = self.sides.as_mut().and_then(|sides| sides.hash(&entry.key));
         let hashes = ChangeHashes { stamp: entry.stamp.map(Hash), sides };
         let is_done = earlier
             .is_some_and(|earlier| self.scope.keeps(&earlier) && hashes.match_exactly(&earlier));
-        if is_done && !self.scope.whole {
+        if is_removed || (is_done && !self.scope.whole) {
             return self.skip(entry.audio_bytes());
         }
         open.chosen.push(entry);
@@ -247,6 +256,9 @@ impl Feed {
             let (ChosenEntry { shard, position, hashes, earlier }, resolver) =
                 (choice, &self.resolver);
             let record = Record { shard, ..record };
+            if earlier.is_none() && self.is_removed(&record)? {
+                continue;
+            }
             let file_stamp = changes::file_stamp(&record, resolver)?;
             let hashes = ChangeHashes { stamp: hashes.stamp.or(file_stamp), ..hashes };
             let standing = earlier.filter(|earlier| self.scope.keeps(earlier));
@@ -308,6 +320,14 @@ impl Feed {
             }
         }
         Ok(())
+    }
+
+    /// Whether a `record` that the job does not cover was removed as missing and still is, or was removed and has moved.
+    fn is_removed(&self, record: &Record) -> Result<bool> {
+        match record.audio() {
+            None => Ok(self.log.lock().history.tombstone(&record.shard, &record.key).is_some()),
+            Some(_) => self.moves.lock().was_removed(record, &self.log),
+        }
     }
 
     fn skip(&self, bytes: Option<u64>) {

@@ -12,13 +12,15 @@ use twox_hash::XxHash3_64;
 use super::definition::{self, Request};
 use super::moves::Moves;
 use super::plan::BoundRecipe;
+use super::presence::deleted_failures;
 use super::progress::{FolderTotals, ProgressTracker};
 use super::running::RunningJob;
 use super::saved::SavedResults;
 use super::work::RunScope;
 use crate::error::{Error, ErrorKind, Result};
 use crate::jobs::log::{
-    Committer, Definition, Hash, JOB_FOLDER, Log, Marker, Survey, Table, conclude, repair, wipe,
+    Committer, Definition, Hash, JOB_FOLDER, Log, Marker, Results, ShardUpdates, Survey, Table,
+    Tables, conclude, repair, wipe,
 };
 use crate::jobs::recipe::Recipe;
 use crate::query::{Engine, Settings};
@@ -157,15 +159,14 @@ impl JobSpec {
                     "this recipe combines recordings ({how}), so it runs as one part, and again whole if the input changes"
                 );
             }
-            let (resolver, combines) = (Arc::clone(&engine.resolver), analysis.combines.is_some());
-            let committer = Committer {
-                job_id: job.id.clone(),
-                data: data.clone(),
-                origin: analysis.origin,
-                combines,
-                resolver,
-                losses: Some(log.losses),
-            };
+            let combines = analysis.combines.is_some();
+            let mut committer =
+                Committer::new(&job.id, Tables::of(&job, &engine.resolver)?, combines, &log);
+            if !combines {
+                let obsolete = deleted_failures(engine, &log, &shards);
+                let updates = ShardUpdates { obsolete, ..ShardUpdates::default() };
+                committer.commit(&mut log, &Results { updates, ..Results::default() })?;
+            }
             let Self { limit, retry_failed, commit_every, .. } = *self;
             return Ok(Arc::new(RunningJob {
                 scope: RunScope { limit, retry_failed, whole: combines },

@@ -15,6 +15,7 @@ mod observations;
 mod outcomes;
 mod part;
 mod plan;
+mod presence;
 mod progress;
 mod revision;
 mod roots;
@@ -27,8 +28,10 @@ mod work;
 pub use self::distributed::LogFollower;
 pub use self::job::JobSpec;
 pub use self::plan::preview;
+pub use self::presence::list_present;
 pub use self::progress::{FolderTotals, ProgressSnapshot, ProgressTracker};
 pub use self::revision::revise;
 pub use self::roots::{ROOT_KEY, is_job_output};
 #[cfg(feature = "cluster")]
 pub use self::running::RunningJob;
+pub use self::saved::{SavedResult, SavedResults};

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::changes::sound;
-use crate::error::{ErrorKind, Result};
+use super::presence::list_present;
+use crate::error::Result;
 use crate::jobs::log::{Coverage, Hash, Log, RecordingId, Status};
 use crate::query::Engine;
 use crate::sources::layouts::{Corpus, Shard};
-use crate::sources::record::{Record, Wanted};
-use crate::storage::{Location, display_uri, unless_missing};
+use crate::sources::record::Record;
+use crate::storage::{display_uri, unless_missing};
 
 /// What a job has done of a recording that it does not know by its name.
 pub enum PreviousResult {
@@ -209,37 +210,35 @@ impl Moves {
             .map_or(Some(0), |keys| keys.get(&self.hasher.hash_one(key)).copied())
     }
 
-    /// An input may be only some of a folder's files, so the shard is looked up by its own name too.
     fn keys_of(&self, name: &Arc<str>) -> Keys {
-        let mut shards = Vec::from_iter(self.inputs.get(name).cloned());
-        let is_file = Location::parse(name).and_then(|place| place.stat()).ok()?.is_some();
-        // A job's folder has the first layout, and loose files the second, whatever else is among them.
-        for layout in if is_file { &[None][..] } else { &[Some("job"), Some("folder")] } {
-            match self.engine.corpus(&[name.to_string()], *layout) {
-                Ok(found) => {
-                    shards.extend(found.shards().filter(|shard| shard.name() == name).cloned())
-                }
-                Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Missing) => {}
-                Err(_) => return None,
-            }
-        }
-        if is_file && shards.is_empty() {
-            return None;
-        }
         let mut keys = HashMap::new();
-        for shard in shards {
-            let wanted = if shard.has_loose_files() { Wanted::audio() } else { Wanted::default() };
-            for entry in shard.entries(&self.engine.resolver, &wanted).ok()? {
-                let entry = entry.ok().filter(|entry| !entry.is_damage())?;
-                if !entry.lacks_audio() {
-                    keys.insert(
-                        self.hasher.hash_one(&entry.key),
-                        self.hasher.hash_one(entry.audio_file().unwrap_or_default()),
-                    );
-                }
+        let add = |key: &str, file: &str| {
+            keys.insert(self.hasher.hash_one(key), self.hasher.hash_one(file));
+        };
+        list_present(&self.engine, name, self.inputs.get(name), add).map(|()| keys)
+    }
+
+    /// Whether the recording `key` is known to be gone from `shard`.
+    pub fn is_gone(&mut self, shard: &Arc<str>, key: &str) -> bool {
+        self.file_of(shard, key).is_none()
+    }
+
+    /// Whether `record` is a recording that was removed under another name, and not a copy of it.
+    pub fn was_removed(&mut self, record: &Record, log: &Mutex<Log>) -> Result<bool> {
+        let Some((audio, sound)) = record.audio().zip(sound(record)) else { return Ok(false) };
+        let names = log.lock().history.removed_sounds.get(&sound).cloned().unwrap_or_default();
+        for (shard, key) in names {
+            let crc32 =
+                log.lock().history.tombstone(&shard, &key).and_then(|tombstone| tombstone.crc32);
+            let own_file = self.hasher.hash_one(&*audio.source.place.uri);
+            if self.file_of(&shard.into(), &key).is_none_or(|file| file == own_file)
+                && (crc32.is_none()
+                    || crc32 == unless_missing(self.engine.resolver.checksum(&audio.source))?)
+            {
+                return Ok(true);
             }
         }
-        Some(keys)
+        Ok(false)
     }
 }
 

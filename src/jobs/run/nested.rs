@@ -19,7 +19,8 @@ impl NestedFolders {
                 Some(folder) => format!("{folder}/{key}"),
                 None => key.strip_prefix(&below(shard, other)?)?.strip_prefix('/')?.to_owned(),
             };
-            log.find(other, &key).map(|_| (other.clone(), key))
+            (log.find(other, &key).is_some() || log.history.is_removed(other, &key))
+                .then(|| (other.clone(), key))
         };
         self.0.iter().find_map(name_in)
     }

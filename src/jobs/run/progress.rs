@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use crate::jobs::log::{InputAmount, Log, Status};
+use crate::jobs::log::{Action, InputAmount, Log, Status};
 
 /// A run's progress, shared between the job and whoever watches it.
 #[derive(Debug, Default)]
@@ -64,6 +64,8 @@ pub struct FolderTotals {
     pub empty: u64,
     pub failed: u64,
     pub rows: u64,
+    /// Whether any correction is in force.
+    pub has_corrections: bool,
 }
 
 impl FolderTotals {
@@ -73,10 +75,14 @@ impl FolderTotals {
             recordings().filter(|covered| covered.coverage.status == status).count() as u64
         };
         Self {
+            has_corrections: log
+                .history
+                .in_force()
+                .any(|(_, change, _)| matches!(change.action, Action::Correct { .. })),
             ok: count(Status::Ok),
             empty: count(Status::Empty),
             failed: count(Status::Failed),
-            rows: log.parts.values().flat_map(|part| &part.data).map(|file| file.rows).sum(),
+            rows: log.parts.values().flat_map(|part| &part.files.data).map(|file| file.rows).sum(),
         }
     }
 }

@@ -15,12 +15,11 @@ use datafusion::datasource::MemTable;
 use datafusion::prelude::DataFrame;
 use datafusion::sql::parser::Statement;
 use futures::TryStreamExt;
-use itertools::Itertools;
 
 use super::definition;
 use super::plan::{BoundRecipe, context};
 use crate::error::{About, Error, Result};
-use crate::jobs::log::{Committer, Edits, Log, Marker, Origin, Table, read_spools};
+use crate::jobs::log::{Edits, Log, Marker, Overlay, Rewrite, Tables, read_spools};
 use crate::jobs::scratch::{scratch_file, unwritable};
 use crate::jobs::tables::{OUTPUT, dataset};
 use crate::jobs::task::blocking;
@@ -71,20 +70,23 @@ pub async fn revise(folder: &str, engine: &Arc<Engine>, settings: &Settings) -> 
         }
         changes => changes.about("all recordings are committed, but revising their rows failed")?,
     };
-    let committer = Committer {
-        job_id: job.id.clone(),
-        data: Table::data(&job.schema.0, &job.partition_by)?,
-        origin: Origin::in_schema(&job.schema.0),
-        combines: false,
-        resolver: Arc::clone(&engine.resolver),
-        losses: None,
-    };
+    let tables = Tables::of(&job, &engine.resolver)?;
     blocking(move || {
-        in_slices(changes, committer.resolver.budget().buffer(), |changes| {
-            let edits = Edits::new(&changes, &committer.data.schema)?;
-            let parts = edits.recordings().filter_map(|(shard, key)| log.find(shard, key));
-            for part in parts.map(|covered| Arc::clone(&covered.part)).unique().sorted() {
-                seen += u64::from(committer.rewrite(&mut log, &part, &edits, seen)?);
+        let overlay = &Overlay::read(&log.folder, &log.history, &job.id, &tables.resolver)?;
+        in_slices(changes, tables.resolver.budget().buffer(), |changes| {
+            let edits = Edits::new(&changes, &tables.data.schema)?;
+            let parts = log.parts_of(edits.recordings());
+            let rewrite = Rewrite {
+                tables: &tables,
+                parts,
+                overlay,
+                edits: Some(&edits),
+                is_kept: &|_| true,
+            };
+            if !rewrite.parts.is_empty() && log.changes == seen {
+                seen += u64::from(
+                    rewrite.commit(&mut log, Marker::default(), |log| log.changes == seen)?,
+                );
             }
             Ok(())
         })?;

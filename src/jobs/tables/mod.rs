@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use datafusion::prelude::SessionContext;
 
-pub use self::committed::{OUTPUT, dataset, register_output};
+#[cfg(feature = "cluster")]
+pub use self::committed::is_plain_parquet;
+pub use self::committed::{OUTPUT, STATUS, dataset, register_log, register_output};
 use crate::query::{Engine, TableFunction};
 
 pub const ALL: [&TableFunction; 3] =

@@ -11,7 +11,7 @@ pub const AUDIO: Function = Function {
     name: "audio",
     syntax: "audio(x)",
     description: "A reference to audio, from a path, a URL, the bytes of a file, or a Hugging Face \
-        `{bytes, path}`. Every function of audio takes those too.",
+        `{bytes, path}` or `{array, sampling_rate}`. Every function of audio takes those too.",
     example: "SELECT audio('talk.mp3')",
     arguments: &[Argument::Audio],
     constants: &[],

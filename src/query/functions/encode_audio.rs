@@ -5,14 +5,13 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::values::structure;
-use crate::audio::Container;
 use crate::error::Result;
 use crate::query::engine::Engine;
 use crate::query::options::Options;
 use crate::query::settings::Settings;
 use crate::query::udf::{Argument, AudioCall, Body, Cost, Function};
 use crate::sources::reference::AudioRef;
-use crate::sources::resolve::Encoding;
+use crate::sources::resolve::{Codec, Encoding};
 
 pub const ENCODE_AUDIO: Function = Function {
     name: "encode_audio",
@@ -25,11 +24,12 @@ pub const ENCODE_AUDIO: Function = Function {
     arguments: &[Argument::Audio],
     constants: &[],
     options: &[
-        ("format", "`flac`", "Or `wav`"),
+        ("format", "`flac`", "Or `wav`, `opus` or `mp3`, as in an [export](export.md#flags)"),
         ("sample_rate", "the source's", "From 1,000 to 768,000"),
         ("bits", "16", "Or 24"),
         ("keep_channels", "false", "Otherwise they are averaged"),
         ("loudness", "as it is", "The LUFS to bring it to, such as -23"),
+        ("pad", "0", "Seconds of silence to add at each end"),
     ],
     returns: || row(&[], "").data_type().clone(),
     body: Body::Audio(bind),
@@ -42,13 +42,18 @@ struct EncodeAudio {
 
 fn bind(options: &Options, engine: &Arc<Engine>, _: &Settings) -> Result<Box<dyn AudioCall>> {
     let encoding = Encoding {
-        container: options
-            .choice("format", &[("flac", Container::Flac), ("wav", Container::Wav)])?,
+        codec: options.choice(
+            "format",
+            &[Codec::Flac, Codec::Wav, Codec::Opus, Codec::Mp3]
+                .map(|codec| (codec.suffix(), codec)),
+        )?,
+        pad: options.number("pad", Encoding::PAD, "from 0 to 30 seconds")?.unwrap_or(0.0),
         rate: options.rate("sample_rate")?,
         bits: options.choice("bits", &[("16", 16), ("24", 24)])?,
         keep_channels: options.flag("keep_channels")?.unwrap_or(false),
         loudness: options.number("loudness", Encoding::LOUDNESS, "from -70 to 0 LUFS")?,
     };
+    encoding.check()?;
     Ok(Box::new(EncodeAudio { engine: Arc::clone(engine), encoding }))
 }
 

@@ -7,6 +7,7 @@ mod audio_hash;
 mod audio_info;
 mod audio_sketch;
 mod audio_stats;
+mod audio_tags;
 mod channel;
 mod cluster_voices;
 mod codec_tokens;
@@ -33,10 +34,12 @@ mod samples;
 mod slice;
 mod speaker_embedding;
 mod speech_quality;
+mod spell_out;
 mod split_of;
 mod standardize;
 mod tokenize;
 mod transcribe;
+mod trim_silence;
 mod turns;
 mod vad;
 mod values;
@@ -53,6 +56,7 @@ pub use self::words::Word;
 use super::engine::Engine;
 use super::manual::Page;
 use super::udf::{Function, Udf, WindowFunction};
+use super::user::UserFunction;
 
 const ALL: &[&Function] = &[
     &align::ALIGN,
@@ -62,6 +66,7 @@ const ALL: &[&Function] = &[
     &audio_info::AUDIO_INFO,
     &audio_sketch::AUDIO_SKETCH,
     &audio_stats::AUDIO_STATS,
+    &audio_tags::AUDIO_TAGS,
     &channel::CHANNEL,
     &codec_tokens::CODEC_TOKENS,
     &coverage::COVERAGE,
@@ -89,10 +94,12 @@ const ALL: &[&Function] = &[
     &slice::SLICE,
     &speaker_embedding::SPEAKER_EMBEDDING,
     &speech_quality::SPEECH_QUALITY,
+    &spell_out::SPELL_OUT,
     &split_of::SPLIT_OF,
     &standardize::STANDARDIZE,
     &tokenize::TOKENIZE,
     &transcribe::TRANSCRIBE,
+    &trim_silence::TRIM_SILENCE,
     &vad::VAD,
 ];
 
@@ -104,6 +111,19 @@ pub fn register(context: &SessionContext, engine: &Arc<Engine>) {
     }
     error_rate::aggregates().into_iter().for_each(|aggregate| context.register_udaf(aggregate));
     WINDOWS.iter().for_each(|window| context.register_udwf(window.udf(engine.resolver.budget())));
+    engine
+        .user_functions
+        .all()
+        .iter()
+        .for_each(|function| register_user_function(context, engine, function));
+}
+
+pub fn register_user_function(
+    context: &SessionContext,
+    engine: &Arc<Engine>,
+    function: &Arc<UserFunction>,
+) {
+    context.register_udf(ScalarUDF::new_from_impl(Udf::added(function, Arc::clone(engine))));
 }
 
 /// The function called `name`, for a call that another process has described.

@@ -11,6 +11,7 @@ use super::exec::InferenceExec;
 use super::node::Inference;
 use crate::error::{Error, Result};
 use crate::query::functions::named;
+use crate::query::user::not_on_a_cluster;
 use crate::query::{Engine, Settings};
 
 pub struct Lifted {
@@ -29,6 +30,9 @@ impl Lifted {
         input: &Arc<dyn ExecutionPlan>,
     ) -> Result<Option<Self>> {
         let Some(node) = node.as_any().downcast_ref::<Inference>() else { return Ok(None) };
+        if node.call.is_local() {
+            return Err(not_on_a_cluster(node.call.name()));
+        }
         let audio = node.input.schema().index_of_column(&node.audio)?;
         Ok(Some(Self {
             function: node.call.name().into(),

@@ -16,7 +16,7 @@ use super::options::Arguments;
 use crate::error::{Error, Result};
 use crate::sources::layouts::Corpus;
 use crate::sources::layouts::derived::{self, Naming};
-use crate::sources::lists;
+use crate::sources::{csv, lists};
 use crate::storage::Location;
 
 type Open = fn(&Arguments<'_>, &Arc<Engine>) -> Result<Arc<dyn TableProvider>>;
@@ -47,10 +47,11 @@ impl TableFunctionImpl for Registered {
     }
 }
 
-pub const ALL: [&TableFunction; 7] = [
+pub const ALL: [&TableFunction; 8] = [
     &READ_AUDIO,
     &READ_WEBDATASET,
     &READ_DERIVED,
+    &READ_CSV,
     &READ_LINES,
     &READ_TEXT,
     &READ_RTTM,
@@ -91,6 +92,29 @@ const READ_DERIVED: TableFunction = TableFunction {
         example: "SELECT key, \"vad.npy\"\nFROM read_audio('corpus') JOIN read_derived('corpus', 'vad') AS d USING (shard, key)",
     },
     open: read_derived,
+};
+
+const READ_CSV: TableFunction = TableFunction {
+    page: Page {
+        syntax: "read_csv(input [, options])",
+        description: "The rows of CSV or TSV files, read into memory. The separator and the columns' types are found as in \
+            [manifests](inputs.md#manifests), and the columns' names are in lower case, with `_` for a space.",
+        options: &[(
+            "header",
+            "true",
+            "Without one, the columns are `column0`, `column1` and so on",
+        )],
+        example: "SELECT key, text FROM read_csv('fixes.csv')",
+    },
+    open: |arguments, engine| {
+        let has_header = arguments.options()?.flag("header")?.unwrap_or(true);
+        in_memory(csv::read_csv(
+            &arguments.inputs()?,
+            has_header,
+            &engine.layouts,
+            &engine.resolver,
+        )?)
+    },
 };
 
 const READ_LINES: TableFunction = TableFunction {

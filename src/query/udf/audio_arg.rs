@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::sources::Resolver;
 use crate::sources::reference::AudioRef;
 use crate::sources::resolve::BlobGuard;
+use crate::sources::resolve::arrays::{RATE_COLUMNS, as_wav};
 use crate::storage::Location;
 
 /// An argument where audio is expected.
@@ -24,6 +25,8 @@ impl AudioArg {
             DataType::Struct(fields) => {
                 AudioRef::is_type(data_type)
                     || fields.find("bytes").or(fields.find("path")).is_some()
+                    || (fields.find("array").is_some()
+                        && RATE_COLUMNS.iter().any(|name| fields.find(name).is_some()))
             }
             DataType::Dictionary(_, values) => Self::accepts(values),
             other => other.is_null() || other.is_string() || other.is_binary(),
@@ -45,7 +48,14 @@ impl AudioArg {
                         .column_by_name(name)
                         .map_or(Ok(vec![None; array.len()]), |part| Self::from_array(part))
                 };
-                let rows = part("bytes")?.into_iter().zip(part("path")?).enumerate();
+                // Its `{array, sampling_rate}` stands for a file too.
+                let parts = array.as_struct();
+                let rates = RATE_COLUMNS.iter().find_map(|name| parts.column_by_name(name));
+                let files = match parts.column_by_name("array").zip(rates) {
+                    Some((samples, rates)) => Self::from_array(&as_wav(samples, rates)?)?,
+                    None => part("bytes")?,
+                };
+                let rows = files.into_iter().zip(part("path")?).enumerate();
                 Ok(rows
                     .map(|(row, (bytes, path))| bytes.or(path).filter(|_| array.is_valid(row)))
                     .collect())

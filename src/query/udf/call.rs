@@ -68,6 +68,11 @@ impl Call {
         &self.0.constants
     }
 
+    #[cfg(feature = "cluster")]
+    pub fn is_local(&self) -> bool {
+        self.0.function.is_local()
+    }
+
     pub fn data_type(&self) -> &DataType {
         &self.0.data_type
     }

@@ -12,6 +12,7 @@ use crate::query::engine::Engine;
 use crate::query::manual::{OptionDoc, Page};
 use crate::query::options::Options;
 use crate::query::settings::Settings;
+use crate::query::user::UserFunction;
 use crate::sources::reference::AudioRef;
 
 /// The name of a call's second argument among the options of a row.
@@ -61,6 +62,8 @@ pub enum Body {
     /// Reads the audio in its first argument, so it is run by the inference operator. A second argument is
     /// among each row's options, as [`SECOND_ARGUMENT`].
     Audio(BindCall),
+    /// Like [`Body::Audio`], by a function that a program has added.
+    User(Arc<UserFunction>),
 }
 
 type BindKernel = fn(&Options, &Arc<Engine>) -> Result<Kernel>;
@@ -114,6 +117,12 @@ pub trait AudioCall: Send + Sync {
     /// Gets its model ready, so that a failure to do so comes before any work.
     fn load(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether only this process can make the call.
+    #[cfg(feature = "cluster")]
+    fn is_local(&self) -> bool {
+        false
     }
 
     /// The result for unreadable audio, if it has one of its own to give in place of NULL.

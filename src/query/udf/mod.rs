@@ -6,6 +6,7 @@ mod function;
 mod probe;
 mod row;
 mod scalar;
+mod user;
 mod window;
 
 pub use self::audio_arg::AudioArg;

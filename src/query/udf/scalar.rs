@@ -17,11 +17,13 @@ use super::audio_arg::AudioArg;
 use super::call::Call;
 use super::function::{Argument, Body, Function, SECOND_ARGUMENT};
 use super::row::Row;
+use super::user::UserCall;
 use crate::error::{Error, Result};
 use crate::nn::ModelId;
 use crate::query::engine::Engine;
 use crate::query::options::{Options, constant};
 use crate::query::settings::Settings;
+use crate::query::user::UserFunction;
 
 /// The option that seeds a row's randomness.
 const KEY: &str = "key";
@@ -31,8 +33,25 @@ pub const PER_ROW: [&str; 3] = [KEY, "language", "tstart"];
 const SECTION: DocSection =
     DocSection { include: true, label: "Audio Functions", description: None };
 
+/// A function that is built in, or one that a program has added.
+enum Definition {
+    BuiltIn(&'static Function),
+    Added(Box<Function>),
+}
+
+impl std::ops::Deref for Definition {
+    type Target = Function;
+
+    fn deref(&self) -> &Function {
+        match self {
+            Self::BuiltIn(function) => function,
+            Self::Added(function) => function,
+        }
+    }
+}
+
 pub struct Udf {
-    function: &'static Function,
+    function: Definition,
     engine: Arc<Engine>,
     signature: Signature,
     documentation: Documentation,
@@ -40,6 +59,25 @@ pub struct Udf {
 
 impl Udf {
     pub fn new(function: &'static Function, engine: Arc<Engine>) -> Self {
+        Self::of(Definition::BuiltIn(function), engine)
+    }
+
+    pub fn added(function: &Arc<UserFunction>, engine: Arc<Engine>) -> Self {
+        let function = Function {
+            name: function.name,
+            syntax: "one argument, which is audio",
+            description: "A function that this program has added.",
+            example: "",
+            arguments: &[Argument::Audio],
+            constants: &[],
+            options: &[],
+            returns: || DataType::Null,
+            body: Body::User(Arc::clone(function)),
+        };
+        Self::of(Definition::Added(Box::new(function)), engine)
+    }
+
+    fn of(function: Definition, engine: Arc<Engine>) -> Self {
         let documentation = Documentation::builder(SECTION, function.description, function.syntax)
             .with_sql_example(function.example)
             .build();
@@ -58,7 +96,14 @@ impl Udf {
     }
 
     pub fn reads_audio(&self) -> bool {
-        matches!(self.function.body, Body::Audio(_))
+        matches!(self.function.body, Body::Audio(_) | Body::User(_))
+    }
+
+    fn returns(&self) -> DataType {
+        match &self.function.body {
+            Body::User(function) => function.returns.clone(),
+            _ => (self.function.returns)(),
+        }
     }
 
     /// The trailing `arguments`, which must be constants.
@@ -73,7 +118,7 @@ impl Udf {
     }
 
     fn options(&self, constants: &[ScalarValue]) -> Result<Options> {
-        let Function { name, constants: names, .. } = self.function;
+        let Function { name, constants: names, .. } = &*self.function;
         Ok(Options::new(name, &self.function.page().option_names(), constants.get(names.len()))?
             .with(names.iter().copied().zip(constants)))
     }
@@ -89,22 +134,21 @@ impl Udf {
         constants: &[ScalarValue],
         settings: &Settings,
     ) -> Result<Option<Call>> {
-        match self.function.body {
+        let bound = match &self.function.body {
             Body::Pure(bind) | Body::WithModel(bind, _) => {
-                bind(options, &self.engine).map(|_| None)
+                return bind(options, &self.engine).map(|_| None);
             }
-            Body::Audio(bind) => {
-                let bound = bind(options, &self.engine, settings)?;
-                Ok(Some(Call::new(
-                    self.function.name,
-                    constants,
-                    (self.function.returns)(),
-                    bound,
-                    &self.engine,
-                    settings,
-                )))
-            }
-        }
+            Body::Audio(bind) => bind(options, &self.engine, settings)?,
+            Body::User(function) => Box::new(UserCall::new(function, &self.engine)),
+        };
+        Ok(Some(Call::new(
+            self.function.name,
+            constants,
+            self.returns(),
+            bound,
+            &self.engine,
+            settings,
+        )))
     }
 
     /// The model of a function that reads no audio, if it has one.
@@ -252,7 +296,7 @@ impl ScalarUDFImpl for Udf {
     }
 
     fn return_type(&self, _: &[DataType]) -> DataFusionResult<DataType> {
-        Ok((self.function.returns)())
+        Ok(self.returns())
     }
 
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {

@@ -30,7 +30,7 @@ pub use self::arrow_rows::ColumnRoles;
 pub use self::built_in::BUILT_IN;
 pub use self::claim::{Claim, Context, Findings, Layout};
 pub use self::corpus::{Corpus, Layouts};
-pub use self::manifest::{AudioPaths, Search};
+pub use self::manifest::{AudioPaths, ColumnType, Header, PATH_COLUMNS, Search, column_types};
 pub use self::samples::audio_rank;
 pub use self::shard::{Entries, Explanation, Shard, unique_keys};
 pub use self::share::Share;

@@ -11,7 +11,7 @@ use super::ffmpeg;
 use super::pcm::{ExcerptCosts, Info, PagedSamples, Pcm};
 use super::resolver::Resolver;
 use super::stretches::decode_in_stretches;
-use crate::audio::{AudioError, Decoder, MIX_FRAMES, Timeline, decode_mono};
+use crate::audio::{AudioError, Decoder, MIX_FRAMES, Tags, Timeline, decode_mono};
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::sources::reference::{AudioRef, Source, Stretch};
 use crate::storage::extent::{Extent, is_read_error};
@@ -45,6 +45,13 @@ impl Resolver {
     /// Like [`Self::info`], but `None` if it would take any reading.
     pub fn known_info(&self, source: &Arc<Source>) -> Option<Info> {
         self.infos.get(source)
+    }
+
+    /// The tags of `source`.
+    pub fn tags(&self, source: &Source) -> Result<Tags> {
+        let (bytes, read_errors) = self.open(source)?.watch();
+        let tags = catch_panic(|| Tags::read(bytes)).unwrap_or(Ok(Tags::default()));
+        read_errors.take().map_or(Ok(tags?), Err)
     }
 
     /// Frees the decoded samples of the source of `audio`, which will not be wanted again.

@@ -1,7 +1,7 @@
-//! The fallback for codecs that are not built in: the user's `ffmpeg` converts them to WAV.
+//! The codecs that are not built in: the user's `ffmpeg` converts those to WAV, and writes MP3.
 
 use std::io::ErrorKind::NotFound;
-use std::io::Seek;
+use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
 
 use crate::audio::Timeline;
@@ -82,4 +82,30 @@ pub fn convert(mut bytes: Extent, timeline: Timeline, what: &str) -> Result<(Ext
         .and_then(|(_, rest)| rest.split([' ', ',']).next())
         .unwrap_or("unknown");
     Ok((Extent::of_open_file(wave, "ffmpeg's output".as_ref())?, codec.into()))
+}
+
+/// The WAV file `wave` as an MP3. The encoders of MP3 are all under the LGPL, so none is linked in.
+pub fn to_mp3(wave: &[u8]) -> Result<Vec<u8>> {
+    let scratch = || "a temporary file for ffmpeg";
+    let mut input = tempfile::tempfile().about(scratch())?;
+    input.write_all(wave).and_then(|()| input.rewind()).about(scratch())?;
+    // ffmpeg goes back to write the header that gives the exact length, which it cannot do in a pipe.
+    let output = tempfile::NamedTempFile::new().about(scratch())?;
+    let flags = "-v error -y -f wav -i pipe:0 -c:a libmp3lame -q:a 2 -bitexact -f mp3";
+    let finished =
+        Command::new("ffmpeg").args(flags.split(' ')).arg(output.path()).stdin(input).output();
+    let finished = finished.map_err(|error| match error.kind() {
+        NotFound => Error::invalid("writing MP3 needs ffmpeg; install that, or choose Opus"),
+        _ => Error::from(error).about("ffmpeg"),
+    })?;
+    match finished.status.success() {
+        true => std::fs::read(output.path()).about(scratch()),
+        false => Err(Error::new(
+            ErrorKind::Io,
+            format!(
+                "ffmpeg cannot write MP3: {}",
+                String::from_utf8_lossy(&finished.stderr).trim()
+            ),
+        )),
+    }
 }

@@ -20,7 +20,7 @@ mod table_file;
 
 pub use self::blobs::BlobGuard;
 pub use self::cells::audio_in;
-pub use self::encode::{EncodedAudio, Encoding};
+pub use self::encode::{Codec, EncodedAudio, Encoding};
 pub use self::parquet::ParquetFile;
 pub use self::pcm::Info;
 pub use self::resolver::{CACHE_BYTES, Resolver};

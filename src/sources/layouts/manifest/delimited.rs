@@ -7,6 +7,7 @@
 
 use itertools::Itertools;
 
+use crate::error::Error;
 use crate::sources::layouts::samples::is_audio;
 use crate::sources::text_file::is_comment;
 
@@ -16,8 +17,8 @@ const LINES_ABOVE_HEADER: usize = 20;
 
 /// A table's header, and the dialect that it shows.
 pub struct Header {
-    /// The header's line, from 0.
-    line: usize,
+    /// The first line below the header, from 0.
+    body: usize,
     pub delimiter: char,
     is_quoted: bool,
     /// The columns' names, in lower case and with `_` for a space.
@@ -27,44 +28,82 @@ pub struct Header {
 impl Header {
     /// The first line of `text` that has one of the columns `wanted`.
     pub fn find(text: &str, wanted: &[&str]) -> Option<Self> {
-        let lines = text
-            .lines()
+        // A header may be marked as a comment, as NumPy marks it, but a comment may also list the columns.
+        let mut lines = Self::candidates(text).sorted_by_key(|(_, content)| is_comment(content));
+        lines.find_map(|(line, content)| {
+            Some(Self::of(line, content))
+                .filter(|header| header.names.iter().any(|name| wanted.contains(&name.as_str())))
+        })
+    }
+
+    /// The header of a table whose columns are not known: its first line with several names, and none missing among
+    /// them. Unless it `has_names`, that line is a row, and the columns are numbered.
+    pub fn first(text: &str, has_names: bool) -> Option<Self> {
+        let lines = Self::candidates(text)
+            .filter(|(_, content)| !is_comment(content) && !content.starts_with("sep="));
+        let lines = lines.map(|(line, content)| Self::of(line, content)).collect_vec();
+        // A title has fewer cells than most lines, and spreadsheets fill its line with empty ones.
+        let filled = |header: &Self| header.names.iter().filter(|name| !name.is_empty()).count();
+        let usual = lines.iter().map(|line| (filled(line), line.delimiter)).counts();
+        let ((width, delimiter), _) =
+            usual.into_iter().max_by_key(|&(shape, count)| (count, shape))?;
+        let header = lines
+            .into_iter()
+            .find(|line| width <= 1 || (line.delimiter == delimiter && filled(line) >= 2))?;
+        let numbered = (0..header.names.len()).map(|at| format!("column{at}")).collect();
+        Some(if has_names {
+            header
+        } else {
+            Self { body: header.body - 1, names: numbered, ..header }
+        })
+    }
+
+    /// The lines of `text` among which the header is, each with its position.
+    fn candidates(text: &str) -> impl Iterator<Item = (usize, &str)> {
+        text.lines()
             .enumerate()
             .filter(|(_, line)| !line.trim().is_empty())
-            .take(LINES_ABOVE_HEADER);
-        // A header may be marked as a comment, as NumPy marks it, but a comment may also list the columns.
-        lines.sorted_by_key(|(_, content)| is_comment(content)).find_map(|(line, content)| {
-            let delimiter = DELIMITERS
-                .into_iter()
-                .rev()
-                .max_by_key(|&delimiter| content.matches(delimiter).count())?;
-            let delimiter = if content.contains(delimiter) { delimiter } else { ',' };
-            let names = content
-                .split(delimiter)
-                .map(|name| {
-                    name.trim()
-                        .trim_start_matches('#')
-                        .trim()
-                        .trim_matches('"')
-                        .trim()
-                        .to_lowercase()
-                        .replace(' ', "_")
-                })
-                .collect_vec();
-            let is_quoted = delimiter != '\t' || content.starts_with('"');
-            names.iter().any(|name| wanted.contains(&name.as_str())).then_some(Self {
-                line,
-                delimiter,
-                is_quoted,
-                names,
-            })
-        })
+            .take(LINES_ABOVE_HEADER)
+    }
+
+    /// `content`, which is this `line`, taken as a header.
+    fn of(line: usize, content: &str) -> Self {
+        // What stands between quotes separates nothing.
+        let bare: String = content.split('"').step_by(2).collect();
+        let commonest =
+            DELIMITERS.into_iter().rev().max_by_key(|&delimiter| bare.matches(delimiter).count());
+        let delimiter = commonest.filter(|&delimiter| bare.contains(delimiter)).unwrap_or(',');
+        let name = |name: &str| {
+            name.trim()
+                .trim_start_matches('#')
+                .trim()
+                .trim_matches('"')
+                .trim()
+                .to_lowercase()
+                .replace(' ', "_")
+        };
+        let is_quoted = delimiter != '\t' || content.starts_with('"');
+        Self {
+            body: line + 1,
+            delimiter,
+            is_quoted,
+            names: content.split(delimiter).map(name).collect(),
+        }
+    }
+
+    /// Like [`Self::rows`], for a table that is of no use unless all its rows can be read.
+    pub fn sound_rows(&self, text: &str) -> crate::error::Result<Vec<(usize, Vec<String>)>> {
+        let sound = |(line, cells): (usize, Result<_, String>)| match cells {
+            Ok(cells) => Ok((line, cells)),
+            Err(why) => Err(Error::data(format!("line {line}: {why}"))),
+        };
+        self.rows(text).into_iter().map(sound).collect()
     }
 
     /// The rows under this header, each with its line number and its cells or what is wrong with it.
     pub fn rows(&self, text: &str) -> Vec<(usize, Result<Vec<String>, String>)> {
         let lines = text.lines().collect_vec();
-        let (mut rows, mut next) = (Vec::new(), self.line + 1);
+        let (mut rows, mut next) = (Vec::new(), self.body);
         while next < lines.len() {
             if is_comment(lines[next]) && !self.names_audio(lines[next]) {
                 next += 1;
@@ -116,9 +155,9 @@ impl Header {
             return (Ok(cells.map(unquote).collect()), 1);
         }
         // A quoted cell may go on over several lines, but never swallows a row.
-        let most =
-            1 + lines[1..].iter().take_while(|line| !self.names_audio(line)).take(100).count();
-        for used in 1..=most {
+        for used in (1..=lines.len().min(101))
+            .take_while(|&used| used == 1 || !self.names_audio(lines[used - 1]))
+        {
             // Unless a cell is left open, the line that is added here becomes a second record.
             let text = format!("{}\nend", lines[..used].join("\n"));
             let mut builder = csv::ReaderBuilder::new();

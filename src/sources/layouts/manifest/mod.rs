@@ -13,4 +13,5 @@ mod times;
 pub use self::by_stem::AudioByStem;
 pub use self::delimited::Header;
 pub use self::file::{Manifest, ManifestFile};
+pub use self::numbers::{ColumnType, column_types};
 pub use self::paths::{AudioPaths, PATH_COLUMNS, Search, refuse_command};
