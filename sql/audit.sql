@@ -13,8 +13,7 @@ WITH clips AS (
          column('', 'speaker', '')::TEXT AS speaker, column('', 'split', '')::TEXT AS split
   FROM recordings
 ), measured AS (
-  -- A peak of 0.001 is 60 dB under full scale.
-  SELECT *, coalesce(stats.peak, 0) < 0.001 AS is_silent, regexp_like(given_text, '\S') AS has_text FROM clips
+  SELECT *, coalesce(stats.peak < -60, true) AS is_silent, regexp_like(given_text, '\S') AS has_text FROM clips
 ), transcribed AS (
   SELECT *, CASE WHEN has_text AND NOT is_silent THEN transcribe(audio, {model: $model, language: $language}) END AS t
   FROM measured

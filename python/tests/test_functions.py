@@ -98,7 +98,7 @@ def test_an_array_is_audio_in_a_query_an_export_and_a_job(session, tmp_path):
     query = "SELECT samples(audio, 8000) AS s FROM read_audio($hub) WHERE key = 'a'"
     assert rows(session.sql(query, hub=tmp_path / "hub"))[0]["s"] == (samples / 32768).tolist()
 
-    session.run("inventory", frame, tmp_path / "job")
+    session.run("vad", frame, tmp_path / "job")
     query = "SELECT duration(audio) AS s FROM read_dataset($job) ORDER BY 1"
     assert rows(earrow.Session().sql(query, job=tmp_path / "job")) == [{"s": 0.5}, {"s": 1.0}]
     with pytest.raises(earrow.InvalidError, match="one channel"):
@@ -110,7 +110,7 @@ def test_a_table_of_references_is_an_input(session, convert, tmp_path):
     query = "SELECT key, audio FROM read_audio($c) WHERE key = 'station'"
     table = convert(session.sql(query, c=SAMPLE))
     assert session.export(table, tmp_path / "hub")[0].seconds == pytest.approx(4.558, abs=1e-3)
-    assert [row["key"] for row in rows(session.recipe("inventory", table))] == ["station"]
+    assert [row["src_key"] for row in rows(session.recipe("vad", table))] == ["station"]
     assert session.transcribe(table, tmp_path / "job", model="tiny").new == 1
     assert session.transcribe(table, tmp_path / "job", model="tiny").new == 0
 

@@ -9,7 +9,7 @@ use super::machine::Machine;
 use super::monitor::Monitor;
 use super::transcribe::Transcribe;
 use crate::budget::Budget;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::jobs::changes::{self, Editor, Fixes, History, Relabelling, Removal, Which};
 use crate::session::Session;
 use crate::sources::Resolver;
@@ -107,6 +107,11 @@ impl Relabel {
 
     /// Refuses bad values. The command calls these wrong usage.
     pub(crate) fn check(&self) -> Result<()> {
+        if self.decode_options.iter().any(|(name, _)| name == "timestamps") {
+            return Err(Error::invalid(
+                "relabelled rows get the timestamps that the job has; leave that option out",
+            ));
+        }
         Transcribe { decode_options: self.decode_options.clone(), ..Transcribe::default() }
             .check()?;
         self.machine.check(false)

@@ -89,10 +89,11 @@ impl SplitPlan {
             (names_by(|record| &record.groups), names_by(|record| &record.sounds));
         let position = |name: &&str| self.sizes.iter().position(|(known, _)| known == name);
 
-        let mut groups = BTreeMap::<u64, Group>::new();
+        let (mut groups, joined) = (BTreeMap::<u64, Group>::new(), join_copies(members));
+        let root = |group: u64| joined.get(&group).copied().unwrap_or(group);
         for member in members {
             let group = groups
-                .entry(member.group)
+                .entry(root(member.group))
                 .or_insert(Group { stratum: member.stratum, ..Group::default() });
             let [by_group, by_sound] =
                 [known_groups.get(&member.group), known_sounds.get(&member.sound)];
@@ -110,7 +111,8 @@ impl SplitPlan {
 
         let split_of = |group: &Group| group.split.unwrap_or(rest);
         let mut record = Record { sizes, ..Record::default() };
-        for (&hash, group) in &groups {
+        for hash in members.iter().map(|member| member.group).unique() {
+            let group = &groups[&root(hash)];
             // A split that is not asked for this time keeps its rows for the next.
             let (name, known) = (&self.sizes[split_of(group)].0, known_groups.get(&hash));
             if known.is_none() || (group.split.is_some() && known != Some(&name.as_str())) {
@@ -118,12 +120,13 @@ impl SplitPlan {
             }
         }
         for member in members.iter().filter(|member| !known_sounds.contains_key(&member.sound)) {
-            if let Some(at) = groups[&member.group].split {
+            if let Some(at) = groups[&root(member.group)].split {
                 record.sounds.entry(self.sizes[at].0.clone()).or_default().push(member.sound);
             }
         }
         let is_news = may_take_rest || !record.groups.is_empty() || !record.sounds.is_empty();
-        let splits = members.iter().map(|member| split_of(&groups[&member.group]) as u32).collect();
+        let splits =
+            members.iter().map(|member| split_of(&groups[&root(member.group)]) as u32).collect();
         Ok(Assignment { splits, record: is_news.then_some(record) })
     }
 
@@ -230,4 +233,22 @@ impl SplitPlan {
         let save = |folder: &Location| folder.join(&name)?.create(&json).map(drop);
         self.records.iter().try_for_each(save).about("cannot record the splits")
     }
+}
+
+/// For groups that have a sound in common, and so must share a split, the one that stands for them all.
+fn join_copies(members: &[Member]) -> HashMap<u64, u64> {
+    let (mut first_groups, mut parents) = (HashMap::new(), HashMap::new());
+    let root = |parents: &HashMap<u64, u64>, group: u64| {
+        std::iter::successors(Some(group), |group| parents.get(group).copied())
+            .last()
+            .unwrap_or(group)
+    };
+    for member in members {
+        let first = *first_groups.entry(member.sound).or_insert(member.group);
+        let [theirs, own] = [first, member.group].map(|group| root(&parents, group));
+        if theirs != own {
+            parents.insert(own, theirs);
+        }
+    }
+    parents.keys().map(|&group| (group, root(&parents, group))).collect()
 }

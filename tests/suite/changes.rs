@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Scratch, assert_contains, noise, tar};
+use crate::support::{Scratch, assert_contains, noise, sample, tar};
 
 /// A row for each `$length` seconds.
 const RECIPE: &str = "-- $length = 1
@@ -78,6 +78,55 @@ fn a_correction_stays_with_its_audio_and_with_no_other() {
 
     scratch.earrow(&format!("{RUN} -p length=2 --overwrite")).exits(0);
     assert_eq!(scratch.rows(speakers), [""; 0]);
+    correct(&scratch, "key,speaker\nc_0,cy\n").refuses("c_0 got these values before");
+    correct(&scratch, "key,speaker,tstart\nc_0,cy,0\n").exits(0);
+}
+
+#[test]
+fn copies_keep_their_own_corrections_and_removals_through_a_move() {
+    let scratch = job();
+    scratch.write("in/a2.wav", noise(1, 2)).write("in/a3.wav", noise(1, 2)).earrow(RUN).exits(0);
+    correct(&scratch, "key,text\na_0,one\na2_1,two\n").exits(0);
+    let removal = scratch.run(&["remove", "out", "--where", "src_key = 'a3'", "--yes"]);
+    removal.exits(0).says("1 of them have a copy with the same audio, which stays");
+    scratch.rename("in", "moved").earrow("run r.sql moved -o out").exits(0);
+    assert_eq!(scratch.rows(CORRECTED), ["a2_1|two|heard 1", "a_0|one|heard 0"]);
+    assert_eq!(scratch.rows(RECORDINGS), ["a", "a2", "b", "c"]);
+}
+
+#[test]
+fn a_second_pass_reads_the_corrections_and_its_own_rows_are_not_called_corrected() {
+    let scratch = job();
+    correct(&scratch, "key,text,speaker\na_0,mended,ann\n").exits(0);
+    let recipe =
+        "-- carry: fields\nSELECT shard, key AS src_key, key, upper(text) AS text FROM recordings";
+    scratch.write("second.sql", recipe).earrow("run second.sql out -o second").exits(0);
+    assert_eq!(
+        scratch.rows("SELECT text FROM read_dataset('~/second') WHERE speaker = 'ann'"),
+        ["MENDED"]
+    );
+    assert_contains(
+        &scratch.error("SELECT corrected FROM read_dataset('~/second')"),
+        "No field named corrected",
+    );
+}
+
+#[test]
+fn a_row_whose_language_is_corrected_is_relabelled_in_that() {
+    let scratch = Scratch::new();
+    scratch
+        .write("in/s.flac", sample("station.flac"))
+        .earrow("transcribe in -o out --model tiny")
+        .exits(0);
+    let relabel = || scratch.earrow("relabel out --where true --model tiny --no-fallback").exits(0);
+    relabel().says("relabelled 1 rows");
+    relabel().says("nothing to relabel");
+    correct(&scratch, "key,language\ns_000,German\n").exits(0);
+    relabel().says("relabelled 1 rows");
+    assert_eq!(
+        [scratch.plain_count("out/data"), scratch.plain_count("out/data/language=de")],
+        [1, 1]
+    );
 }
 
 #[test]

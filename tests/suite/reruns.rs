@@ -264,3 +264,16 @@ fn a_job_keeps_to_its_fields_when_a_result_gains_one() {
         ["c|{old: 2}|[{old: 2}]|2"]
     );
 }
+
+#[test]
+fn a_table_of_paths_that_gains_a_copy_keeps_the_original() {
+    let scratch = scratch(HIGHEST);
+    scratch.write("in/copy.wav", noise(1, 1));
+    for paths in ["'~/in/a.wav'", "'~/in/a.wav', '~/in/copy.wav'"] {
+        scratch.rows(&format!("COPY (SELECT unnest([{paths}]) AS audio) TO '~/in/t.parquet'"));
+        scratch.earrow("run r.sql in/t.parquet -o out").exits(0);
+    }
+    for table in ["read_audio('~/in/t.parquet')", "read_status('~/out')"] {
+        assert_eq!(scratch.rows(&format!("SELECT key FROM {table} ORDER BY 1")), ["a", "copy"]);
+    }
+}

@@ -53,3 +53,15 @@ fn each_stratum_gives_its_share_and_train_gives_up_nothing() {
     );
     assert_eq!(scratch.rows(splits), before);
 }
+
+#[test]
+fn copies_share_a_split_from_the_first_export_on() {
+    let (scratch, flags) = (Scratch::new(), "--split test=4s");
+    (0..8).for_each(|n| _ = scratch.write(&format!("in/{}.wav", 100 + n), noise(n, 1)));
+    let test = "SELECT key::INT % 100 AS n, count(*) FROM read_audio('~/hub') WHERE split = 'test' GROUP BY n ORDER BY n";
+    grow(&scratch, 0..8, flags);
+    let before = scratch.rows(test);
+    assert!(before.len() == 2 && before.iter().all(|row| row.ends_with("|2")), "{before:?}");
+    grow(&scratch, 0..0, flags);
+    assert_eq!(scratch.rows(test), before);
+}

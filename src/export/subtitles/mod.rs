@@ -31,7 +31,7 @@ impl Subtitles {
             let row = Row::of(&rows.get(position)?.fields)?;
             if format == SubtitleFormat::Ctm && row.timed_words().is_none() {
                 return Err(Error::invalid(format!(
-                    "{} has no times for its words at {} s, which a CTM needs; transcribe with --timestamps words, or select align(audio, text)['words'] AS words",
+                    "{} has no times for its words at {} s, which a CTM needs; transcribe with --timestamps words, or select align(audio, text)['words'] AS words, as a corrected text needs",
                     row.src_key, row.tstart
                 )));
             }

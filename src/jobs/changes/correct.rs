@@ -15,7 +15,8 @@ use super::fixes::Fixes;
 use crate::error::{About, Error, Result};
 use crate::jobs::log::marks::{self, CORRECTED, MODEL_TEXT};
 use crate::jobs::log::{Action, NAME, RowId};
-use crate::sources::record::{KEY, SHARD};
+use crate::models::asr::language_code;
+use crate::sources::record::{KEY, LANGUAGE, SHARD};
 
 const TIMES: [&str; 2] = ["tstart", "tend"];
 /// Columns that come with a copy of the rows, and that say what a row is or what has happened to it.
@@ -32,13 +33,20 @@ impl Editor {
         let mut values = Vec::new();
         for field in &fields {
             let cells = fixes.column(field.name()).ok_or_else(|| Error::internal(field.name()))?;
-            let new = fixes.typed(field.name(), cells, field.data_type())?;
+            // A model's rows have a code, where a person may type `German` or `DE`.
+            let is_code =
+                field.name() == LANGUAGE && self.job.schema.0.index_of("language_prob").is_ok();
+            let codes = is_code.then(|| cells.iter().map(|cell| cell.map(language_code)).collect());
+            let new =
+                fixes.typed(field.name(), codes.as_ref().unwrap_or(cells), field.data_type())?;
             let old = rows.column_by_name(field.name()).cloned();
             let old = old.unwrap_or_else(|| marks::unmarked(field, new.len()));
             values.push((field.name().clone(), nullif(&new, &are_same(&new, &old)?)?));
         }
         values.retain(|(_, new)| new.null_count() < new.len());
-        let changes = changing_rows(&fixes, &RowId::of(&rows)?, &values)?;
+        let ids = RowId::of(&rows)?;
+        self.refuse_outdated(&fixes, &ids, &values)?;
+        let changes = changing_rows(&fixes, &ids, &values)?;
         if changes.true_count() == 0 {
             return self.leave().await.map(|()| 0);
         }
@@ -53,6 +61,45 @@ impl Editor {
         self.add_layer(anchors, values, |file| Action::Correct { file, columns }, &description)
             .await?;
         Ok(count)
+    }
+
+    /// Refuses a table that was made for other chunks: it has no times, and one of its `values` is what an earlier
+    /// correction gave to another stretch under the same key. `rows` are those that it would change now.
+    fn refuse_outdated(
+        &self,
+        fixes: &Fixes,
+        rows: &[RowId],
+        values: &[(String, ArrayRef)],
+    ) -> Result<()> {
+        let has_time = |fix: usize| {
+            TIMES.iter().filter_map(|name| fixes.column(name)).any(|times| times.is_valid(fix))
+        };
+        let untimed = rows.iter().enumerate().filter(|(fix, _)| !has_time(*fix));
+        let untimed: HashMap<_, _> =
+            untimed.map(|(fix, row)| ((&row.src_key, &row.key), fix)).collect();
+        let stretch = |row: &RowId| row.audio.as_ref().map(|audio| audio.stretch);
+        let mut outdated = Vec::new();
+        for layer in self.overlay()?.layers.iter().filter(|layer| layer.is_correction) {
+            for (at, then) in layer.anchors.iter().map(|anchor| &anchor.row).enumerate() {
+                let Some(&fix) = untimed.get(&(&then.src_key, &then.key)) else { continue };
+                let is_repeated = |(name, old): (&str, &ArrayRef)| {
+                    values.iter().any(|(own, new)| {
+                        own == name && new.is_valid(fix) && *new.slice(fix, 1) == *old.slice(at, 1)
+                    })
+                };
+                if stretch(then) != stretch(&rows[fix]) && layer.values().any(is_repeated) {
+                    outdated.push(&rows[fix].key);
+                }
+            }
+        }
+        match &outdated[..] {
+            [] => Ok(()),
+            keys => Err(Error::invalid(format!(
+                "{}: {} got these values before, and is other audio now; if they are meant for that, add the column tstart. Nothing is applied",
+                fixes.name,
+                listed(keys)
+            ))),
+        }
     }
 
     /// The columns of the rows that `fixes` gives values for.

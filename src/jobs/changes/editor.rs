@@ -12,8 +12,8 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::jobs::log::{
-    Action, Anchor, Change, Definition, IsKept, Layer, Log, Marker, Match, NAME, Overlay, Rewrite,
-    RowId, SRC_KEY, Survey, Tables, delete_old_changes, read_whole, repair,
+    Action, Anchor, Change, Definition, Hash, IsKept, Layer, Log, Marker, Match, NAME, Overlay,
+    Rewrite, RowId, SRC_KEY, Survey, Tables, delete_old_changes, read_whole, repair,
 };
 use crate::jobs::run::revise;
 use crate::jobs::tables::{self, OUTPUT};
@@ -122,6 +122,7 @@ impl Editor {
             }
         }
 
+        let sounds = self.sound_counts();
         let anchor = |row: RowId| {
             let coverage = self.log.coverage(&row.shard, &row.src_key);
             if counts[&with_key(&row)] > 1 || coverage.is_none() {
@@ -131,9 +132,17 @@ impl Editor {
                 )));
             }
             let by_key = with_audio(&row).is_none_or(|like| counts[&like] > 1);
-            Ok(Anchor { version: row.version(&self.job.id, coverage), by_key, row })
+            let has_copies =
+                coverage.and_then(|known| known.sound).is_some_and(|sound| sounds[&sound] > 1);
+            Ok(Anchor { version: row.version(&self.job.id, coverage), by_key, has_copies, row })
         };
         ids.into_iter().map(anchor).collect()
+    }
+
+    /// How many of the job's recordings have each sound.
+    pub(super) fn sound_counts(&self) -> HashMap<Hash, usize> {
+        let recordings = self.log.covered.values().flat_map(HashMap::values);
+        recordings.filter_map(|covered| covered.coverage.sound).counts()
     }
 
     /// Lays new `values` over the rows that `anchors` name. `action` is given the name of their file.

@@ -129,7 +129,12 @@ impl Editor {
                 change @ Change { action: Action::Correct { .. } | Action::Relabel { .. }, .. },
                 Standing::InForce,
             )) => change,
-            Some((_, Standing::Undone | Standing::Overwritten)) => {
+            Some((_, Standing::Overwritten)) => {
+                return Err(Error::invalid(format!(
+                    "change {number} relabelled rows that --overwrite has replaced since"
+                )));
+            }
+            Some((_, Standing::Undone)) => {
                 return self.leave().await.map(|()| number);
             }
             Some((change, _)) => {

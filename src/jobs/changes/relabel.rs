@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use twox_hash::XxHash3_64;
 
 use super::editor::Editor;
-use crate::error::{About, Error, Result};
+use crate::error::{About, Error, ErrorKind, Result};
 use crate::jobs::log::marks::{CORRECTED, MODEL_TEXT};
 use crate::jobs::log::{Action, Anchor, Change, Layer, NAME};
 use crate::jobs::run::{SavedResult, SavedResults};
@@ -98,7 +98,13 @@ impl Editor {
             }
             Ok::<_, Error>(())
         };
-        heard.await.and(save())?;
+        heard.await.and(save()).map_err(|error| match error.kind() {
+            ErrorKind::Missing => Error::new(
+                error.kind(),
+                format_args!("{error}; `earrow remove --missing` takes such recordings out"),
+            ),
+            _ => error,
+        })?;
 
         let labels = concat_batches(&schema, &std::mem::take(&mut batches))?;
         let anchors =
@@ -117,6 +123,10 @@ impl Editor {
     fn not_yet_relabelled(&self, rows: DataFrame, how: &str) -> Result<DataFrame> {
         let way = |change: &Change| match &change.action {
             Action::Relabel { how: theirs, .. } => Some(theirs == how),
+            // The model would now be told another language.
+            Action::Correct { columns, .. } if columns.iter().any(|name| name == LANGUAGE) => {
+                Some(false)
+            }
             _ => None,
         };
         let latest =

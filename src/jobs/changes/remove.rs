@@ -41,6 +41,8 @@ pub struct Removal {
     pub rows: u64,
     /// Their length.
     pub seconds: f64,
+    /// How many of them have an identical copy that stays.
+    pub copied: usize,
 }
 
 impl fmt::Display for Removal {
@@ -55,7 +57,11 @@ impl fmt::Display for Removal {
             "{count} recordings ({:.2} h) and all their {rows} rows: {}",
             self.seconds / 3600.0,
             listed(&keys.collect_vec())
-        )
+        )?;
+        match self.copied {
+            0 => Ok(()),
+            count => write!(f, "; {count} of them have a copy with the same audio, which stays"),
+        }
     }
 }
 
@@ -66,7 +72,7 @@ impl Editor {
             Which::Where(condition) => self.meeting(condition).await.about("--where")?,
             Which::Missing => self.missing().await?,
         };
-        let mut removal = Removal { recordings: Vec::new(), rows: 0, seconds: 0.0 };
+        let mut removal = Removal { recordings: Vec::new(), rows: 0, seconds: 0.0, copied: 0 };
         let status =
             self.context.table(STATUS).await?.select([SHARD, KEY, "rows", "seconds"].map(ident))?;
         for_each_batch(status, |batch| {
@@ -83,7 +89,11 @@ impl Editor {
             Ok(())
         })
         .await?;
-        Ok(Removal { recordings: recordings.into_iter().collect(), ..removal })
+        let recordings = Vec::from_iter(recordings);
+        let tombstones = self.tombstones(&recordings, matches!(which, Which::Missing));
+        let copied =
+            tombstones.values().flat_map(BTreeMap::values).filter(|gone| gone.has_copies).count();
+        Ok(Removal { recordings, copied, ..removal })
     }
 
     /// The recordings with a row that meets `condition`. One without rows counts as a row of NULLs, and each row
@@ -181,7 +191,7 @@ impl Editor {
             return self.leave().await;
         }
         let names = || removal.recordings.iter().map(|(shard, key)| (&**shard, &**key));
-        let tombstones = self.tombstones(removal, matches!(which, Which::Missing));
+        let tombstones = self.tombstones(&removal.recordings, matches!(which, Which::Missing));
         let recordings = tombstones.clone();
         let is_kept = move |(shard, key): (&str, &str)| {
             recordings.get(shard).is_none_or(|keys| !keys.contains_key(key))
@@ -225,33 +235,16 @@ impl Editor {
         self.commit(change, parts, overlay, is_kept).await
     }
 
-    fn tombstones(&self, removal: &Removal, missing: bool) -> Tombstones {
+    fn tombstones(&self, recordings: &[RecordingId], missing: bool) -> Tombstones {
         let coverage = |(shard, key): &RecordingId| self.log.coverage(shard, key);
-        // For each sound that is removed, how many recordings with it stay.
-        let mut copies: HashMap<_, isize> = HashMap::new();
-        removal
-            .recordings
-            .iter()
-            .filter_map(|id| coverage(id)?.sound)
-            .for_each(|sound| *copies.entry(sound).or_default() -= 1);
-        for sound in self
-            .log
-            .covered
-            .values()
-            .flat_map(HashMap::values)
-            .filter_map(|covered| covered.coverage.sound)
-        {
-            copies.entry(sound).and_modify(|count| *count += 1);
-        }
+        let (all, removed) =
+            (self.sound_counts(), recordings.iter().filter_map(|id| coverage(id)?.sound).counts());
         let mut tombstones = Tombstones::new();
-        for id in &removal.recordings {
-            let known = coverage(id)
-                .filter(|known| !missing && known.sound.is_some_and(|sound| copies[&sound] == 0));
-            let tombstone = Tombstone {
-                missing,
-                sound: known.and_then(|known| known.sound),
-                crc32: known.and_then(|known| known.crc32),
-            };
+        for id in recordings {
+            let known = coverage(id).filter(|_| !missing);
+            let (sound, crc32) = known.map_or((None, None), |known| (known.sound, known.crc32));
+            let has_copies = sound.is_some_and(|sound| all[&sound] > removed[&sound]);
+            let tombstone = Tombstone { missing, sound, crc32, has_copies };
             tombstones.entry(id.0.clone()).or_default().insert(id.1.clone(), tombstone);
         }
         tombstones

@@ -21,8 +21,9 @@ use crate::sources::reference::{AudioRef, Place};
 pub const NAME: [&str; 3] = [SHARD, SRC_KEY, KEY];
 const VERSION: &str = "_version";
 const BY_KEY: &str = "_by_key";
+const HAS_COPIES: &str = "_has_copies";
 /// The columns in which a file of changes has its anchors. They come first.
-pub const ANCHOR: [&str; 6] = [SHARD, SRC_KEY, KEY, AUDIO, VERSION, BY_KEY];
+pub const ANCHOR: [&str; 7] = [SHARD, SRC_KEY, KEY, AUDIO, VERSION, BY_KEY, HAS_COPIES];
 
 /// A row's name, and the sound that it is about.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -40,6 +41,8 @@ pub struct Anchor {
     pub version: Option<String>,
     /// Whether the key must match too, since the row has no audio or shares it with others of its recording.
     pub by_key: bool,
+    /// Whether other recordings have the same audio, so that after a move only its key tells it from them.
+    pub has_copies: bool,
 }
 
 /// The columns [`NAME`] of `rows`, as text.
@@ -120,6 +123,7 @@ impl Anchor {
         };
         is_same_sound
             && (!self.by_key || own.key == row.key)
+            && (!self.has_copies || own.src_key == row.src_key)
             && self.version.as_deref().zip(version).is_none_or(|(then, now)| then == now)
     }
 
@@ -127,11 +131,18 @@ impl Anchor {
     pub fn from_columns(rows: &RecordBatch) -> Result<Vec<Self>> {
         let versions =
             rows.column_by_name(VERSION).and_then(|column| column.as_string_opt::<i32>());
-        let by_key = rows.column_by_name(BY_KEY).and_then(|column| column.as_boolean_opt());
-        let (versions, by_key) =
-            versions.zip(by_key).ok_or_else(|| Error::data("it has no anchors"))?;
-        let anchors = izip!(RowId::of(rows)?, versions, by_key).map(|(row, version, by_key)| {
-            Self { row, version: version.map(String::from), by_key: by_key.unwrap_or(true) }
+        let flags = |name| rows.column_by_name(name).and_then(|column| column.as_boolean_opt());
+        let (Some(versions), Some(by_key), Some(has_copies)) =
+            (versions, flags(BY_KEY), flags(HAS_COPIES))
+        else {
+            return Err(Error::data("it has no anchors"));
+        };
+        let anchors = izip!(RowId::of(rows)?, versions, by_key.values(), has_copies.values());
+        let anchors = anchors.map(|(row, version, by_key, has_copies)| Self {
+            row,
+            version: version.map(String::from),
+            by_key,
+            has_copies,
         });
         Ok(anchors.collect())
     }
@@ -141,13 +152,17 @@ impl Anchor {
         let texts = |text: fn(&Self) -> Option<&str>| -> ArrayRef {
             Arc::new(anchors.iter().map(text).collect::<StringArray>())
         };
+        let flags = |flag: fn(&Self) -> bool| -> ArrayRef {
+            Arc::new(BooleanArray::from(anchors.iter().map(flag).collect_vec()))
+        };
         let columns = [
             texts(|anchor| Some(&anchor.row.shard)),
             texts(|anchor| Some(&anchor.row.src_key)),
             texts(|anchor| Some(&anchor.row.key)),
             AudioRef::to_array(anchors.iter().map(|anchor| anchor.row.audio.as_ref())),
             texts(|anchor| anchor.version.as_deref()),
-            Arc::new(BooleanArray::from(anchors.iter().map(|anchor| anchor.by_key).collect_vec())),
+            flags(|anchor| anchor.by_key),
+            flags(|anchor| anchor.has_copies),
         ];
         ANCHOR.map(String::from).into_iter().zip(columns).collect()
     }

@@ -43,11 +43,14 @@ pub struct Tombstone {
     /// It was removed because its file was gone, so it is done again if that comes back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub missing: bool,
-    /// Its `sound` and `crc32`, by which it is known after a move. There are none if a copy of it stays.
+    /// Its `sound` and `crc32`, by which it is known after a move.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sound: Option<Hash>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crc32: Option<u32>,
+    /// A recording with the same audio stays, so after a move only its key tells it from that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_copies: bool,
 }
 
 impl Change {

@@ -10,6 +10,7 @@ use itertools::Itertools;
 
 use super::roots;
 use crate::error::Result;
+use crate::jobs::log::marks::{CORRECTED, MODEL_TEXT};
 use crate::jobs::log::storable;
 use crate::secrets::redact;
 use crate::sources::columns::Projection;
@@ -51,6 +52,8 @@ impl CarriedFields {
                 || left_out.contains(&name)
                 || [SHARD, KEY].contains(&&*name)
                 || (is_job && (is_own(&name) || roots::is_source(&name)))
+                // They speak of the earlier job's text.
+                || (is_job && [CORRECTED, MODEL_TEXT].contains(&&*name))
             {
                 return None;
             }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::changes::sound;
 use super::presence::list_present;
 use crate::error::Result;
-use crate::jobs::log::{Coverage, Hash, Log, RecordingId, Status};
+use crate::jobs::log::{Coverage, Hash, Log, RecordingId, Status, Tombstone};
 use crate::query::Engine;
 use crate::sources::layouts::{Corpus, Shard};
 use crate::sources::record::Record;
@@ -228,10 +228,11 @@ impl Moves {
         let Some((audio, sound)) = record.audio().zip(sound(record)) else { return Ok(false) };
         let names = log.lock().history.removed_sounds.get(&sound).cloned().unwrap_or_default();
         for (shard, key) in names {
-            let crc32 =
-                log.lock().history.tombstone(&shard, &key).and_then(|tombstone| tombstone.crc32);
+            let Tombstone { crc32, has_copies, .. } =
+                log.lock().history.tombstone(&shard, &key).unwrap_or_default();
             let own_file = self.hasher.hash_one(&*audio.source.place.uri);
-            if self.file_of(&shard.into(), &key).is_none_or(|file| file == own_file)
+            if (!has_copies || key == record.key)
+                && self.file_of(&shard.into(), &key).is_none_or(|file| file == own_file)
                 && (crc32.is_none()
                     || crc32 == unless_missing(self.engine.resolver.checksum(&audio.source))?)
             {

@@ -13,6 +13,7 @@ pub mod whisper;
 mod words;
 
 pub use self::aligner::{AlignRequest, Aligner};
+pub use self::languages::code as language_code;
 pub use self::options::{DecodeOption, DecodeOptions, EncoderWindow, Task, Timestamps, Values};
 pub use self::recognizer::{CtcModel, Recognizer, TranscribeRequest};
 pub use self::transcript::{TimedText, Transcript};

@@ -6,13 +6,14 @@ mod stream;
 use itertools::Itertools;
 
 use self::graph::FRAME;
+use self::stream::Graphs;
 pub use self::stream::VadStream;
 use crate::audio::is_steady;
 use crate::error::Result;
 use crate::home;
 use crate::nn::Weights;
 use crate::nn::graph::{Graph, Type, VERSION as GRAPH_VERSION};
-use crate::nn::runtime::{Provider, Purpose, Runtime, Session};
+use crate::nn::runtime::{Provider, Purpose, Runtime};
 use crate::nn::wheel::Packaged;
 use crate::segments::{Segment, SpeechRules, find_speech};
 
@@ -28,10 +29,7 @@ const WEIGHTS: Packaged = Packaged {
 const ENCODER: &str = "encoder.onnx";
 const DECODER: &str = "decoder.onnx";
 
-pub struct Silero {
-    encoder: Session,
-    decoder: Session,
-}
+pub struct Silero(Graphs);
 
 impl Silero {
     pub const RATE: u32 = 16_000;
@@ -47,7 +45,7 @@ impl Silero {
         })?;
         let session =
             |name| runtime.session(&graphs.join(name), Provider::Cpu, Purpose::Compute(Type::F32));
-        Ok(Self { encoder: session(ENCODER)?, decoder: session(DECODER)? })
+        Ok(Self(Graphs { encoder: session(ENCODER)?, decoder: session(DECODER)? }))
     }
 
     /// Whether any of `samples` is speech, however quiet. It stops at the first that is.
@@ -94,7 +92,7 @@ impl Silero {
 
     /// Starts on a recording.
     pub fn stream(&self) -> VadStream<'_> {
-        VadStream::new(self)
+        VadStream::new(&self.0)
     }
 }
 

@@ -5,10 +5,9 @@
 
 use itertools::chain;
 
-use super::Silero;
 use super::graph::{CONTEXT, FRAME, ROW, STATE};
 use crate::error::Result;
-use crate::nn::runtime::{Output, Tensor};
+use crate::nn::runtime::{Output, Session, Tensor};
 use crate::workers::share;
 
 /// The frames in one run of a graph: few enough that their spectra stay in the L2 cache.
@@ -17,6 +16,12 @@ const FRAMES_PER_CALL: usize = 128;
 const FRAMES_PER_ROUND: usize = 8 * FRAMES_PER_CALL;
 /// The LSTM takes about a third of the time, so more threads would only wait for it.
 const MOST_THREADS: usize = 4;
+
+/// The two halves of the model.
+pub(super) struct Graphs {
+    pub encoder: Session,
+    pub decoder: Session,
+}
 
 /// The speech probability of each frame of a recording.
 #[derive(Default)]
@@ -27,7 +32,7 @@ pub struct SpeechProbabilities {
 
 /// Carries the model's state through one recording.
 pub struct VadStream<'a> {
-    model: &'a Silero,
+    model: &'a Graphs,
     /// The context, then samples that have not been encoded.
     waiting: Vec<f32>,
     /// The features that have not been through the LSTM.
@@ -50,7 +55,7 @@ enum Task<'a> {
 }
 
 impl<'a> VadStream<'a> {
-    pub(super) fn new(model: &'a Silero) -> Self {
+    pub(super) fn new(model: &'a Graphs) -> Self {
         let lstm = Lstm { state: [vec![0.0; STATE], vec![0.0; STATE]], probabilities: Vec::new() };
         Self { model, waiting: vec![0.0; CONTEXT], encoded: Vec::new(), lstm, samples: 0 }
     }
@@ -100,7 +105,7 @@ impl<'a> VadStream<'a> {
     }
 }
 
-fn encode(model: &Silero, samples: &[f32], features: &mut [f32]) -> Result<()> {
+fn encode(model: &Graphs, samples: &[f32], features: &mut [f32]) -> Result<()> {
     let frames = features.len() / STATE;
     let mut rows = Vec::with_capacity(frames * ROW);
     for frame in samples.windows(ROW - CONTEXT).step_by(FRAME).take(frames) {
@@ -113,7 +118,7 @@ fn encode(model: &Silero, samples: &[f32], features: &mut [f32]) -> Result<()> {
 }
 
 impl Lstm {
-    fn decode(&mut self, model: &Silero, features: &[f32]) -> Result<()> {
+    fn decode(&mut self, model: &Graphs, features: &[f32]) -> Result<()> {
         for features in features.chunks(FRAMES_PER_CALL * STATE) {
             let inputs = [
                 Tensor::lend(&[features.len() / STATE, STATE], features)?,

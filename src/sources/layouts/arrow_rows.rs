@@ -126,10 +126,11 @@ impl ColumnRoles {
 
     /// Whether the leaf column at `path` must be read. A file's name is wanted for the key, and its
     /// bytes are not.
-    pub fn needs(&self, path: &[String], wanted: &Wanted) -> bool {
+    pub fn needs(&self, path: &[String], schema: &Schema, wanted: &Wanted) -> bool {
         let is = |role: &Option<String>| role.as_ref() == path.first();
         match path {
-            [_, part, ..] if is(&self.audio) => wanted.has(AUDIO) || part == "path",
+            _ if self.is_path(path, schema) => true,
+            [_, _, ..] if is(&self.audio) => wanted.has(AUDIO),
             [name, ..] => {
                 is(&self.key)
                     || (is(&self.audio) && (wanted.has(AUDIO) || name != AUDIO))

@@ -7,18 +7,19 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use super::attempt::{attempt, count};
 use super::ffmpeg;
 use super::pcm::{ExcerptCosts, Info, PagedSamples, Pcm};
 use super::resolver::Resolver;
 use super::stretches::decode_in_stretches;
-use crate::audio::{AudioError, Decoder, MIX_FRAMES, Tags, Timeline, decode_mono};
+use crate::audio::{AudioError, Decoder, MIX_FRAMES, Tags, decode_mono};
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::sources::reference::{AudioRef, Source, Stretch};
-use crate::storage::extent::{Extent, is_read_error};
+use crate::storage::extent::is_read_error;
 use crate::workers::check_wanted;
 
 /// The length below which a source is always decoded whole.
-pub(super) const LONG_SECONDS: f64 = 300.0;
+const LONG_SECONDS: f64 = 300.0;
 /// The share of a source that may be decoded slice by slice.
 const EXCERPT_SHARE: f64 = 1.0 / 8.0;
 /// What finding a slice is taken to cost, as a share of decoding the source.
@@ -184,29 +185,6 @@ impl Resolver {
 
 fn all_of(source: &Arc<Source>, channel: Option<u32>) -> AudioRef {
     AudioRef { source: Arc::clone(source), stretch: Stretch { channel, ..Stretch::default() } }
-}
-
-pub(super) fn count(decoder: Decoder) -> Result<Option<Info>, AudioError> {
-    let format = decoder.format().clone();
-    Ok(decoder.count_frames()?.map(|frames| Info { format, frames }))
-}
-
-/// Runs `work` on a built-in decoder of `bytes`, which ffmpeg made from a file in `codec` if that is given.
-pub(super) fn attempt<T>(
-    bytes: Extent,
-    timeline: Timeline,
-    codec: Option<String>,
-    work: impl Fn(Decoder) -> Result<T, AudioError>,
-) -> Result<T, AudioError> {
-    // Demuxers swallow a failed read, which must not look like bad audio.
-    let (bytes, read_errors) = bytes.watch();
-    let result = catch_panic(|| work(Decoder::open(bytes, timeline)?.known_as(codec)));
-    match read_errors.take() {
-        Some(fault) => Err(AudioError::Io(fault.into())),
-        None => result.unwrap_or_else(|panic| {
-            Err(AudioError::Corrupt(format!("its decoder crashed ({panic})")))
-        }),
-    }
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@
 mod ark;
 pub mod arrays;
 mod arrow_file;
+mod attempt;
 mod blobs;
 mod cells;
 mod decode;

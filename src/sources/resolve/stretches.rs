@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
-use super::decode::{LONG_SECONDS, attempt, count};
+use super::attempt::{attempt, count};
 use super::pcm::{PagedSamples, Pcm};
 use crate::audio::{AudioError, Decoder, MIX_FRAMES, Timeline, decode_mono};
 use crate::storage::extent::Extent;
@@ -20,6 +20,7 @@ const _: () = assert!(ALIGNMENT.is_multiple_of(MIX_FRAMES));
 const MOST_STRETCHES: usize = 16;
 /// A smaller file is decoded before its headers could be read a second time to any profit.
 const LEAST_BYTES: u64 = 1 << 20;
+const LEAST_SECONDS: f64 = 300.0;
 
 /// The samples of `channel` in the file `bytes`, if it is long and workers are idle.
 ///
@@ -35,7 +36,7 @@ pub fn decode_in_stretches(
     let divide = |threads: usize| {
         let is_worth_it = threads > 1 && bytes.len() >= LEAST_BYTES;
         info = is_worth_it.then(|| attempt(bytes.clone(), timeline, None, count).ok()?).flatten();
-        info.take_if(|info| info.seconds() < LONG_SECONDS);
+        info.take_if(|info| info.seconds() < LEAST_SECONDS);
         let frames = info.as_ref().map_or(0, |info| info.frames);
         let length = (frames / threads as u64 + 1).next_multiple_of(ALIGNMENT);
         (0..frames).step_by(length as usize).map(move |start| {

@@ -157,7 +157,9 @@ impl Shard for TableShard {
     }
 
     fn entries(&self, resolver: &Arc<Resolver>, wanted: &Wanted) -> Result<Entries> {
-        let rows = self.rows(resolver, wanted.clone(), |roles, leaf, _| roles.needs(leaf, wanted));
+        let rows = self.rows(resolver, wanted.clone(), |roles, leaf, schema| {
+            roles.needs(leaf, schema, wanted)
+        });
         Ok(unique_keys(up_to_damage(rows)))
     }
 
