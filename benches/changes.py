@@ -1,4 +1,7 @@
-"""The time to correct 1,000 rows of a job of a million, and to read it before and after."""
+"""The time to correct 1,000 rows of a job of a million, and to read it before and after.
+
+All recordings have the same audio, which is the hardest case for telling whose a correction is.
+"""
 
 import argparse
 import random

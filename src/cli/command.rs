@@ -15,10 +15,10 @@ use crate::api::console::Console;
 use crate::error::Error;
 use crate::secrets::redact;
 
-/// SQL over speech corpora: find, cut and transcribe speech, into partitioned Parquet.
 /// Planning a query takes stack for each level of its expressions, and the main thread's is up to `ulimit`.
 const STACK_BYTES: usize = 32 << 20;
 
+/// SQL over speech corpora: find, cut and transcribe speech, into partitioned Parquet.
 #[derive(Parser)]
 #[command(name = "earrow", version, max_term_width = 100)]
 #[command(

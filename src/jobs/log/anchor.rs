@@ -1,6 +1,5 @@
 //! What ties a correction to its sound, so that it never lands on a row that merely has the same key.
 
-use std::hash::Hasher;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
@@ -72,17 +71,17 @@ impl RowId {
         Ok(rows.collect())
     }
 
-    /// A hash that is equal for all rows that an anchor on this one could hold for.
-    pub fn bucket(&self) -> u64 {
-        let mut hasher = XxHash3_64::new();
+    /// A hash that is equal for all rows that an anchor on this one could hold for, given whether that `has_copies`.
+    pub fn bucket(&self, has_copies: bool) -> u64 {
+        let recording = if has_copies { self.src_key.as_bytes() } else { &[] };
+        let hash = |seed, bytes| XxHash3_64::oneshot_with_seed(seed, bytes);
+        let seed = hash(has_copies.into(), recording);
         match &self.audio {
             Some(AudioRef { source, stretch }) => {
-                hasher.write(source.fingerprint.as_bytes());
-                hasher.write_u64(stretch.start.to_bits());
+                hash(seed ^ stretch.start.to_bits(), source.fingerprint.as_bytes())
             }
-            None => hasher.write(self.key.as_bytes()),
+            None => hash(seed, self.key.as_bytes()),
         }
-        hasher.finish()
     }
 
     /// What else must stay the same, given the `coverage` of the row's recording in the job `job_id`.
@@ -105,7 +104,7 @@ impl Anchor {
     pub fn holds_for(&self, row: &RowId, version: Option<&str>, resolver: &Resolver) -> bool {
         let own = &self.row;
         let is_same_recording = (&own.shard, &own.src_key) == (&row.shard, &row.src_key);
-        let is_same_sound = match (&own.audio, &row.audio) {
+        let is_same_sound = || match (&own.audio, &row.audio) {
             (None, None) => is_same_recording,
             (Some(then), Some(now)) => {
                 let file =
@@ -121,10 +120,10 @@ impl Anchor {
             }
             _ => false,
         };
-        is_same_sound
-            && (!self.by_key || own.key == row.key)
+        (!self.by_key || own.key == row.key)
             && (!self.has_copies || own.src_key == row.src_key)
             && self.version.as_deref().zip(version).is_none_or(|(then, now)| then == now)
+            && is_same_sound()
     }
 
     /// The anchors in a file of changes.

@@ -27,7 +27,8 @@ pub struct History {
     pub changes: Vec<(Change, Standing)>,
     /// The removed recordings, by shard and key.
     pub removed: HashMap<String, HashMap<String, Tombstone>>,
-    pub removed_sounds: HashMap<Hash, Vec<RecordingId>>,
+    /// The same, by their sound, and by their key too if a copy stayed.
+    pub removed_sounds: HashMap<(Hash, Option<String>), Vec<RecordingId>>,
 }
 
 impl History {
@@ -47,11 +48,10 @@ impl History {
                     }
                 }
                 for (shard, keys) in std::mem::take(recordings) {
-                    for (key, sound) in
-                        keys.iter().filter_map(|(key, gone)| Some((key, gone.sound?)))
-                    {
+                    for (key, gone) in &keys {
+                        let Some(sound) = gone.sound else { continue };
                         self.removed_sounds
-                            .entry(sound)
+                            .entry((sound, gone.has_copies.then(|| key.clone())))
                             .or_default()
                             .push((shard.clone(), key.clone()));
                     }

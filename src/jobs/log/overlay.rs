@@ -55,7 +55,11 @@ impl Overlay {
     fn of(mut layers: Vec<Layer>, job_id: String, resolver: Arc<Resolver>) -> Self {
         layers.sort_by_key(|layer| (layer.is_correction, layer.number));
         let anchors = layers.iter().enumerate().flat_map(|(at, layer)| {
-            layer.anchors.iter().enumerate().map(move |(n, anchor)| (anchor.row.bucket(), (at, n)))
+            layer
+                .anchors
+                .iter()
+                .enumerate()
+                .map(move |(n, anchor)| (anchor.row.bucket(anchor.has_copies), (at, n)))
         });
         Self { anchors: anchors.into_group_map(), layers, job_id, resolver }
     }
@@ -73,9 +77,13 @@ impl Overlay {
         }
         let mut matches = Vec::new();
         for (row, id) in RowId::of(rows)?.iter().enumerate() {
-            let Some(candidates) = self.anchors.get(&id.bucket()) else { continue };
+            let candidates =
+                [false, true].map(|has_copies| self.anchors.get(&id.bucket(has_copies)));
+            if candidates == [None, None] {
+                continue;
+            }
             let version = id.version(&self.job_id, coverage(&id.shard, &id.src_key));
-            let holding = candidates.iter().filter(|&&(layer, anchor)| {
+            let holding = candidates.into_iter().flatten().flatten().filter(|&&(layer, anchor)| {
                 self.layers[layer].anchors[anchor].holds_for(id, version.as_deref(), &self.resolver)
             });
             matches.extend(holding.map(|&(layer, anchor)| Match { row, layer, anchor }));

@@ -226,13 +226,13 @@ impl Moves {
     /// Whether `record` is a recording that was removed under another name, and not a copy of it.
     pub fn was_removed(&mut self, record: &Record, log: &Mutex<Log>) -> Result<bool> {
         let Some((audio, sound)) = record.audio().zip(sound(record)) else { return Ok(false) };
-        let names = log.lock().history.removed_sounds.get(&sound).cloned().unwrap_or_default();
-        for (shard, key) in names {
-            let Tombstone { crc32, has_copies, .. } =
+        let names = |key| log.lock().history.removed_sounds.get(&(sound, key)).cloned();
+        for (shard, key) in [None, Some(record.key.clone())].into_iter().filter_map(names).flatten()
+        {
+            let Tombstone { crc32, .. } =
                 log.lock().history.tombstone(&shard, &key).unwrap_or_default();
             let own_file = self.hasher.hash_one(&*audio.source.place.uri);
-            if (!has_copies || key == record.key)
-                && self.file_of(&shard.into(), &key).is_none_or(|file| file == own_file)
+            if self.file_of(&shard.into(), &key).is_none_or(|file| file == own_file)
                 && (crc32.is_none()
                     || crc32 == unless_missing(self.engine.resolver.checksum(&audio.source))?)
             {
