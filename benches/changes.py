@@ -47,7 +47,7 @@ def main() -> None:
                 return float(measure.run(earrow, "sql", query.format(of)).seconds)
 
             before, after = zip(*[(seconds(job), seconds(copy)) for _ in range(7)], strict=True)
-            return statistics.median(after) / statistics.median(before)
+            return float(statistics.median(after) / statistics.median(before))
 
         print(f"{len(keys):,} rows, on {measure.processor()}\n")
         reads = "".join(f" Reading {what}, after ÷ before |" for what in READS)

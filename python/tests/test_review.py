@@ -85,7 +85,8 @@ def test_a_corpus_is_audited_with_no_job(page, tmp_path):
     assert listed("duplicates") == ["train/copy", "train", "test/first", "test"]
     assert listed("shared-speakers") == ["bob", "test, train", "1"]
     worst = page.locator("article").first
-    assert worst.locator(".given mark").all_inner_texts() == ["onions"]
+    # A word beside others that the text lacks is marked too.
+    assert worst.locator(".given mark").all_inner_texts() == ["onions", "pieces."]
     assert worst.locator(".heard mark").first.inner_text() == "apples"
     assert "kept" not in page.inner_text("body").lower()
 

@@ -104,7 +104,7 @@ mod tests {
         let decode = move || {
             let mut threads = 0;
             while threads < 4 && began.elapsed() < Duration::from_secs(60) {
-                share(4, |count| std::iter::once(threads = count), drop);
+                share(4, |count| [std::mem::replace(&mut threads, count)].into_iter(), drop);
             }
             Ok(decode_in_stretches(&bytes, source.timeline(), None, &Pager::new(1 << 20)))
         };
