@@ -52,7 +52,10 @@ def main() -> None:
         print(f"{len(keys):,} rows, on {measure.processor()}\n")
         reads = "".join(f" Reading {what}, after ÷ before |" for what in READS)
         print(f"| The rows are | Seconds | Peak MB | Files rewritten |{reads}\n{'|---' * 6}|")
-        choices = {"together": keys[:FIXES], "spread at random": random.Random(0).sample(keys, FIXES)}
+        choices = {
+            "together": keys[:FIXES],
+            "spread at random": random.Random(0).sample(keys, FIXES),
+        }
         for where, chosen in choices.items():
             fixes.write_text("key,text\n" + "".join(f"{key},mended\n" for key in chosen))
             runs = []
