@@ -24,11 +24,11 @@ LAYERS = [
     "query",
     "sources models",
     "storage nn",
-    "hub",
-    "home",
+    "hub pypi",
+    "download home",
     "budget files patience workers",
     "error",
-    "secrets",
+    "environment secrets",
 ]
 COMMENT_OR_TEXT = re.compile(r"""//[^\n]*|r#".*?"#|'"'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 USE = re.compile(r"(pub(?:\([^)]*\))? )?\buse ([^;]+);")

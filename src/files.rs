@@ -1,9 +1,11 @@
 //! Local files that are whole: writing them so, and telling whether they still are.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
+use itertools::Itertools;
+use sha2::Digest;
 use tempfile::NamedTempFile;
 
 /// Writes the file at `path`, in place of any other. It appears whole or not at all.
@@ -33,4 +35,15 @@ pub fn checksum(source: impl Read) -> io::Result<(u64, u32)> {
     let mut sink = flate2::CrcWriter::new(io::sink());
     let len = io::copy(&mut BufReader::with_capacity(1 << 16, source), &mut sink)?;
     Ok((len, sink.crc().sum()))
+}
+
+/// The hash, in hexadecimal, of `header` and then the file at `path`.
+pub fn hash<D: Digest>(header: &str, path: &Path) -> io::Result<String> {
+    let mut file = BufReader::with_capacity(1 << 20, File::open(path)?);
+    let mut hasher = D::new_with_prefix(header);
+    while let len @ 1.. = file.fill_buf()?.len() {
+        hasher.update(file.buffer());
+        file.consume(len);
+    }
+    Ok(format!("{:02x}", hasher.finalize().iter().format("")))
 }

@@ -42,7 +42,9 @@ mod nn;
 mod storage;
 
 mod hub;
+mod pypi;
 
+mod download;
 mod home;
 
 mod budget;
@@ -52,6 +54,7 @@ mod workers;
 
 mod error;
 
+mod environment;
 mod secrets;
 
 pub use datafusion;

@@ -60,10 +60,14 @@ __all__ = [
     "usage",
 ]
 __version__: str = _native.VERSION
+_HOME = os.path.dirname(os.path.dirname(__file__))
 
 # Without it, ONNX Runtime starts its telemetry before its API can turn that off.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-_native.use_python(sys.executable)
+# Libraries are loaded from where packages are installed, and never from the working directory.
+_native.use_python_path(
+    sys.prefix, [path for path in map(str, sys.path) if path.endswith("-packages")] + [_HOME]
+)
 _default = Session()
 
 correct = _default.correct

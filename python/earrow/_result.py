@@ -6,11 +6,13 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from . import _native
-from ._errors import translated
+from . import _native, _sound
+from ._errors import InvalidError, translated
 from ._waiting import wait
 
 if TYPE_CHECKING:
+    import datasets
+    import numpy
     import pandas
     import polars
     import pyarrow
@@ -57,6 +59,37 @@ class Result:
         import polars
 
         return polars.DataFrame(self.to_arrow())
+
+    def to_dataset(self, sample_rate: int | None = None) -> datasets.Dataset:
+        """All rows as a Hugging Face dataset. Each clip is cut, and its column is an `Audio`.
+
+        The clips are mono, and have their sources' rates unless `sample_rate` is given.
+        """
+        columns = _sound.encoded_columns(self.schema, sample_rate)
+        schema = self._select(self.schema.empty_table(), columns).schema
+        batches = (cut for batch in self for cut in self._select(batch, columns))
+        return _sound.as_dataset(schema, _sound.audio_columns(self.schema), sample_rate, batches)
+
+    def samples(
+        self, row: int = 0, sample_rate: int = 16000, column: str | None = None
+    ) -> numpy.ndarray:
+        """The sound of one row as mono float32 samples. The query runs no further than that row."""
+        names = _sound.audio_columns(self.schema)
+        if not names or column not in (None, *names):
+            raise InvalidError(
+                f"the columns of audio are {names}" if names else "no column is audio"
+            )
+        rows = (self if row < 0 else self.head(row + 1)).to_arrow()
+        if not -rows.num_rows <= row < rows.num_rows:
+            raise IndexError(f"there is no row {row} among {rows.num_rows}")
+        call = f"samples({_sound.quoted(column or names[0])}, {int(sample_rate)})"
+        [cell] = self._select(rows.slice(row % rows.num_rows, 1), [call]).to_arrow().column(0)
+        if not cell.is_valid:
+            raise InvalidError(f"row {row} has no audio")
+        return cell.values.to_numpy(zero_copy_only=False, writable=True)
+
+    def _select(self, rows: pyarrow.Table | pyarrow.RecordBatch, columns: list[str]) -> Result:
+        return Result(self._session, _sound.select(self._session, rows, columns))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_arrow().__arrow_c_stream__(requested_schema)

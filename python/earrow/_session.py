@@ -6,7 +6,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -218,7 +218,7 @@ class Session:
         changes, unmatched = wait(self._inner.history(os.fspath(folder)))
         return History(
             [
-                Change(number, datetime.fromtimestamp(time, UTC), *rest)
+                Change(number, datetime.fromtimestamp(time, timezone.utc), *rest)
                 for number, time, *rest in changes
             ],
             [Unmatched(*fix) for fix in unmatched],

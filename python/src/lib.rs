@@ -31,8 +31,8 @@ mod _native {
     }
 
     #[pyfunction]
-    fn use_python(program: PathBuf) {
-        python::use_python(program);
+    fn use_python_path(prefix: PathBuf, folders: Vec<PathBuf>) {
+        python::use_python_path(prefix, folders);
     }
 
     #[pyfunction]

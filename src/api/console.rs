@@ -10,7 +10,7 @@ use tracing::field::{Field, Visit};
 use tracing::{Dispatch, Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use crate::hub::DOWNLOAD_TARGET;
+use crate::download::DOWNLOAD_TARGET;
 use crate::report::text::printable;
 
 /// Smaller files arrive before a line could be read.

@@ -12,6 +12,7 @@ use crate::export::{
     self, ExportSpec, Format, MovedRoots, RowSelection, Size, Split, SubtitleFormat,
 };
 use crate::session::Session;
+use crate::sources::record::SPEAKER;
 use crate::sources::resolve::{Codec, Encoding};
 
 /// The rows of a job or a query, written with their audio as a training set: what `earrow export` does.
@@ -30,7 +31,7 @@ use crate::sources::resolve::{Codec, Encoding};
 pub struct Export {
     /// A job's folder, a query, or a `.sql` file with one.
     pub source: String,
-    /// The folder to write.
+    /// The folder to write, or `hf://datasets/OWNER/NAME` to upload to the Hugging Face Hub.
     pub output: String,
     /// The kind of files to write.
     pub format: ExportFormat,
@@ -63,11 +64,14 @@ pub struct Export {
     pub map_root: Vec<(String, String)>,
     /// Leaves out the rows whose audio is gone or has changed, where that is otherwise an error.
     pub skip_missing: bool,
-    /// Replaces an earlier export, once the new one is complete.
+    /// Replaces an earlier export, once all files of the new one are written.
     pub overwrite: bool,
+    /// Makes a new repository on the Hub public, and allows an upload to one that is.
+    pub public: bool,
     /// The clips' sample rate, in Hz. The default is the source's.
     pub sample_rate: Option<u32>,
-    /// The clips' format. The default is FLAC, but a whole file that needs no change stays as it is.
+    /// The clips' format. The default is FLAC, but a whole file that needs no change stays as it is. For LJ Speech
+    /// and Kaldi it is WAV.
     pub audio_format: Option<AudioFormat>,
     /// The bits of a sample: 16, which is the default, or 24.
     pub bits: Option<u32>,
@@ -95,6 +99,14 @@ pub enum ExportFormat {
     Nemo,
     /// A manifest of cuts for each split
     Lhotse,
+    /// metadata.csv and wavs/, for Piper, Coqui and their kin
+    #[value(name = "ljspeech")]
+    LjSpeech,
+    /// A folder of clips with a metadata.jsonl for each split, and a dataset card
+    #[value(name = "audiofolder")]
+    AudioFolder,
+    /// A Kaldi data folder for each split, for ESPnet and WeNet too
+    Kaldi,
     /// Raw float32 batches of --batch-size rows, with their keys and texts
     Tensors,
     /// SubRip subtitles for each recording
@@ -156,6 +168,7 @@ impl Export {
             map_root: Vec::new(),
             skip_missing: false,
             overwrite: false,
+            public: false,
             sample_rate: None,
             audio_format: None,
             bits: None,
@@ -202,6 +215,14 @@ impl Export {
                 return Err(needs(name, "split"));
             }
         }
+        if let [(name, weight)] = &self.split[..]
+            && self.split_hours.is_empty()
+            && *weight != 1.0
+            && name != "train"
+        {
+            let why = "a lone share would take every row; add the others, such as train=0.9, or give a length, such as 5h";
+            return Err(invalid_value("split", format!("{name}={weight}"), why));
+        }
         if !self.split_hours.is_empty() && self.split.len() > 1 {
             return Err(Error::invalid(
                 "beside splits in hours, --split takes at most one without a unit, which gets the rest",
@@ -229,6 +250,19 @@ impl Export {
             ];
             refuse_with("derived", &[&row_options[..], &self.audio_options()].concat())?;
         }
+        let is_sharded =
+            matches!(self.format, ExportFormat::HuggingFace | ExportFormat::WebDataset);
+        match export::is_hub(&self.output) {
+            true if !is_sharded || self.derived.is_some() => {
+                return Err(Error::invalid(
+                    "an upload to the Hub is --format hf or webdataset, without --derived",
+                ));
+            }
+            false if self.public => {
+                return Err(Error::invalid("--public goes with -o hf://datasets/OWNER/NAME"));
+            }
+            _ => {}
+        }
         self.machine.check(false)
     }
 
@@ -255,7 +289,8 @@ impl Export {
         }
 
         let (spec, decoded_before) = (self.spec(roots, session)?, own.usage().decodes);
-        let splits = spec.run(engine, own.settings(), monitor.row_counter());
+        let splits =
+            spec.run(engine, own.settings(), monitor.row_counter(), monitor.byte_counter());
         let splits = monitor.unless_stopped(splits).await;
         monitor.end_progress();
         let splits = splits?;
@@ -298,6 +333,15 @@ impl Export {
             AudioFormat::Opus => Codec::Opus,
             AudioFormat::Mp3 => Codec::Mp3,
         });
+        let codec = match (self.format, codec) {
+            (ExportFormat::LjSpeech | ExportFormat::Kaldi, None) => Some(Codec::Wav),
+            (ExportFormat::LjSpeech, Some(other)) if other != Codec::Wav => {
+                return Err(Error::invalid(
+                    "--format ljspeech has WAV clips; for others, use --format audiofolder",
+                ));
+            }
+            _ => codec,
+        };
         let Self { sample_rate: mut rate, bits, keep_channels, loudness, pad, .. } = *self;
         // Its manifest states one rate, and readers agree on that of an Opus file only at 48 kHz.
         if (self.format, codec) == (ExportFormat::Lhotse, Some(Codec::Opus))
@@ -326,6 +370,11 @@ impl Export {
             (ExportFormat::WebDataset, _) => Format::WebDataset { gzip: self.gzip },
             (ExportFormat::Nemo, _) => Format::Nemo,
             (ExportFormat::Lhotse, _) => Format::Lhotse,
+            (ExportFormat::LjSpeech, _) => Format::LjSpeech {
+                lists_speakers: self.columns.iter().flatten().any(|name| name == SPEAKER),
+            },
+            (ExportFormat::AudioFolder, _) => Format::AudioFolder,
+            (ExportFormat::Kaldi, _) => Format::Kaldi,
             (ExportFormat::Srt, _) => self.subtitles(SubtitleFormat::Srt)?,
             (ExportFormat::Vtt, _) => self.subtitles(SubtitleFormat::Vtt)?,
             (ExportFormat::TextGrid, _) => self.subtitles(SubtitleFormat::TextGrid)?,
@@ -363,6 +412,7 @@ impl Export {
             max_file_bytes: self.max_shard_size as u64,
             roots,
             overwrite: self.overwrite,
+            public: self.public,
         })
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanCount, HumanDuration};
+use indicatif::{HumanBytes, HumanCount, HumanDuration};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -45,6 +45,14 @@ pub enum Progress {
         /// An estimate of the time to the end.
         left: Duration,
     },
+    /// The sending of an export to the Hugging Face Hub.
+    #[non_exhaustive]
+    Upload {
+        /// The bytes that are sent, by this run or an earlier one.
+        bytes: u64,
+        /// The bytes of the whole export.
+        total: u64,
+    },
 }
 
 impl Monitor {
@@ -80,6 +88,12 @@ impl Monitor {
         }
     }
 
+    /// A callback that takes the bytes that are uploaded and their total.
+    pub(super) fn byte_counter(&self) -> impl Fn(u64, u64) + Clone + use<> {
+        let monitor = self.clone();
+        move |bytes, total| monitor.follow(move || Some(Progress::Upload { bytes, total }))
+    }
+
     pub(super) fn end_progress(&self) {
         *self.source.lock() = None;
     }
@@ -109,6 +123,10 @@ impl fmt::Display for Progress {
             Self::Export { rows, total, left } => {
                 write!(f, "{} of {} rows", HumanCount(rows), HumanCount(total))?;
                 Some(left)
+            }
+            Self::Upload { bytes, total } => {
+                write!(f, "{} of {} uploaded", HumanBytes(bytes), HumanBytes(total))?;
+                None
             }
         };
         left.map_or(Ok(()), |left| write!(f, ", {} left", HumanDuration(left)))

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use super::flags::Setup;
 #[cfg(feature = "cluster")]
 use super::servers;
 use super::status::{DONE, Exit, Failure};
-use super::{changes, export, inspect, job, report, setup, sql, stderr};
+use super::{changes, export, generated, inspect, job, report, setup, sql, stderr};
 use crate::api::console::Console;
 use crate::error::Error;
 use crate::secrets::redact;
@@ -49,6 +49,10 @@ enum Command {
     Undo(changes::UndoFlags),
     /// Fetch ONNX Runtime and the models ahead of time, and print what is in use
     Setup(Setup),
+    /// Print the script that completes earrow's commands and flags in a shell
+    Completions(generated::CompletionsFlags),
+    /// Write a man page for earrow, and one for each of its commands
+    Man(generated::ManFlags),
     /// Hand out the work of `--cluster` commands to executors
     #[cfg(feature = "cluster")]
     Scheduler(servers::SchedulerFlags),
@@ -84,6 +88,10 @@ impl Command {
             Self::History(folder) => changes::history(&folder),
             Self::Undo(flags) => changes::undo(flags).await,
             Self::Setup(flags) => Ok(setup::run(&flags).map(|()| DONE)?),
+            Self::Completions(flags) => {
+                Ok(generated::completions(&flags, Self::command()).map(|()| DONE)?)
+            }
+            Self::Man(flags) => Ok(generated::man(&flags, Self::command()).map(|()| DONE)?),
             #[cfg(feature = "cluster")]
             Self::Scheduler(flags) => servers::schedule(flags).await,
             #[cfg(feature = "cluster")]
@@ -94,6 +102,11 @@ impl Command {
 
 /// Runs the `earrow` command with `arguments`, the program's name first, and gives its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    run(arguments.into_iter().collect())
+}
+
+/// This is not generic, so that the commands are compiled here, and not again in each crate that calls [`main`].
+fn run(arguments: Vec<OsString>) -> u8 {
     let command = match Command::try_parse_from(arguments) {
         Ok(command) => command,
         Err(usage) => {

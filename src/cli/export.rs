@@ -12,10 +12,10 @@ use crate::api::{AudioFormat, Export, ExportFormat, Monitor, values};
 pub struct ExportFlags {
     /// A job's folder, a query, or a .sql file with one
     source: String,
-    /// The folder to write
+    /// The folder to write, or hf://datasets/OWNER/NAME to upload to the Hugging Face Hub
     #[arg(short, long, value_name = "DIR")]
     output: String,
-    #[arg(long)]
+    #[arg(long, default_value = "hf")]
     format: ExportFormat,
     /// Only the rows for which this SQL condition holds
     #[arg(long = "where", value_name = "CONDITION")]
@@ -56,9 +56,12 @@ pub struct ExportFlags {
     /// Leave out the rows whose audio is gone or has changed
     #[arg(long)]
     skip_missing: bool,
-    /// Replace an earlier export, once the new one is complete
+    /// Replace an earlier export, once all files of the new one are written
     #[arg(long)]
     overwrite: bool,
+    /// Make a new repository on the Hub public, or upload to one that is
+    #[arg(long)]
+    public: bool,
     #[command(flatten)]
     audio: AudioFlags,
     #[command(flatten)]
@@ -71,7 +74,7 @@ struct AudioFlags {
     /// [default: the source's]
     #[arg(long, value_name = "HZ")]
     sample_rate: Option<u32>,
-    /// [default: flac, but a whole file that needs no change stays as it is]
+    /// [default: flac, but a whole file that needs no change stays as it is; wav for ljspeech and kaldi]
     #[arg(long)]
     audio_format: Option<AudioFormat>,
     /// [default: 16]
@@ -109,6 +112,7 @@ pub async fn run(flags: ExportFlags, console: &Console) -> Exit {
         derived: flags.derived,
         map_root: flags.map_root,
         overwrite: flags.overwrite,
+        public: flags.public,
         sample_rate: flags.audio.sample_rate,
         audio_format: flags.audio.audio_format,
         bits: flags.audio.bits,

@@ -5,6 +5,7 @@ mod command;
 mod decoding;
 mod export;
 mod flags;
+mod generated;
 mod help;
 mod inspect;
 mod job;

@@ -7,6 +7,9 @@ use serde_json::{Value as Json, json};
 
 use super::format::Split;
 
+/// The name of the dataset card's file.
+pub const CARD: &str = "README.md";
+
 pub enum Feature {
     Audio(Option<u32>),
     Value(String),
@@ -98,26 +101,32 @@ fn yaml(value: &Json) -> String {
     value.to_string().chars().map(escaped).collect()
 }
 
-/// The text of `README.md`. `datasets` refuses to load the export unless its counts are exact.
-pub fn card(features: &[(String, Feature)], splits: &[Split], provenance: &str) -> String {
+/// The text of `README.md`. `files_of` gives the pattern of a split's files.
+///
+/// With `features` it states the sizes too, and `datasets` then refuses to load the export unless its counts are exact.
+pub fn card(
+    splits: &[Split],
+    files_of: fn(&str) -> String,
+    features: Option<&[(String, Feature)]>,
+    provenance: &str,
+) -> String {
     let splits = || splits.iter().filter(|split| split.rows > 0);
     let items = |values: Vec<Json>| {
         values.iter().map(|value| format!("  - {}\n", yaml(value))).collect::<String>()
     };
     let files = items(
-        splits()
-            .map(|split| json!({"split": split.name, "path": format!("data/{}-*", split.name)}))
-            .collect(),
+        splits().map(|split| json!({"split": split.name, "path": files_of(&split.name)})).collect(),
     );
-    let sizes = items(splits().map(|split| json!({"name": split.name, "num_bytes": split.bytes, "num_examples": split.rows})).collect());
-    let (columns, bytes) =
-        (items(features_yaml(features)), splits().map(|split| split.bytes).sum::<u64>());
-
     let mut card = format!("---\nconfigs:\n- config_name: default\n  data_files:\n{files}");
-    let _ = write!(
-        card,
-        "dataset_info:\n  features:\n{columns}  splits:\n{sizes}  download_size: {bytes}\n  dataset_size: {bytes}\n"
-    );
+    if let Some(features) = features {
+        let sizes = items(splits().map(|split| json!({"name": split.name, "num_bytes": split.bytes, "num_examples": split.rows})).collect());
+        let (columns, bytes) =
+            (items(features_yaml(features)), splits().map(|split| split.bytes).sum::<u64>());
+        let _ = write!(
+            card,
+            "dataset_info:\n  features:\n{columns}  splits:\n{sizes}  download_size: {bytes}\n  dataset_size: {bytes}\n"
+        );
+    }
     card += "tags:\n- audio\n- earrow\n---\n\n# Speech dataset\n\n| Split | Rows | Hours |\n|---|---|---|\n";
     for split in splits() {
         let _ =

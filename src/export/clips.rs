@@ -31,8 +31,11 @@ struct ClipEncoder {
     resolver: Arc<Resolver>,
     encoding: Encoding,
     format: Format,
-    /// For a manifest: the export's folder, and the name of its subfolder for clips.
-    clips: Option<(Location, String)>,
+    /// The export's folder, and the name of its subfolder for clips that may be anywhere.
+    clips: (Location, String),
+    /// Where clips wait whose place the format dictates.
+    staged_clips: Location,
+    has_several_splits: bool,
     missed_loudness: AtomicU64,
 }
 
@@ -41,20 +44,19 @@ impl<'a> ClipCutter<'a> {
         format: Format,
         encoding: Encoding,
         folder: &ExportFolder,
+        rows: &SpilledRows,
         engine: &'a Engine,
-    ) -> Self {
-        let clips = matches!(format, Format::Nemo | Format::Lhotse).then(|| folder.clips());
-        let resolver = Arc::clone(&engine.resolver);
-        Self {
-            engine,
-            encoder: Arc::new(ClipEncoder {
-                resolver,
-                encoding,
-                format,
-                clips,
-                missed_loudness: 0.into(),
-            }),
-        }
+    ) -> Result<Self> {
+        let encoder = ClipEncoder {
+            resolver: Arc::clone(&engine.resolver),
+            encoding,
+            format,
+            clips: folder.clips(),
+            staged_clips: folder.staged_clips()?,
+            has_several_splits: rows.splits.len() > 1,
+            missed_loudness: 0.into(),
+        };
+        Ok(Self { engine, encoder: Arc::new(encoder) })
     }
 
     /// How many of the clips so far could not be brought to the loudness that was asked for.
@@ -110,16 +112,16 @@ impl<'a> ClipCutter<'a> {
     ) -> Result<()> {
         let workers = self.engine.workers();
         let weigh = |&row: &usize| async move {
-            let row = rows.get(row);
+            let (split, row) = (rows.splits[rows.split(row)].clone(), rows.get(row));
             let rate = |own: u32| self.encoder.encoding.rate.unwrap_or(own);
             let audio = row.as_ref().ok().and_then(|row| row.audio.as_ref());
-            (bytes_of(self.engine, audio, rate).await, row)
+            (bytes_of(self.engine, audio, rate).await, (split, row))
         };
-        let start = |row: Result<ExportRow>| async move {
+        let start = |(split, row): (String, Result<ExportRow>)| async move {
             let ExportRow { name, audio, fields } = row?;
             let (encoder, clip, called) = (Arc::clone(&self.encoder), audio.clone(), name.clone());
             let sound = workers
-                .run(move || clip.map(|clip| encoder.cut(&clip, &called)).transpose())
+                .run(move || clip.map(|clip| encoder.cut(&clip, &split, &called)).transpose())
                 .await
                 .map_err(suggest_map)?;
             Ok::<_, Error>((Sample { name, fields, sound }, audio))
@@ -151,10 +153,33 @@ impl ClipEncoder {
         Ok(clip)
     }
 
-    fn cut(&self, audio: &AudioRef, name: &str) -> Result<SampleAudio> {
-        let Some((folder, clips)) = &self.clips else {
-            return self.encode(audio, &self.encoding).map(SampleAudio::Embedded);
+    fn cut(&self, audio: &AudioRef, split: &str, name: &str) -> Result<SampleAudio> {
+        let (folder, clips) = &self.clips;
+        // A thousand folders keep each to a size that file systems are good at.
+        let spread =
+            || format!("{:03}/{name}", twox_hash::XxHash3_64::oneshot(name.as_bytes()) % 1000);
+        let span = match self.format {
+            Format::Nemo | Format::Lhotse => self.refer(audio, &format!("{clips}/{}", spread()))?,
+            Format::Kaldi => {
+                self.write(audio, &self.encoding, folder, &format!("{clips}/{}", spread()))?
+            }
+            Format::AudioFolder => {
+                self.write(audio, &self.encoding, &self.staged_clips.join(split)?, &spread())?
+            }
+            Format::LjSpeech { .. } => {
+                let beside_list = match self.has_several_splits {
+                    true => self.staged_clips.join(split)?,
+                    false => self.staged_clips.clone(),
+                };
+                self.write(audio, &self.encoding, &beside_list, &format!("wavs/{name}"))?
+            }
+            _ => return self.encode(audio, &self.encoding).map(SampleAudio::Embedded),
         };
+        Ok(SampleAudio::InFile(span))
+    }
+
+    /// Where `audio` is in its own file, or else in a clip that is written at `stem`.
+    fn refer(&self, audio: &AudioRef, stem: &str) -> Result<FileSpan> {
         // Lhotse's manifest states the rate, so the file must have it for every reader.
         let own_rate = (self.format == Format::Lhotse)
             .then(|| self.resolver.info(&audio.source))
@@ -163,12 +188,20 @@ impl ClipEncoder {
             rate: self.encoding.rate.or(own_rate.map(|info| info.format.rate)),
             ..self.encoding
         };
-        if let Some(span) = self.in_original(audio, &encoding, folder)? {
-            return Ok(SampleAudio::InFile(span));
+        match self.in_original(audio, &encoding, &self.clips.0)? {
+            Some(span) => Ok(span),
+            None => self.write(audio, &encoding, &self.clips.0, stem),
         }
-        // A thousand folders keep each to a size that file systems are good at.
-        let stem =
-            format!("{clips}/{:03}/{name}", twox_hash::XxHash3_64::oneshot(name.as_bytes()) % 1000);
+    }
+
+    /// Writes `audio` in `folder`, at the path `stem` with a suffix, unless an earlier run has.
+    fn write(
+        &self,
+        audio: &AudioRef,
+        encoding: &Encoding,
+        folder: &Location,
+        stem: &str,
+    ) -> Result<FileSpan> {
         let is_earlier_runs = |suffix: &&str| {
             folder
                 .join(&format!("{stem}.{suffix}"))
@@ -178,14 +211,14 @@ impl ClipEncoder {
         let path = match self.encoding.codec.unwrap_or(Codec::Flac).suffix() {
             suffix if is_earlier_runs(&suffix) => format!("{stem}.{suffix}"),
             _ => {
-                let clip = self.encode(audio, &encoding)?;
+                let clip = self.encode(audio, encoding)?;
                 let path = format!("{stem}.{}", clip.suffix);
                 folder.join(&path)?.create(&clip.bytes).map(|_| path)?
             }
         };
         let file = folder.join(&path)?.canonical()?;
         let span = self.span(&self.resolver.refer_to_file(&file, None)?, file)?;
-        Ok(SampleAudio::InFile(FileSpan { written_as: Some(path), ..span }))
+        Ok(FileSpan { written_as: Some(path), ..span })
     }
 
     /// Where `audio` is in its own file, if a manifest can say that and the file is as asked for.

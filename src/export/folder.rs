@@ -3,60 +3,27 @@
 //! `.earrow-export.json` lists what was put in place. Before that begins, the same list is written
 //! to `.earrow-staging/`, so that a rerun knows every file in the folder to be earrow's.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::Seek;
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
+use super::card::CARD;
 use super::layout::{RECORD, STAGING};
+use super::record::{self, ExportRecord, StagedFile, create, read};
 use crate::error::{About, Error, Result};
 use crate::jobs::unique_id;
 use crate::sources::layouts::audio_rank;
-use crate::storage::{DRAFT, Depth, Location, unless_missing};
+use crate::storage::{DRAFT, Depth, Location, concurrently, unless_missing};
 
 /// The prefix of the folder of clips. The export's digest follows, so that the clips of two exports never meet.
 const CLIPS: &str = "clips-";
 /// The suffix of a file in the staging area, named by a digest, that is created before any of that
 /// export's clips.
 const BEGUN: &str = ".begun";
-
-/// A finished file of a split.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct StagedFile {
-    pub split: String,
-    pub index: usize,
-    pub rows: u64,
-    pub seconds: f64,
-    pub bytes: u64,
-    /// Where it belongs, once the number of files is known.
-    pub path: String,
-    /// Its name in the staging area.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    staged_as: String,
-}
-
-impl StagedFile {
-    pub fn new(split: &str, index: usize) -> Self {
-        Self { split: split.into(), index, ..Self::default() }
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct ExportRecord {
-    digest: String,
-    files: Vec<StagedFile>,
-    descriptions: Vec<String>,
-    clips: usize,
-}
-
-impl ExportRecord {
-    fn paths(&self) -> impl Iterator<Item = &String> {
-        // The descriptions go first when an export is taken away, as they came last.
-        self.descriptions.iter().chain(self.files.iter().map(|file| &file.path))
-    }
-}
+/// The folder in an export's staging area for clips whose place the format dictates. They have the same paths below it.
+const PLACED: &str = "placed";
 
 pub struct ExportFolder {
     root: Location,
@@ -68,18 +35,6 @@ pub struct ExportFolder {
     digest: String,
     /// Keeps other exports out of a local folder.
     lock: Option<File>,
-}
-
-fn read<T: serde::de::DeserializeOwned>(location: &Location) -> Result<Option<T>> {
-    let parse = |json: Vec<u8>| {
-        serde_json::from_slice(&json)
-            .map_err(|error| Error::invalid(format!("{location} is damaged ({error})")))
-    };
-    unless_missing(location.read())?.map(parse).transpose()
-}
-
-fn create(location: &Location, value: &impl Serialize) -> Result<bool> {
-    location.create(&serde_json::to_vec(value).map_err(Error::internal)?)
 }
 
 impl ExportFolder {
@@ -127,12 +82,12 @@ impl ExportFolder {
 
     /// Whether the export with this `digest` has been completed here.
     pub fn holds(&self, digest: u64) -> bool {
-        self.is_complete && self.earlier[0].digest == format!("{digest:016x}")
+        self.is_complete && self.earlier[0].digest == record::name(digest)
     }
 
     /// Starts on the export with this `digest`, or gives its files if they are all in place.
     pub fn begin(&mut self, digest: u64, overwrite: bool) -> Result<Option<Vec<StagedFile>>> {
-        self.digest = format!("{digest:016x}");
+        self.digest = record::name(digest);
         match self.earlier.first().filter(|_| self.is_complete && !overwrite) {
             Some(record) if record.digest != self.digest => Err(Error::invalid(format!(
                 "{} holds an export of other rows or options; choose another folder, or pass --overwrite",
@@ -150,15 +105,22 @@ impl ExportFolder {
     }
 
     fn is_in_place(&self, record: &ExportRecord) -> Result<bool> {
-        let sizes: HashMap<String, u64> = self
-            .root
-            .list(Depth::Descendants)?
-            .into_iter()
-            .map(|file| (file.name, file.meta.size))
-            .collect();
-        Ok(record.files.iter().all(|file| sizes.get(&file.path) == Some(&file.bytes))
-            && record.descriptions.iter().all(|name| sizes.contains_key(name))
-            && self.count_clips()? >= record.clips)
+        Ok(record.is_among(&self.sizes()?) && self.count_clips()? >= record.clips)
+    }
+
+    /// The size of each file in the folder, by its path.
+    fn sizes(&self) -> Result<HashMap<String, u64>> {
+        let files = self.root.list_as(Depth::Descendants, |file| (file.name, file.meta.size))?;
+        Ok(files.into_iter().collect())
+    }
+
+    /// The paths and sizes of the clips that are staged, and of those that a stopped run has moved.
+    fn placed_clips(&self) -> Result<BTreeMap<String, u64>> {
+        let own = self.earlier.iter().filter(|record| record.digest == self.digest);
+        let moved = own.flat_map(|record| record.placed_clips.clone());
+        let staged =
+            self.staged_clips()?.list_as(Depth::Descendants, |file| (file.name, file.meta.size))?;
+        Ok(moved.chain(staged.into_iter().filter(|(name, _)| !name.contains(DRAFT))).collect())
     }
 
     fn count_clips(&self) -> Result<usize> {
@@ -171,6 +133,11 @@ impl ExportFolder {
         (self.root.clone(), format!("{CLIPS}{}", self.digest))
     }
 
+    /// Where clips wait whose place the format dictates, since an earlier export may have clips in those places.
+    pub fn staged_clips(&self) -> Result<Location> {
+        self.staging(PLACED)
+    }
+
     fn staging(&self, name: &str) -> Result<Location> {
         self.root.join(&format!("{STAGING}/{}/{name}", self.digest))
     }
@@ -180,7 +147,7 @@ impl ExportFolder {
         let mut files = Vec::new();
         for split in splits {
             for index in 0.. {
-                let note = self.staging(&format!("{split}-{index}.json"))?;
+                let note = self.note(split, index)?;
                 let Some(file) = read::<StagedFile>(&note)? else { break };
                 if self.staging(&file.staged_as)?.stat()?.is_none() && !self.is_half_done() {
                     note.delete()?;
@@ -201,7 +168,7 @@ impl ExportFolder {
         (file.bytes, file.staged_as) = (content.metadata()?.len(), unique_id());
         content.rewind()?;
         self.staging(&file.staged_as)?.upload(content)?;
-        let note = self.staging(&format!("{}-{}.json", file.split, file.index))?;
+        let note = self.note(&file.split, file.index)?;
         note.delete()?;
         create(&note, &file).map(|_| file)
     }
@@ -219,8 +186,10 @@ impl ExportFolder {
             digest: self.digest.clone(),
             files: listed,
             clips: self.count_clips()?,
+            placed_clips: self.placed_clips()?,
             descriptions: descriptions.iter().map(|(name, _)| name.clone()).collect(),
         };
+        let there = self.sizes()?;
         // In a store there is no lock, and the same export may be putting the same files there.
         let concurrent = [format!("{STAGING}/{}.json", self.digest), RECORD.into()];
         let concurrent: Vec<Option<ExportRecord>> =
@@ -228,19 +197,25 @@ impl ExportFolder {
         let concurrent = concurrent.iter().flatten().filter(|other| other.digest == self.digest);
         let ours: HashSet<&String> =
             self.earlier.iter().chain(concurrent).flat_map(ExportRecord::paths).collect();
-        for path in record.paths().filter(|path| !ours.contains(path)) {
-            if self.root.join(path)?.stat()?.is_some() {
-                return Err(Error::invalid(format!(
-                    "{} is in the way, and is not an export's; move it and run this again",
-                    self.root.join(path)?
-                )));
-            }
+        if let Some(path) =
+            record.paths().find(|path| there.contains_key(*path) && !ours.contains(path))
+        {
+            return Err(Error::invalid(format!(
+                "{} is in the way, and is not an export's; move it and run this again",
+                self.root.join(path)?
+            )));
         }
 
         for listed in self.earlier.iter().chain([&record]) {
             create(&self.root.join(&format!("{STAGING}/{}.json", listed.digest))?, listed)?;
         }
         self.root.join(RECORD)?.delete()?;
+        // Another export that was half done loses the files that it has moved, so it must start afresh.
+        for other in self.earlier.iter().filter(|earlier| earlier.digest != self.digest) {
+            let notes =
+                self.root.join(&format!("{STAGING}/{}", other.digest))?.list(Depth::Children)?;
+            notes.iter().try_for_each(|note| note.location.delete())?;
+        }
         let replaced = self
             .earlier
             .iter()
@@ -248,29 +223,69 @@ impl ExportFolder {
             .flat_map(ExportRecord::paths);
         // A file of the same name is replaced by the move, unless that was done before a kill.
         let kept: HashSet<&String> =
-            record.files.iter().map(|file| &file.path).filter(|_| self.is_half_done()).collect();
+            record.sizes().map(|(path, _)| path).filter(|_| self.is_half_done()).collect();
         let is_inside = |path: &&String| !path.starts_with('/') && !path.contains("..");
         replaced
             .filter(|path| !kept.contains(path))
             .filter(is_inside)
-            .try_for_each(|path| self.root.join(path)?.delete())?;
+            .try_for_each(|path| self.delete(path))?;
+        let clips = record
+            .placed_clips
+            .iter()
+            .map(|(path, &bytes)| (format!("{PLACED}/{path}"), path, bytes));
+        let clips = clips.collect_vec();
+        let lost =
+            concurrently(&clips, |(staged, path, bytes)| self.put_in_place(staged, path, *bytes))?;
+        if let Some(target) = lost.into_iter().flatten().next() {
+            return self.give_up(&files, &target);
+        }
         for file in &files {
-            let target = self.root.join(&file.path)?;
-            if unless_missing(self.staging(&file.staged_as)?.rename(&target))?.is_none()
-                && target.stat()?.is_none_or(|meta| meta.size != file.bytes)
-            {
-                self.staging(&format!("{}-{}.json", file.split, file.index))?.delete()?;
-                return Err(Error::invalid(format!(
-                    "{target} was lost before it was put in place; run this again"
-                )));
+            if let Some(target) = self.put_in_place(&file.staged_as, &file.path, file.bytes)? {
+                return self.give_up(std::slice::from_ref(file), &target);
             }
         }
         for (name, text) in descriptions {
-            // If it is there it is this export's, and may have been added to by hand.
-            self.root.join(&name)?.create(text.as_bytes())?;
+            // A card that is there is this export's, and may have been added to by hand. The others must fit the rows.
+            let file = self.root.join(&name)?;
+            if !file.create(text.as_bytes())? && name != CARD && file.read()? != text.as_bytes() {
+                file.delete()?;
+                file.create(text.as_bytes())?;
+            }
         }
         create(&self.root.join(RECORD)?, &record)?;
         self.clean_up()
+    }
+
+    /// Moves a staged file to `path`, unless that was done before a kill. Gives where it belongs if it is lost.
+    fn put_in_place(&self, staged: &str, path: &str, bytes: u64) -> Result<Option<Location>> {
+        let target = self.root.join(path)?;
+        let is_lost = unless_missing(self.staging(staged)?.rename(&target))?.is_none()
+            && target.stat()?.is_none_or(|meta| meta.size != bytes);
+        Ok(is_lost.then_some(target))
+    }
+
+    /// Fails because of a `lost` file, and has the next run write `files` again.
+    fn give_up(&self, files: &[StagedFile], lost: &Location) -> Result<()> {
+        files.iter().try_for_each(|file| self.note(&file.split, file.index)?.delete())?;
+        Err(Error::invalid(format!("{lost} was lost before it was put in place; run this again")))
+    }
+
+    /// The file in the staging area that describes a split's file `index`.
+    fn note(&self, split: &str, index: usize) -> Result<Location> {
+        self.staging(&format!("{split}-{index}.json"))
+    }
+
+    /// Deletes the file at `path`, and the local folders that this leaves empty.
+    fn delete(&self, path: &str) -> Result<()> {
+        let file = self.root.join(path)?;
+        file.delete()?;
+        let folders = file.as_local().into_iter().flat_map(std::path::Path::ancestors);
+        // This only succeeds once a folder is empty.
+        folders
+            .skip(1)
+            .take(path.matches('/').count())
+            .for_each(|folder| _ = std::fs::remove_dir(folder));
+        Ok(())
     }
 
     /// Deletes the staging area, the clips of other exports, and what kills left.
@@ -282,16 +297,11 @@ impl ExportFolder {
                 || file.name.contains(DRAFT)
         });
         // The staging area goes last, because it says which clips are ours.
-        for file in clips.chain(files.iter().filter(|file| file.name.starts_with(STAGING))) {
-            file.location.delete()?;
-            let folders = file
-                .location
-                .as_local()
-                .into_iter()
-                .flat_map(|path| path.ancestors().skip(1).take(file.name.matches('/').count()));
-            // This only succeeds once a folder is empty.
-            folders.for_each(|folder| _ = std::fs::remove_dir(folder));
-        }
+        let staged = files.iter().filter(|file| file.name.starts_with(STAGING));
+        clips.chain(staged).try_for_each(|file| self.delete(&file.name))?;
+        // The moves have left empty folders there.
+        let staging = self.root.join(STAGING)?;
+        staging.as_local().inspect(|folder| _ = std::fs::remove_dir_all(folder));
         Ok(())
     }
 }

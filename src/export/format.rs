@@ -12,8 +12,26 @@ pub enum Format {
     WebDataset { gzip: bool },
     Nemo,
     Lhotse,
+    LjSpeech { lists_speakers: bool },
+    AudioFolder,
+    Kaldi,
     Tensors { batch_size: usize },
     Subtitles(SubtitleFormat),
+}
+
+impl Format {
+    /// Whether a row points at an audio file, and does not hold its audio.
+    pub fn has_audio_files(self) -> bool {
+        matches!(
+            self,
+            Self::Nemo | Self::Lhotse | Self::LjSpeech { .. } | Self::AudioFolder | Self::Kaldi
+        )
+    }
+
+    /// Whether its files have the absolute paths of its clips.
+    pub fn has_absolute_paths(self) -> bool {
+        matches!(self, Self::Lhotse | Self::Kaldi)
+    }
 }
 
 /// A format of texts or speakers with times, which has a file for each recording and no audio.

@@ -106,7 +106,11 @@ impl FileFormat for HuggingFace {
     }
 
     fn descriptions(&self, splits: &[Split]) -> Vec<(String, String)> {
-        vec![("README.md".into(), card::card(&self.features, splits, &self.provenance))]
+        let files_of = |split: &str| format!("data/{split}-*");
+        vec![(
+            card::CARD.into(),
+            card::card(splits, files_of, Some(&self.features), &self.provenance),
+        )]
     }
 }
 

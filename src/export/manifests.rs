@@ -1,14 +1,13 @@
 //! NeMo and Lhotse manifests: a line of JSON for each row, which points at its audio.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
 
-use flate2::write::GzEncoder;
 use serde_json::{Map, Value as Json, json};
 
 use super::format::{FileFormat, SplitWriter};
-use super::sample::{FileSpan, Sample, SampleAudio, to_json};
-use crate::error::{Error, Result};
+use super::lines::Lines;
+use super::sample::{FileSpan, Sample, to_json};
+use crate::error::Result;
 use crate::sources::columns::KEY;
 use crate::sources::record::TEXT;
 
@@ -22,11 +21,7 @@ impl FileFormat for Nemo {
     }
 
     fn begin(&self, file: File) -> Result<Box<dyn SplitWriter>> {
-        Ok(Box::new(JsonLines {
-            sink: BufWriter::new(file),
-            line: nemo,
-            finish: |sink| sink.into_inner().map_err(std::io::IntoInnerError::into_error),
-        }))
+        Ok(Lines::plain(file, |sample| line(sample, nemo)))
     }
 }
 
@@ -38,38 +33,17 @@ impl FileFormat for Lhotse {
     }
 
     fn begin(&self, file: File) -> Result<Box<dyn SplitWriter>> {
-        Ok(Box::new(JsonLines {
-            sink: GzEncoder::new(file, flate2::Compression::default()),
-            line: cut,
-            finish: GzEncoder::finish,
-        }))
+        Ok(Lines::gzip(file, |sample| line(sample, cut)))
     }
 }
 
-struct JsonLines<W> {
-    sink: W,
-    line: fn(&str, &FileSpan, Fields) -> Json,
-    finish: fn(W) -> std::io::Result<File>,
-}
-
-impl<W: Write> SplitWriter for JsonLines<W> {
-    fn write(&mut self, sample: Sample) -> Result<()> {
-        let Some(SampleAudio::InFile(span)) = &sample.sound else {
-            return Err(Error::internal("a manifest's row has no file"));
-        };
-        let mut fields = to_json(&sample.fields)?;
-        if !fields.contains_key(TEXT) {
-            let text = fields.shift_remove("txt");
-            fields.extend(text.map(|text| (TEXT.into(), text)));
-        }
-        Ok(self
-            .sink
-            .write_all(format!("{}\n", (self.line)(&sample.name, span, fields)).as_bytes())?)
+fn line(sample: &Sample, to_object: fn(&str, &FileSpan, Fields) -> Json) -> Result<String> {
+    let mut fields = to_json(&sample.fields)?;
+    if !fields.contains_key(TEXT) {
+        let text = fields.shift_remove("txt");
+        fields.extend(text.map(|text| (TEXT.into(), text)));
     }
-
-    fn finish(self: Box<Self>) -> Result<File> {
-        Ok((self.finish)(self.sink)?)
-    }
+    Ok(to_object(&sample.name, sample.span()?, fields).to_string())
 }
 
 impl FileSpan {

@@ -13,6 +13,7 @@ use futures::TryStreamExt;
 use itertools::Itertools;
 use twox_hash::XxHash3_64;
 
+use super::faults::Faults;
 use super::missing;
 use super::names::UniqueNames;
 use super::paths::{MovedRoots, safe_name, suggest_map};
@@ -119,9 +120,8 @@ impl SpilledRows {
 
         let mut digest = XxHash3_64::new();
         digest.write(format!("{how} {audio:?} {schema}").as_bytes());
-        let (mut spill, mut index, mut names, mut without_sound) =
-            (SpillWriter::new()?, Vec::new(), UniqueNames::default(), 0);
-        let (mut suspect, mut empty, mut rejected, mut without_split) = (0, 0, 0, 0);
+        let (mut spill, mut index) = (SpillWriter::new()?, Vec::new());
+        let (mut names, mut faults) = (UniqueNames::default(), Faults::default());
         let mut sources: HashMap<Option<Arc<Source>>, u32> = HashMap::new();
         let mut open_ended = Vec::new();
         let mut keys_given = UniqueNames::minding_case();
@@ -175,36 +175,14 @@ impl SpilledRows {
                 converter.convert_columns(&columns)?,
                 control(ControlColumn::Split).as_string::<i32>(),
             );
-            let (texts, suspects, keeps) = (
-                control(ControlColumn::Text).as_string::<i32>(),
-                control(ControlColumn::Suspect).as_boolean(),
-                control(ControlColumn::Keep).as_boolean(),
-            );
             for (row, sound) in sounds.into_iter().enumerate() {
-                if audio.is_some()
-                    && sound
-                        .as_ref()
-                        .is_none_or(|sound| sound.stretch.end == Some(sound.stretch.start))
-                {
-                    without_sound += 1;
+                if faults.leaves_out(&batch, row, audio.as_ref().map(|_| sound.as_ref())) {
                     continue;
                 }
-                if keeps.is_valid(row) && !keeps.value(row) {
-                    rejected += 1;
-                    continue;
-                }
-                let has_text = texts.is_valid(row);
-                if has_text && texts.value(row).trim().is_empty() {
-                    empty += 1;
-                    continue;
-                }
-                if suspects.is_valid(row) && suspects.value(row) {
-                    suspect += 1;
-                    continue;
-                }
+                let has_text = control(ControlColumn::Text).is_valid(row);
                 let name = Some(split_names.value(row))
                     .filter(|name| split_names.is_valid(row) && !name.trim().is_empty());
-                without_split += usize::from(name.is_none() && split_plan.is_none());
+                faults.without_split += usize::from(name.is_none() && split_plan.is_none());
                 let name = name.unwrap_or("train");
                 let split = match are_splits_given {
                     true => splits.iter().position(|given| given == name).unwrap_or(0),
@@ -273,28 +251,10 @@ impl SpilledRows {
         }
         let (numbers, needs_stored_order) = in_stored_order(sources);
         index.iter_mut().for_each(|row| row.source = numbers[row.source as usize]);
-        if without_sound > 0 {
-            tracing::warn!(
-                "{without_sound} rows have no audio, or none of any length, and are left out"
-            );
-        }
-        if without_split > 0 {
-            tracing::warn!("{without_split} rows have no split, and are in train");
-        }
         if needs_text && index.iter().any(|row| row.has_text) {
-            empty += index.extract_if(.., |row| !row.has_text).count();
+            faults.empty += index.extract_if(.., |row| !row.has_text).count();
         }
-        if rejected > 0 {
-            tracing::warn!(
-                "{rejected} rows are left out, because their keep is false; --all keeps them"
-            );
-        }
-        if suspect + empty > 0 {
-            tracing::warn!(
-                "{} rows are left out: {suspect} with a suspect transcript and {empty} with an empty one; --all keeps them",
-                suspect + empty
-            );
-        }
+        faults.warn();
         digest.write(format!("{splits:?} {}", index.len()).as_bytes());
         if index.is_empty() {
             return Err(Error::invalid("there are no rows to export"));

@@ -21,8 +21,7 @@ use crate::error::{About, Error, Result};
 use crate::jobs::{self, JOB_FOLDER, Log, MODEL_TEXT, ROOT_KEY, SRC_KEY, storable};
 use crate::query::{self, Engine, Settings};
 use crate::sources::columns::{KEY, OTHER_FIELDS, SHARD};
-use crate::sources::record::AUDIO;
-use crate::sources::record::TEXT;
+use crate::sources::record::{AUDIO, SPEAKER, TEXT};
 use crate::sources::reference::AudioRef;
 use crate::sources::text_file::decode_text;
 use crate::storage::{Location, is_url};
@@ -84,7 +83,6 @@ pub enum ControlColumn {
 }
 
 pub const SPLIT: &str = "split";
-const SPEAKER: &str = "speaker";
 /// What the recipe `curate` compares recordings by. It is large, and holds voice prints.
 const SIGNATURE: &str = "_signature";
 
@@ -155,7 +153,7 @@ impl RowSelection {
 
         let fields = rows.schema().fields().clone();
         let has = |name: &&str| fields.find(name).is_some();
-        let needs_audio = matches!(format, Format::Nemo | Format::Lhotse);
+        let needs_audio = format.has_audio_files();
         let is_tensors = matches!(format, Format::Tensors { .. });
         let chosen =
             if is_tensors { Some(self.tensor_columns(&fields)?) } else { self.columns.clone() };
@@ -311,10 +309,12 @@ impl RowSelection {
             rows: rows
                 .select(control.chain(columns.iter().map(exported)).collect::<Vec<Expr>>())?,
             audio: audio.map(|name| (name.clone(), audio_at)),
-            sanitize: if is_tensors {
-                |key| key.replace(char::is_whitespace, "_")
-            } else {
-                safe_name
+            sanitize: match format {
+                Format::Tensors { .. } => |key| key.replace(char::is_whitespace, "_"),
+                Format::LjSpeech { .. } | Format::Kaldi => {
+                    |key| safe_name(&key.replace(char::is_whitespace, "_"))
+                }
+                _ => safe_name,
             },
             provenance: provenance.to_markdown(),
             split_plan,

@@ -5,17 +5,22 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::clips::ClipCutter;
-use super::folder::{ExportFolder, StagedFile};
+use super::folder::ExportFolder;
 use super::format::{FileFormat, Format, Split, SplitWriter};
 use super::paths::MovedRoots;
+use super::record::StagedFile;
 use super::rows::{ReadOptions, SpilledRows};
 use super::sample::SampleAudio;
 use super::selection::RowSelection;
-use super::{hugging_face, manifests, missing, subtitles, tensors, webdataset};
+use super::upload::{Upload, is_hub};
+use super::{
+    audiofolder, hugging_face, kaldi, ljspeech, manifests, missing, subtitles, tensors, webdataset,
+};
 use crate::error::Result;
 use crate::jobs::{blocking, scratch_file};
 use crate::query::{Engine, Settings};
 use crate::sources::resolve::Encoding;
+use crate::storage::Location;
 
 /// An export whose options have been checked.
 #[derive(Debug)]
@@ -29,22 +34,35 @@ pub struct ExportSpec {
     pub roots: MovedRoots,
     pub overwrite: bool,
     pub skip_missing: bool,
+    /// Whether a repository on the Hub may be public.
+    pub public: bool,
 }
 
 impl ExportSpec {
     /// Writes whatever of the export its folder does not hold yet. `progress` gets the rows done, and how many
-    /// there are, and can stop it.
+    /// there are, and can stop it. `upload_progress` gets the bytes that the Hub has, and their total.
     pub async fn run(
-        self,
+        mut self,
         engine: &Arc<Engine>,
         settings: Settings,
         mut progress: impl FnMut(u64, u64) -> Result<()> + Send + 'static,
+        upload_progress: impl Fn(u64, u64) + Clone + Send + Sync + 'static,
     ) -> Result<Vec<Split>> {
-        let folder = ExportFolder::open(&self.output)?;
-        let selected = self.selection.plan(engine, settings, self.format, &self.output).await?;
+        let mut upload = match is_hub(&self.output) {
+            true => Some(Upload::open(&self.output, self.public).await?),
+            false => None,
+        };
+        let [output, records] = match &upload {
+            Some(upload) => {
+                [upload.folder(), upload.cache.clone()].map(|path| Location::Local(path).uri())
+            }
+            None => [self.output.clone(), self.output.clone()],
+        };
+        let folder = ExportFolder::open(&output)?;
+        let selected = self.selection.plan(engine, settings, self.format, &records).await?;
         let provenance = selected.provenance.clone();
-        // Everything that the files depend on, beside the rows. Lhotse's have their own folder in them.
-        let place = (self.format == Format::Lhotse).then(|| folder.clips().0.uri());
+        // Everything that the files depend on, beside the rows.
+        let place = self.format.has_absolute_paths().then(|| folder.clips().0.uri());
         let how = format!(
             "{:?} {:?} {} {} {provenance} {place:?} {}",
             self.format,
@@ -60,11 +78,27 @@ impl ExportSpec {
             skip_missing: self.skip_missing,
         };
         let rows = SpilledRows::read(selected, &options, engine).await?;
+        if let Some(upload) = &mut upload {
+            if let Some(files) = upload.begin(rows.digest, self.overwrite)? {
+                tracing::info!("nothing new to do");
+                return Ok(totals(&rows.splits, &files));
+            }
+            // The folder in the cache has this export, or one that a stopped run left.
+            self.overwrite = !folder.holds(rows.digest);
+        }
         if self.overwrite || !folder.holds(rows.digest) {
             missing::refuse(&rows.missing)?;
         }
+        if let Some(upload) = &mut upload {
+            upload.create().await?;
+        }
         let engine = Arc::clone(engine);
-        blocking(move || self.write(folder, &rows, provenance, &engine, &mut progress)).await
+        let splits =
+            blocking(move || self.write(folder, &rows, provenance, &engine, &mut progress)).await?;
+        if let Some(upload) = upload {
+            upload.send(upload_progress).await?;
+        }
+        Ok(splits)
     }
 
     fn write(
@@ -77,7 +111,9 @@ impl ExportSpec {
     ) -> Result<Vec<Split>> {
         folder = folder.occupy()?;
         if let Some(files) = folder.begin(rows.digest, self.overwrite)? {
-            tracing::info!("nothing new to do");
+            if !is_hub(&self.output) {
+                tracing::info!("nothing new to do");
+            }
             return Ok(totals(&rows.splits, &files));
         }
         rows.planned.iter().try_for_each(|(plan, assignment)| plan.save(assignment))?;
@@ -89,6 +125,13 @@ impl ExportSpec {
             Format::WebDataset { gzip } => Box::new(webdataset::WebDataset { gzip }),
             Format::Nemo => Box::new(manifests::Nemo),
             Format::Lhotse => Box::new(manifests::Lhotse),
+            Format::LjSpeech { lists_speakers } => {
+                Box::new(ljspeech::LjSpeech::new(rows, lists_speakers)?)
+            }
+            Format::AudioFolder => {
+                Box::new(audiofolder::AudioFolder::new(rows, &order, provenance)?)
+            }
+            Format::Kaldi => Box::new(kaldi::Kaldi::new(rows)?),
             Format::Subtitles(format) => Box::new(subtitles::Subtitles::new(format, rows, &order)?),
             Format::Tensors { batch_size } => {
                 Box::new(tensors::Tensors::new(rows, &order, batch_size)?)
@@ -114,7 +157,7 @@ impl ExportSpec {
                      files: &mut Vec<StagedFile>| {
             folder.stage(writer.finish()?, file).map(|file| files.push(file))
         };
-        let cutter = ClipCutter::new(self.format, self.encoding, &folder, engine);
+        let cutter = ClipCutter::new(self.format, self.encoding, &folder, rows, engine)?;
         let mut report =
             |done: usize| progress((rows.len() - order.len() + done) as u64, rows.len() as u64);
         cutter.for_each(rows, &order, &mut report, |row, sample| {

@@ -3,25 +3,19 @@
 //! `hf-hub` checks no hash, so it would store an error page as the file, and it waits for ever on a
 //! server that stalls.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 
+use http::Method;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
-use http::{Method, StatusCode};
-use itertools::Itertools;
+use reqwest::Response;
 use reqwest::redirect::Policy;
-use reqwest::{Client, Response};
 
 use super::blob;
 use super::endpoint::{authorization, files_url, is_commit};
-use crate::error::{About, Error, ErrorKind, Result, root_cause};
-use crate::patience::{PATIENCE, Throttling};
-use crate::workers::on_own_thread;
+use crate::download::{self, failure, refusal};
+use crate::error::{About, Error, ErrorKind, Result};
 
-/// The `tracing` target of download progress, whose events have the fields `file`, `done` and `total`.
-pub const DOWNLOAD_TARGET: &str = "earrow::download";
-const ATTEMPTS: usize = 3;
 const REDIRECTS: usize = 10;
 
 pub struct Request<'a> {
@@ -40,14 +34,7 @@ pub struct Found {
 impl Request<'_> {
     /// Puts the file in the folder `blobs`, whole and checked, unless it is there.
     pub fn send(&self, blobs: &Path) -> Result<Found> {
-        on_own_thread(|| {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let attempts = (0..ATTEMPTS).map(|_| runtime.block_on(self.attempt(blobs)));
-            let is_final = |attempt: &Result<_>| {
-                !attempt.as_ref().is_err_and(|error: &Error| error.kind() == ErrorKind::Io)
-            };
-            attempts.find_or_last(is_final).expect("there are attempts")
-        })
+        download::with_retries(async || self.attempt(blobs).await)
     }
 
     async fn attempt(&self, blobs: &Path) -> Result<Found> {
@@ -93,23 +80,9 @@ impl Request<'_> {
     }
 
     async fn save(&self, commit: &str, blob: &Path) -> Result<()> {
-        let mut reply = self.ask(Method::GET, commit, Policy::limited(REDIRECTS)).await?;
-        if reply.status() != StatusCode::OK {
-            return Err(refusal(reply.status()));
-        }
+        let reply = self.ask(Method::GET, commit, Policy::limited(REDIRECTS)).await?;
         let draft = blob.with_added_extension("earrow.incomplete");
-        let create = || {
-            fs::create_dir_all(blob.parent().unwrap_or(blob)).and_then(|()| File::create(&draft))
-        };
-        let mut output = create().about(draft.display())?;
-        let file = format!("{}/{}", self.repository, self.file);
-        let (mut done, total) = (0, reply.content_length().unwrap_or(0));
-        while let Some(bytes) = reply.chunk().await.map_err(failure)? {
-            output.write_all(&bytes).about(draft.display())?;
-            done += bytes.len() as u64;
-            tracing::info!(target: DOWNLOAD_TARGET, file, done, total);
-        }
-        output.sync_all().about(draft.display())?;
+        download::save(reply, &draft, &format!("{}/{}", self.repository, self.file)).await?;
         if !blob::is_intact(&draft)? {
             fs::remove_file(&draft)?;
             return Err(Error::new(ErrorKind::Io, "what came does not have the file's hash"));
@@ -118,37 +91,12 @@ impl Request<'_> {
     }
 
     async fn ask(&self, method: Method, revision: &str, redirects: Policy) -> Result<Response> {
-        let client = Client::builder()
-            .redirect(redirects)
-            .connect_timeout(*PATIENCE)
-            .read_timeout(*PATIENCE);
-        let client = client
-            .user_agent(concat!("earrow/", env!("CARGO_PKG_VERSION")))
-            .build()
-            .map_err(failure)?;
+        let client = download::client().redirect(redirects).build().map_err(failure)?;
         let url = format!("{}/{}", files_url(self.repository, revision), self.file);
-        let mut throttling = Throttling::default();
-        loop {
-            let request = client.request(method.clone(), &url).header(ACCEPT_ENCODING, "identity");
-            let request = authorization()?
-                .into_iter()
-                .fold(request, |request, token| request.header(AUTHORIZATION, token));
-            let reply = request.send().await.map_err(failure)?;
-            match throttling
-                .pause(reply.status(), reply.headers())
-                .map_err(|error| error.with_kind(ErrorKind::Model))?
-            {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => return Ok(reply),
-            }
+        let mut request = client.request(method, url).header(ACCEPT_ENCODING, "identity");
+        if let Some(token) = authorization()? {
+            request = request.header(AUTHORIZATION, token);
         }
+        download::send(request).await
     }
-}
-
-fn refusal(status: StatusCode) -> Error {
-    Error::new(ErrorKind::Io, format_args!("the server says {status}"))
-}
-
-fn failure(error: reqwest::Error) -> Error {
-    Error::new(ErrorKind::Io, root_cause(&error))
 }

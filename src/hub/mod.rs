@@ -1,17 +1,18 @@
-//! Files from the Hugging Face Hub, through the cache that its other clients use.
+//! The Hugging Face Hub: files from it, through the cache that its other clients use, and datasets to it.
 
 mod blob;
 mod cache;
 mod download;
 mod endpoint;
+mod repository;
 
 use std::path::PathBuf;
 
 use self::cache::CachedFile;
-pub use self::download::DOWNLOAD_TARGET;
 use self::download::Request;
-use self::endpoint::variable;
 pub use self::endpoint::{authorization, files_url};
+pub use self::repository::DatasetRepository;
+use crate::environment::is_on;
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::home;
 
@@ -31,9 +32,7 @@ pub fn fetch(repository: &str, revision: &str, file: &str) -> Result<Option<Path
     if let Some(known) = cache.look_up()? {
         return Ok(known);
     }
-    if variable("HF_HUB_OFFLINE")
-        .is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
-    {
+    if is_on("HF_HUB_OFFLINE") {
         // `hf download` leaves no note of the files that a repository lacks.
         return match cache.has_weights() && !cache.path().exists() {
             true => Ok(None),

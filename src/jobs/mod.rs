@@ -22,7 +22,7 @@ pub use self::layout::JobFolder;
 pub use self::log::StoredSchema;
 pub use self::log::marks::{CORRECTED, MODEL_TEXT};
 pub use self::log::{
-    Definition, JOB_FOLDER, Log, SRC_KEY, Status, properties, save_blobs, storable, unique_id,
+    Definition, JOB_FOLDER, Log, SRC_KEY, Status, save_blobs, storable, to_parquet, unique_id,
 };
 pub use self::recipe::{Parameter, Recipe};
 pub use self::run::{

@@ -9,10 +9,10 @@ use super::silero::Silero;
 use super::tokenizer::Tokenizer;
 use super::{diarizer, dnsmos, encodec, speaker};
 use crate::error::{Error, Result};
-use crate::nn::wheel::Packaged;
 use crate::nn::{
     Checkpoint, Device, Lazy, Loadable, Loader, ModelId, ModelMemory, ModelRequest, Precision,
 };
+use crate::pypi::Packaged;
 use crate::text::English;
 use crate::workers::Workers;
 

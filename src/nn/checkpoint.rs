@@ -12,9 +12,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::id::{ModelId, Precision};
-use super::wheel::Packaged;
 use crate::error::{About, Error, Result};
 use crate::hub;
+use crate::pypi::Packaged;
 
 /// Small files, of which every repository of a model has one.
 const ANCHORS: [&str; 3] = ["config.json", "tokenizer_config.json", "hyperparams.yaml"];

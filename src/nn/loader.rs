@@ -17,8 +17,8 @@ use super::names::{ShortName, full_name};
 use super::opened::{Key, OpenModels};
 use super::runtime::{Runtime, kernels};
 use super::trial::{self, Probe};
-use super::wheel::Packaged;
 use crate::error::{Error, Result};
+use crate::pypi::Packaged;
 use crate::workers::Workers;
 
 /// The model that a query asks for.

@@ -24,7 +24,6 @@ pub mod runtime;
 mod sizing;
 mod trial;
 mod weights;
-pub mod wheel;
 
 pub use self::batcher::{Batch, BatchModel, Batcher, Priority};
 pub use self::checkpoint::Checkpoint;

@@ -11,6 +11,7 @@ use super::graph;
 use super::id::ModelId;
 use super::model::Loadable;
 use super::runtime::{Build, Runtime};
+use crate::environment::is_on;
 use crate::error::{About, Error, ErrorKind, Result};
 use crate::files::replace_file;
 use crate::home;
@@ -49,7 +50,7 @@ pub fn objection<T: Probe + ?Sized>(
     gpus: &[ComputeDevice],
     open: impl Fn(Vec<ComputeDevice>) -> Result<Arc<T>>,
 ) -> Result<Option<String>> {
-    if std::env::var(TRUST).is_ok_and(|trust| trust == "1") {
+    if is_on(TRUST) {
         return Ok(None);
     }
     let mut on_cpu = None;

@@ -136,6 +136,7 @@ impl Keywords {
             derived: self.text("derived")?,
             map_root: self.pairs("map_root")?,
             overwrite: self.switch("overwrite")?,
+            public: self.switch("public")?,
             sample_rate: self.number("sample_rate")?,
             audio_format: self.read("audio_format", choice)?,
             bits: self.number("bits")?,

@@ -9,6 +9,7 @@ pub use self::inbox::Inbox;
 pub use self::keywords::{Keyword, Keywords};
 #[cfg(feature = "cluster")]
 pub use self::session::distribute;
-pub use self::session::{close, html, not_agreed, session, sql, text, use_python};
+pub use self::session::{close, html, not_agreed, session, sql, text};
 pub use self::tables::{create_function, save_as_input, with_references};
 pub use crate::api::console::MessageKind;
+pub use crate::pypi::use_python_path;

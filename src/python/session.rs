@@ -1,7 +1,6 @@
 //! A Python session: starting and closing it, running its scripts, and showing their rows.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
 use datafusion::prelude::DataFrame;
@@ -45,11 +44,6 @@ pub fn not_agreed(removal: &crate::api::Removal) -> Error {
     Error::invalid(format!(
         "this would remove {removal}. It cannot be undone; pass yes=True to go on"
     ))
-}
-
-/// Has the wheels of ONNX Runtime and Silero fetched by this interpreter's pip.
-pub fn use_python(program: PathBuf) {
-    crate::nn::wheel::use_python(program);
 }
 
 /// Runs the statements of `script`, but only plans a last one that is a query. `values` is a JSON object.

@@ -7,11 +7,10 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
 use datafusion::execution::FunctionRegistry;
 use itertools::Itertools;
-use parquet::arrow::ArrowWriter;
 
 use crate::audio::RATES;
 use crate::error::{Error, Result};
-use crate::jobs::{JOB_FOLDER, properties, save_blobs, storable};
+use crate::jobs::{JOB_FOLDER, save_blobs, storable, to_parquet};
 use crate::query::{self, AudioArg, UserBody, UserFunction};
 use crate::report::text::map_columns;
 use crate::session::Session;
@@ -135,12 +134,10 @@ pub fn save_as_input(session: &Session, rows: &RecordBatch, folder: &str) -> Res
         }
         false => save_blobs(&with_references(session, rows)?, &folder, &session.engine().resolver)?,
     };
-    let encode = || {
-        let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties()))?;
-        writer.write(&rows).and_then(|()| writer.into_inner())
-    };
-    let (bytes, table) =
-        (encode().map_err(Error::invalid)?, folder.join(&format!("{JOB_FOLDER}/input.parquet"))?);
+    let (bytes, table) = (
+        to_parquet(&rows).map_err(Error::invalid)?,
+        folder.join(&format!("{JOB_FOLDER}/input.parquet"))?,
+    );
     if unless_missing(table.read())?.is_none_or(|earlier| earlier != bytes) {
         let draft = table.parent().join(&crate::jobs::unique_id())?;
         draft.create(&bytes).and_then(|_| draft.rename(&table))?;

@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use itertools::Itertools;
 
+use super::from_first::SelectAll;
 use crate::error::{Error, Result};
 
 /// A chain of AND or OR with more links than this becomes a balanced tree, which means the same.
@@ -46,9 +47,10 @@ pub fn parse_one(sql: &str) -> Result<Statement> {
         .map_err(|_| Error::invalid("expected exactly one statement"))
 }
 
-/// `tree`, with no chain that could overflow the stack.
+/// `tree`, with no chain that could overflow the stack, and with a select list in each query.
 pub fn shorten<T: VisitMut>(mut tree: T) -> Result<T> {
     if tree.visit(&mut Shortener).is_continue() {
+        let ControlFlow::Continue(()) = tree.visit(&mut SelectAll);
         return Ok(tree);
     }
     // Even dropping it takes a frame for each level.

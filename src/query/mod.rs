@@ -3,6 +3,7 @@
 pub mod chains;
 mod engine;
 mod errors;
+mod from_first;
 mod functions;
 mod inference;
 mod manual;

@@ -51,6 +51,7 @@ def start(*arguments, env=None, **options):
     # No real credentials or endpoints reach a test.
     clouds = ("AWS_", "AZURE_", "GOOGLE_", "EARROW_INSTANCE")
     clean = {name: value for name, value in os.environ.items() if not name.startswith(clouds)}
+    clean |= {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     return subprocess.Popen([BINARY, *arguments], env=clean | (env or {}), **options)
 

@@ -111,9 +111,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Proxy(Handler):
-    """Passes requests on to `server.port`."""
+    """Passes requests on to `server.port`, and notes the last one's `server.authorization`."""
 
     def answer(self):
+        self.server.authorization = self.headers.get("Authorization")
         with contextlib.closing(
             http.client.HTTPConnection("127.0.0.1", self.server.port)
         ) as upstream:

@@ -75,16 +75,21 @@ def assert_same(found, clips):
 
 @pytest.fixture(scope="module")
 def hubs(job: Path, tmp_path_factory: pytest.TempPathFactory) -> dict[str, Path]:
-    """Two exports of the job for `datasets`: with the source's samples, and resampled."""
+    """Exports of the job for `datasets`: with the source's samples, resampled, and as a folder."""
     folder = tmp_path_factory.mktemp("hubs")
     query = f"""SELECT *, [[i], [imax]] AS lists, [{{a: tstart, b: [text]}}] AS structs, {{c: truncated}} AS "a: #b"
         FROM read_dataset('{job}')"""
     exports = {
         "source": [query, "--split", "train=2,test=1", "--max-shard-size", "600K"],
         "resampled": [job, "--sample-rate", "24000", "--columns", "key,audio"],
+        "folder": [
+            f"""SELECT *, 'x.wav' AS file_name, CASE WHEN src_key = 'station' THEN 1 END AS rare
+                FROM ({query})""",
+            *["--format", "audiofolder", "--split", "train=2,dev_clean=1"],
+        ],
     }
     for name, arguments in exports.items():
-        earrow("export", *arguments, "-o", folder / name, "--format", "hf")
+        earrow("export", *arguments, "-o", folder / name)
     return {name: folder / name for name in exports}
 
 
@@ -115,6 +120,19 @@ def test_datasets_loads_the_source_samples(loaded, clips):
         row["structs"] == [{"a": row["tstart"], "b": [row["text"]]}]
         and row["lists"][0] == [row["i"]]
         for row in rows
+    )
+
+
+def test_datasets_loads_an_audio_folder_whatever_its_columns(loaded, hubs, clips):
+    assert loaded["folder"].keys() == {"train", "dev_clean"}
+    rows = [row for split in loaded["folder"].values() for row in split]
+    assert_same({row["key"]: (row["text"], *row["audio"]) for row in rows}, clips)
+    assert "rare" not in rows[0] and all(
+        row["lists"] == [[row["i"]], [row["imax"]]] for row in rows
+    )
+    query = f"SELECT text, samples(audio) AS sound FROM read_audio('{hubs['folder']}')"
+    assert sorted((row["text"], row["sound"]) for row in sql(query)) == sorted(
+        (text, list(samples)) for text, samples, _ in clips.values()
     )
 
 

@@ -65,22 +65,6 @@ def test_each_example_gives_rows(name, example, workplace, env, monkeypatch):
     assert f"{name}(" in example and rows and None not in rows[0].values()
 
 
-def test_the_guide_to_changes_does_what_it_says(tmp_path):
-    script = "\n".join(
-        re.findall(r"```sh\n(.*?)```", (ROOT / "docs/changes.md").read_text(), re.DOTALL)
-    )
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    env = os.environ | {"PATH": f"{Path(BINARY).parent}:{os.environ['PATH']}"}
-    said = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=env, text=True)
-    unmatched = said.partition("no longer match")[2]
-    assert "lighthouse_001" in unmatched and "kitchen" not in unmatched
-    rows = sql(f"SELECT DISTINCT src_key, split FROM read_audio('{tmp_path}/hub') ORDER BY split")
-    assert [tuple(row.values()) for row in rows] == [
-        ("lighthouse", "test"),
-        ("lighthouse", "train"),
-    ]
-
-
 def test_the_rust_example_mixes_its_own_functions_with_earrows():
     example = Path(BINARY).parent / "examples/own_session"
     table = subprocess.check_output([example, SAMPLE], text=True)

@@ -1,8 +1,10 @@
 """Object stores: S3 against a real server, the others against a local web server."""
 
 import concurrent.futures
+import json
 import shutil
 import tarfile
+import time
 
 import pyarrow.parquet
 import pytest
@@ -200,3 +202,39 @@ def test_an_export_goes_from_s3_to_s3_in_parts(s3):
     assert sql(HOURS.format("s3://bucket/hub"), s3.env) == sql(
         HOURS.format("s3://bucket/x-1.tar"), s3.env
     )
+
+
+@pytest.mark.parametrize("profile", ["default", "keys", "process", "broken", "absent"])
+def test_a_profile_gives_the_credentials_the_endpoint_and_the_region(s3, profile, tmp_path):
+    keys = f"aws_access_key_id = {servers.KEY}\naws_secret_access_key = {servers.SECRET}\n"
+    # They are about to expire, so they are asked for again.
+    printed = {"Version": 1, "AccessKeyId": servers.KEY, "SecretAccessKey": servers.SECRET}
+    printed["Expiration"] = time.strftime("%FT%TZ", time.gmtime(time.time() + 200))
+    (tmp_path / "printed").write_text(json.dumps(printed))
+    (tmp_path / "credentials").write_text(f"[default]\n{keys}[keys]\n{keys}")
+    (tmp_path / "config").write_text(
+        f"[default]\nendpoint_url = {s3.url}\n"
+        "[profile keys]\nregion = eu-north-1\nservices = local\n"
+        f"[services local]\ns3 =\n  endpoint_url = {s3.url}\n"
+        f"[profile process]\nendpoint_url = {s3.url}\n"
+        f"credential_process = tee -a {tmp_path}/asked < {tmp_path}/printed\n"
+        f"[profile broken]\nendpoint_url = {s3.url}\ncredential_process = false\n"
+    )
+    env = {
+        "AWS_CONFIG_FILE": str(tmp_path / "config"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "credentials"),
+        "AWS_EC2_METADATA_SERVICE_ENDPOINT": s3.url,
+        # A request that missed the endpoint would end here.
+        "HTTPS_PROXY": "http://127.0.0.1:9",
+    } | ({} if profile == "default" else {"AWS_PROFILE": profile})
+    query = HOURS.format("s3://bucket/sample.tar")
+    s3.requests.clear()
+    if profile in ("broken", "absent"):
+        said = earrow("sql", query, env=env, status=1).stderr
+        assert b"the AWS profile gives no credentials" in said and not s3.requests
+        assert sql(query, env | s3.env)[0]["n"] == 3
+        return
+    assert sql(query, env)[0]["n"] == 3
+    assert all(path.startswith("/bucket") for _, path in s3.requests)
+    assert f"/{'eu-north-1' if profile == 'keys' else 'us-east-1'}/s3/" in s3.authorization
+    assert profile != "process" or (tmp_path / "asked").read_text().count("Version") > 1

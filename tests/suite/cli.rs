@@ -89,8 +89,6 @@ fn first_use_says_what_is_missing_when_it_cannot_fetch() {
     let (vad, job) = (["sql", "SELECT vad('x.wav')"], ["transcribe", "x.wav", "-o", "out"]);
     // Nothing listens on the discard port.
     let nowhere = "http://127.0.0.1:9";
-    run(&vad, &[("PATH", "")])
-        .refuses("pip was not found; install Python with pip, or run `earrow setup`");
     let no_index = [
         ("PIP_INDEX_URL", nowhere),
         ("PIP_EXTRA_INDEX_URL", nowhere),
@@ -98,7 +96,8 @@ fn first_use_says_what_is_missing_when_it_cannot_fetch() {
         ("PIP_CONFIG_FILE", "/dev/null"),
     ];
     run(&vad, &no_index)
-        .refuses("pip cannot fetch onnxruntime==1.32.0 (its package index cannot be reached)");
+        .says("cannot fetch onnxruntime 1.32.0 (.: onnxruntime-1.32.0")
+        .refuses("http://127.0.0.1:9/onnxruntime/: Connection refused");
     run(&job, &[("HF_HUB_OFFLINE", "1")])
         .refuses("is not in the Hugging Face cache, and HF_HUB_OFFLINE is set");
     run(&job, &[("HF_ENDPOINT", nowhere), ("HF_HUB_OFFLINE", "0")])
@@ -124,4 +123,23 @@ fn onnx_runtime_starts_no_telemetry() {
     command.env("EARROW_HOME", home).env("XDG_CACHE_HOME", scratch.path("cache"));
     assert!(command.env_remove("ORT_DISABLE_TELEMETRY").output().unwrap().status.success());
     assert!(!scratch.path("cache/Microsoft").exists());
+}
+
+#[test]
+fn completions_and_man_pages_have_the_commands_and_their_flags() {
+    let scratch = Scratch::new();
+    scratch
+        .write("earrow.bash", scratch.command(&["completions", "bash"]).output().unwrap().stdout);
+    let complete = "source earrow.bash; COMP_WORDS=(earrow export --format lj); COMP_CWORD=3
+        _earrow earrow lj --format; echo ${COMPREPLY[@]}";
+    let bash = std::process::Command::new("bash")
+        .args(["-c", complete])
+        .current_dir(scratch.path(""))
+        .output();
+    assert_eq!(bash.unwrap().stdout, b"ljspeech\n");
+
+    scratch.earrow("man man1").exits(0);
+    let page = |name| std::fs::read_to_string(scratch.path(&format!("man1/{name}.1"))).unwrap();
+    assert!(page("earrow").contains(r"earrow\-transcribe(1)"));
+    assert!(page("earrow-export").contains(r"\-\-sample\-rate"));
 }

@@ -48,6 +48,7 @@ fn every_format_reads_back_with_the_same_rows_and_samples() {
             "json_get_str(json, 'key'), txt, json_get_int(json, 'i')",
         ),
         ("--format nemo", "key, text, i"),
+        ("--format audiofolder", "key, text, i"),
         (
             "--format lhotse",
             "json_get_str(supervisions, 0, 'custom', 'key'), text, json_get_int(supervisions, 0, 'custom', 'i')",
@@ -219,6 +220,34 @@ fn an_export_can_be_filtered_in_place_or_lie_inside_its_corpus() {
     .exits(0);
     assert_eq!(scratch.rows("SELECT sum(duration(audio)) FROM read_audio('~/in/set')"), ["15.0"]);
     assert_eq!(scratch.files("in/set").len(), 2 + 3);
+}
+
+#[test]
+fn clips_in_fixed_places_are_mended_and_replaced_and_other_files_there_are_kept() {
+    let scratch = job();
+    export(&scratch, "out", "-o voice --format ljspeech").exits(0);
+    let whole = contents(&scratch, "voice");
+    assert_eq!(whole.len(), 2 + 60);
+    fs::remove_file(scratch.path(&format!("voice/{}", whole[5].0))).unwrap();
+    export(&scratch, "out", "-o voice --format ljspeech").exits(0);
+    assert!(contents(&scratch, "voice") == whole);
+
+    scratch.write("voice/wavs/mine.wav", tone(1.0));
+    let two = "SELECT key, text, audio FROM read_audio('voice/metadata.csv') ORDER BY key LIMIT 2";
+    export(&scratch, two, "-o voice --format ljspeech --overwrite").exits(0);
+    assert!(contents(&scratch, "voice")[3..] == whole[2..4]);
+    assert_eq!(scratch.files("voice/wavs")[0], "mine.wav");
+    export(
+        &scratch,
+        "SELECT 'mine' AS key, text, audio FROM read_dataset('out')",
+        "-o voice --format ljspeech --overwrite",
+    )
+    .refuses("mine.wav is in the way");
+    export(&scratch, "SELECT audio FROM read_dataset('out')", "-o mute --format ljspeech")
+        .refuses("needs a column text");
+    export(&scratch, "out", "-o lossy --format ljspeech --audio-format opus")
+        .refuses("has WAV clips");
+    export(&scratch, "out", "-o lone --split test=20").exits(2).says("a lone share");
 }
 
 #[test]

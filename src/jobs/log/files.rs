@@ -158,8 +158,14 @@ impl Table {
 }
 
 /// How all of a job's Parquet is written.
-pub fn properties() -> WriterProperties {
+fn properties() -> WriterProperties {
     WriterProperties::builder().set_compression(Compression::ZSTD(Default::default())).build()
+}
+
+/// A Parquet file of `rows`, which must be few enough to be held twice.
+pub fn to_parquet(rows: &RecordBatch) -> parquet::errors::Result<Vec<u8>> {
+    let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties()))?;
+    writer.write(rows).and_then(|()| writer.into_inner())
 }
 
 /// The columns that are `wanted` of the Parquet file at `location`, which has changed rows alone and so is small.

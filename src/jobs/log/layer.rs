@@ -8,11 +8,10 @@ use arrow::array::{
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{and, cast, filter_record_batch, is_not_null, is_null, take};
 use itertools::Itertools;
-use parquet::arrow::ArrowWriter;
 
 use super::anchor::{ANCHOR, Anchor};
 use super::change::{Action, Change};
-use super::files::{properties, read_whole};
+use super::files::{read_whole, to_parquet};
 use super::hash::unique_id;
 use super::marks::{CORRECTED, KEEP, MODEL_TEXT};
 use super::paths::changes;
@@ -131,11 +130,7 @@ fn set(
 }
 
 fn save(folder: &Location, rows: &RecordBatch) -> Result<String> {
-    let encode = || {
-        let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties()))?;
-        writer.write(rows).and_then(|()| writer.into_inner())
-    };
     // Without `.parquet` at its end, a reader of `**/*.parquet` does not take it for rows.
-    let (name, bytes) = (unique_id(), encode().map_err(Error::internal)?);
+    let (name, bytes) = (unique_id(), to_parquet(rows).map_err(Error::internal)?);
     changes(folder)?.join(&name)?.create(&bytes).map(|_| name)
 }

@@ -26,7 +26,7 @@ pub use self::blobs::save as save_blobs;
 pub use self::change::{Action, Change, Tombstone, Tombstones};
 pub use self::commit::Committer;
 pub use self::edits::Edits;
-pub use self::files::{Origin, SRC_KEY, Table, properties, read_whole, storable};
+pub use self::files::{Origin, SRC_KEY, Table, read_whole, storable, to_parquet};
 pub use self::hash::{Hash, unique_id};
 pub use self::history::{RecordingId, Standing};
 pub use self::layer::Layer;

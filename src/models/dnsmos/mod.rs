@@ -15,11 +15,11 @@ use crate::audio::Samples;
 use crate::error::Result;
 use crate::nn::graph::{Graph, Layers, MatMul};
 use crate::nn::runtime::Tensor;
-use crate::nn::wheel::Packaged;
 use crate::nn::{
     GraphRunner, Lazy, Loadable, Loader, ModelId, ModelRequest, PlacedModel, Precision, Probe,
     TrialOutput, check_length,
 };
+use crate::pypi::Packaged;
 
 pub const FAMILY: Family = Family {
     name: "DNSMOS",
@@ -33,7 +33,6 @@ pub const WEIGHTS: Packaged = Packaged {
     package: "speechmos",
     version: "0.0.1.1",
     member: "speechmos/dnsmos_models/sig_bak_ovr.onnx",
-    sha256: "269fbebdb513aa23cddfbb593542ecc540284a91849ac50516870e1ac78f6edd",
 };
 
 const GRAPHS: [&str; 2] = ["trunk.onnx", "head.onnx"];

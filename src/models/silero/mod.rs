@@ -14,7 +14,7 @@ use crate::home;
 use crate::nn::Weights;
 use crate::nn::graph::{Graph, Type, VERSION as GRAPH_VERSION};
 use crate::nn::runtime::{Provider, Purpose, Runtime};
-use crate::nn::wheel::Packaged;
+use crate::pypi::Packaged;
 use crate::segments::{Segment, SpeechRules, find_speech};
 
 /// The export that the weights are taken from.
@@ -23,7 +23,6 @@ const WEIGHTS: Packaged = Packaged {
     package: "silero-vad",
     version: "6.3",
     member: "silero_vad_16k_sequence.onnx",
-    sha256: "b8918bcf4e9e13870dd43a6eda22ab4faaa0afcb22b9c7cd6bc85900d30cffca",
 };
 
 const ENCODER: &str = "encoder.onnx";

@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::nn::graph::Dim::{Fixed, Named};
 use crate::nn::graph::{Layers, LstmWeights, Type};
 use crate::nn::runtime::Tensor;
-use crate::nn::wheel::Packaged;
 use crate::nn::{GraphRunner, check_length};
+use crate::pypi::Packaged;
 use crate::speakers::unit;
 
 pub const WEIGHTS: Packaged = Packaged {
@@ -17,7 +17,6 @@ pub const WEIGHTS: Packaged = Packaged {
     package: "Resemblyzer",
     version: "0.1.4",
     member: "resemblyzer/pretrained.pt",
-    sha256: "39373b86598fa3da9fcddee6142382efe09777e8d37dc9c0561f41f0070f134e",
 };
 /// What one window takes while it runs.
 pub const WORK_BYTES: usize = 8 << 20;

@@ -1,16 +1,17 @@
-//! Getting ONNX Runtime's library, and NVIDIA's with it, out of their makers' wheels.
+//! Finding ONNX Runtime's library, and NVIDIA's with it: in installed Python packages, or in their makers' wheels.
 
 use std::env::consts::{ARCH, OS};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::home;
-use crate::nn::wheel;
+use crate::{home, pypi};
 
+/// `python/pyproject.toml` and `pypi/wheels.sha256` have this version too.
 const VERSION: &str = "1.32.0";
 
 /// The wheels that `onnxruntime-gpu[cuda,cudnn]` asks for, less cuFFT's, which no graph here calls.
-/// Each has the libraries that are taken from it, in an order in which they can be loaded.
+/// Each has the libraries that are taken from it, in an order in which they can be loaded. The last is
+/// the one that the provider asks for.
 const NVIDIA: [(&str, &str, &[&str]); 5] = [
     ("nvidia-cuda-runtime", "13.5.76", &["libcudart.so.13"]),
     ("nvidia-cuda-nvrtc", "13.5.79", &["libnvrtc-builtins.so.13.5", "libnvrtc.so.13"]),
@@ -62,7 +63,7 @@ fn chosen() -> Option<PathBuf> {
     std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
-/// The library to load: `ORT_DYLIB_PATH`, or the one in the cache, which is fetched if need be.
+/// The library to load: `ORT_DYLIB_PATH`, an installed package's, or the one in the cache, which is fetched if need be.
 pub fn find(build: Build) -> Result<PathBuf> {
     if let Some(path) = chosen() {
         return Ok(path);
@@ -73,7 +74,13 @@ pub fn find(build: Build) -> Result<PathBuf> {
         _ => format!("libonnxruntime.so.{VERSION}"),
     };
     let folder = match build {
-        Build::Cpu => fetch("onnxruntime", VERSION, &[&library])?,
+        Build::Cpu => {
+            // The CUDA build runs on the CPU too, and may have overwritten the other.
+            let found = ["onnxruntime", "onnxruntime-gpu"]
+                .into_iter()
+                .find_map(|package| installed(package, &[&library]));
+            found.map_or_else(|| fetch("onnxruntime", VERSION, &[&library]), Ok)?
+        }
         Build::Cuda if !build.is_obtainable() => {
             return Err(Error::model(
                 "the CUDA runtime is fetched for Linux only; install onnxruntime-gpu, and set ORT_DYLIB_PATH",
@@ -87,30 +94,36 @@ pub fn find(build: Build) -> Result<PathBuf> {
                 .filter(|(.., files)| !files.iter().any(|file| is_loaded(file)))
                 .collect();
             for (package, version, files) in absent {
-                let folder = fetch(package, version, files)?;
-                files.iter().try_for_each(|file| preload(&folder.join(file)))?;
+                // Another version than ours has other helper libraries, and finds them itself.
+                let found = installed(package, &files[files.len() - 1..]);
+                let folder = found.map_or_else(|| fetch(package, version, files), Ok)?;
+                let paths = files.iter().map(|file| folder.join(file));
+                paths.filter(|path| path.exists()).try_for_each(|path| preload(&path))?;
             }
-            let providers =
-                ["libonnxruntime_providers_shared.so", "libonnxruntime_providers_cuda.so"];
-            fetch("onnxruntime-gpu", VERSION, &[&library, providers[0], providers[1]])?
+            let files = [
+                &library,
+                "libonnxruntime_providers_shared.so",
+                "libonnxruntime_providers_cuda.so",
+            ];
+            let found = installed("onnxruntime-gpu", &files);
+            found.map_or_else(|| fetch("onnxruntime-gpu", VERSION, &files), Ok)?
         }
     };
     Ok(folder.join(library))
+}
+
+/// The folder of `files`, if the installed Python `package` has them all.
+fn installed(package: &str, files: &[&str]) -> Option<PathBuf> {
+    let paths = pypi::installed_files(package);
+    let folder = paths.iter().find(|path| path.ends_with(files[0]))?.parent()?;
+    files.iter().all(|file| paths.contains(&folder.join(file))).then(|| folder.into())
 }
 
 /// Puts `files` of a wheel in the cache. Each wheel is an entry of its own, so that an interrupted
 /// fetch keeps the wheels that it has finished.
 fn fetch(package: &str, version: &str, files: &[&str]) -> Result<PathBuf> {
     home::entry(&format!("runtime/{package}-{version}-{OS}-{ARCH}"), |folder| {
-        wheel::extract(&format!("{package}=={version}"), folder, |path| {
-            files.iter().any(|file| path.ends_with(file))
-        })?;
-        match files.iter().find(|file| !folder.join(file).exists()) {
-            None => Ok(()),
-            Some(file) => Err(Error::model(format!(
-                "the wheel of {package} has no {file}; set ORT_DYLIB_PATH"
-            ))),
-        }
+        pypi::extract(package, version, files, folder)
     })
 }
 

@@ -1,4 +1,4 @@
-//! From a URL to a client of its store, with credentials from the environment.
+//! From a URL to a client of its store, with the user's credentials.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
@@ -13,8 +13,10 @@ use parking_lot::Mutex;
 use url::Url;
 
 use super::hub::HubDataset;
+use super::requests::wait;
 use super::transport::Connector;
-use super::{keyring, web};
+use super::{aws, keyring, web};
+use crate::environment::is_on;
 use crate::error::{Error, Result};
 use crate::secrets::redact;
 
@@ -135,14 +137,15 @@ fn split(url: &str) -> Result<(String, String)> {
 }
 
 fn is_anonymous(has_credentials: bool) -> bool {
-    !has_credentials && !matches!(std::env::var(USE_INSTANCE).as_deref(), Ok("1" | "true"))
+    !has_credentials && !is_on(USE_INSTANCE)
 }
 
 fn s3(root: &str) -> Result<Arc<dyn ObjectStore>> {
-    let mut builder = AmazonS3Builder::from_env()
+    let builder = AmazonS3Builder::from_env()
         .with_http_connector(Connector)
         .with_url(root)
         .with_config(S3::Client(NO_TIMEOUT.0), NO_TIMEOUT.1);
+    let (mut builder, has_profile) = wait(aws::with_profile(builder))?;
     let has = |key| builder.get_config_value(key).is_some();
     // With only half of a pair, the client would go on to the instance's own role.
     let ways: [&[S3]; 4] = [
@@ -151,7 +154,7 @@ fn s3(root: &str) -> Result<Arc<dyn ObjectStore>> {
         &[S3::ContainerCredentialsRelativeUri],
         &[S3::ContainerCredentialsFullUri, S3::ContainerAuthorizationTokenFile],
     ];
-    if is_anonymous(ways.iter().any(|keys| keys.iter().all(has))) {
+    if is_anonymous(has_profile || ways.iter().any(|keys| keys.iter().all(has))) {
         builder = builder.with_skip_signature(true);
     }
     // An endpoint that was typed as http:// needs no second permission.

@@ -1,5 +1,6 @@
 //! The local file system and object stores, behind one blocking interface.
 
+mod aws;
 mod connect;
 mod hub;
 pub mod keyring;

@@ -1,12 +1,8 @@
-//! Objects in a store, reached through `object_store` on a small runtime of its own.
-//!
-//! The runtime lets any thread wait for a request, and keeps transfers moving while the threads
-//! of a query are busy.
+//! Objects in a store, reached through `object_store`.
 
-use std::future::Future;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use futures::stream::BoxStream;
@@ -16,12 +12,12 @@ use object_store::path::Path;
 use object_store::{
     GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, WriteMultipart,
 };
-use tokio::runtime::Runtime;
 use url::Url;
 
 use super::connect::{Connection, Service};
 use super::keyring::SIGNED_URLS;
 use super::meta::{Depth, Meta};
+use super::requests::wait;
 use crate::error::{Error, ErrorKind, Result};
 use crate::patience::{PATIENCE, stalled};
 use crate::storage::names;
@@ -29,21 +25,6 @@ use crate::storage::names;
 const UPLOAD_PART: usize = 16 << 20;
 /// The largest object that S3 copies in one request.
 const MAX_COPY: u64 = 5 << 30;
-
-static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
-    tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .thread_name("earrow-io")
-        .enable_all()
-        .build()
-});
-
-/// Runs `request`, and blocks until it is done.
-fn wait<T: Send + 'static>(request: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    let (reply, result) = std::sync::mpsc::sync_channel(1);
-    RUNTIME.as_ref().map_err(Error::internal)?.spawn(async move { reply.send(request.await) });
-    result.recv().map_err(|_| Error::internal("a request panicked"))?
-}
 
 impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {

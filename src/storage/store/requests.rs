@@ -1,8 +1,31 @@
 //! Helpers for callers that make requests of a store.
 
+use std::io;
+use std::sync::LazyLock;
+
 use itertools::Itertools;
+use tokio::runtime::Runtime;
 
 use crate::error::{Error, ErrorKind, Result};
+
+/// Requests have a small runtime of their own. It lets any thread wait for one, and keeps transfers moving while the
+/// threads of a query are busy.
+static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_name("earrow-io")
+        .enable_all()
+        .build()
+});
+
+/// Runs `request`, and blocks until it is done.
+pub fn wait<T: Send + 'static>(
+    request: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let (reply, result) = std::sync::mpsc::sync_channel(1);
+    RUNTIME.as_ref().map_err(Error::internal)?.spawn(async move { reply.send(request.await) });
+    result.recv().map_err(|_| Error::internal("a request panicked"))?
+}
 
 /// Turns the error for a missing file into `None`.
 pub fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
