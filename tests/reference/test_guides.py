@@ -1,6 +1,7 @@
 """The manual's commands do what it says, and its links, messages and variables exist."""
 
 import contextlib
+import json
 import os
 import re
 import signal
@@ -138,3 +139,10 @@ def test_the_table_has_every_variable():
     listed = (ROOT / "docs/environment.md").read_text()
     read = set(re.findall(r'"((?:EARROW|ORT|HF)_[A-Z_]+)"', SOURCE))
     assert len(read) > 10 and [name for name in read if f"`{name}`" not in listed] == []
+
+
+def test_cargo_install_from_git_finds_one_binary():
+    command = ["cargo", "metadata", "--no-deps", "--format-version=1"]
+    packages = json.loads(subprocess.check_output(command, cwd=ROOT))["packages"]
+    targets = [target for package in packages for target in package["targets"]]
+    assert [target["name"] for target in targets if "bin" in target["kind"]] == ["earrow"]
