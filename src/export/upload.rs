@@ -168,7 +168,6 @@ impl Upload {
             outdated.extend(std::mem::take(&mut self.sent.paths));
             self.sent.digest = record.digest.clone();
         }
-        outdated.extend([RECORD, UNDER_WAY].map(String::from));
         let is_there =
             |path: &String| self.sent.paths.contains(path) && self.sizes.contains_key(path);
         let (there, to_send): (Vec<_>, Vec<_>) = record
@@ -189,22 +188,10 @@ impl Upload {
         for (number, files) in (1..).zip(&commits) {
             let mut paths = files.iter().map(|file| file.path.clone()).collect_vec();
             self.sent.paths.extend(paths.iter().cloned());
-            let mut changes = Vec::new();
             if number == commits.len() {
                 paths.append(&mut closing);
-                outdated.extend((number > 1).then(|| UNDER_WAY.into()));
-            } else {
-                let sent = serde_json::to_vec(&self.sent).map_err(Error::internal)?;
-                changes.push(CommitOperation::add_bytes(UNDER_WAY, sent));
-                outdated.retain(|path| path != UNDER_WAY);
             }
-            let is_to_go = |path: &String| {
-                !paths.contains(path) && (self.sizes.contains_key(path) || number > 1)
-            };
-            changes.extend(outdated.drain(..).filter(is_to_go).map(CommitOperation::delete));
-            changes.extend(
-                paths.iter().map(|path| CommitOperation::add_file(path, self.folder().join(path))),
-            );
+            let changes = self.changes(paths, std::mem::take(&mut outdated))?;
             let (message, progress) =
                 (format!("Export with earrow ({number} of {})", commits.len()), progress.clone());
             let progress = move |sent| progress(done + sent, total);
@@ -218,6 +205,28 @@ impl Upload {
             if is_private { "private" } else { "public" }
         );
         self.clean_up()
+    }
+
+    /// A commit that adds `paths` and deletes what is `outdated`. After it, the repository has either the record,
+    /// if that is among `paths`, or [`UNDER_WAY`].
+    fn changes(
+        &mut self,
+        paths: Vec<String>,
+        mut outdated: Vec<String>,
+    ) -> Result<Vec<CommitOperation>> {
+        let is_last = paths.iter().any(|path| path == RECORD);
+        outdated.push(if is_last { UNDER_WAY } else { RECORD }.into());
+        outdated.retain(|path| self.sizes.remove(path).is_some() && !paths.contains(path));
+        let mut changes = outdated.into_iter().map(CommitOperation::delete).collect_vec();
+        if !is_last {
+            let sent = serde_json::to_vec(&self.sent).map_err(Error::internal)?;
+            self.sizes.insert(UNDER_WAY.into(), sent.len() as u64);
+            changes.push(CommitOperation::add_bytes(UNDER_WAY, sent));
+        }
+        changes.extend(
+            paths.iter().map(|path| CommitOperation::add_file(path, self.folder().join(path))),
+        );
+        Ok(changes)
     }
 
     /// Deletes the local copy. It is first moved aside, so that a kill leaves no half of an export in its place.
