@@ -86,7 +86,8 @@ class Result:
         [cell] = self._select(rows.slice(row % rows.num_rows, 1), [call]).to_arrow().column(0)
         if not cell.is_valid:
             raise InvalidError(f"row {row} has no audio")
-        return cell.values.to_numpy(zero_copy_only=False, writable=True)
+        samples: numpy.ndarray = cell.values.to_numpy(zero_copy_only=False, writable=True)
+        return samples
 
     def _select(self, rows: pyarrow.Table | pyarrow.RecordBatch, columns: list[str]) -> Result:
         return Result(self._session, _sound.select(self._session, rows, columns))
