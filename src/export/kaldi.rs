@@ -78,7 +78,10 @@ impl SpeakerIds {
     }
 
     fn fresh(&mut self, name: &str) -> String {
-        let mut id = name.replace(|c: char| c <= '-' || c.is_whitespace() || c.is_control(), "_");
+        // ESPnet names files after utterances, so there is no slash either.
+        let is_unfit =
+            |c: char| c <= '-' || "/\\".contains(c) || c.is_whitespace() || c.is_control();
+        let mut id = name.replace(is_unfit, "_");
         while !self.given.insert(id.clone()) {
             id.push('_');
         }

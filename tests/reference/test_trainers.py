@@ -23,7 +23,7 @@ ROWS = [
     ("a-z", "a", '"Yes," he said, "no."', "“Yes,” he said, “no.”"),
     ("z", "a", "Für 5 €", "Für 5 €"),
     ("a-m", None, "Nobody", "Nobody"),
-    ("#1", "a b", "null", "null"),
+    ("#1", "a b/c", "null", "null"),
 ]
 TEXTS = [text for *_, text in ROWS]
 
@@ -91,6 +91,7 @@ def test_a_kaldi_folder_is_sorted_as_kaldi_demands_and_read_by_kaldiio_and_lhots
     for name, flags in [*((name, ["-u", "-k1,1"]) for name in tables), ("utt2spk", ["-k2"])]:
         subprocess.run(["sort", "-c", *flags, folder / name], env={"LC_ALL": "C"}, check=True)
     assert list(tables["wav.scp"]) == list(tables["text"]) == list(tables["utt2spk"])
+    assert not any("/" in utterance for utterance in tables["text"])
     by_speaker = [(one, who) for who, all in tables["spk2utt"].items() for one in all.split()]
     assert by_speaker == list(tables["utt2spk"].items())
     assert sorted(len(all.split()) for all in tables["spk2utt"].values()) == [1, 1, 1, 3]
