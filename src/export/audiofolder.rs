@@ -47,7 +47,7 @@ impl AudioFolder {
         }
         seen.retain(|(bytes, _)| *bytes > 0);
 
-        let mut left_out = Vec::new();
+        let mut left_out = vec![FILE_NAME.into()];
         for (name, shape) in whole.into_iter().sorted() {
             if seen.iter().any(|(_, shapes)| shapes.get(&name) != Some(&shape)) {
                 tracing::warn!(
@@ -58,7 +58,7 @@ impl AudioFolder {
                 tracing::warn!(
                     "the column {name} is left out, because `datasets` would take it for more audio; rename it with AS"
                 );
-            } else if name != FILE_NAME {
+            } else {
                 continue;
             }
             left_out.push(name);

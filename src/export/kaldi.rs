@@ -11,6 +11,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::format::{FileFormat, Split, SplitWriter};
+use super::lines::words;
 use super::names::UniqueNames;
 use super::rows::{ExportRow, SpilledRows};
 use super::sample::{Sample, cell, transcript};
@@ -129,11 +130,6 @@ impl FileFormat for Kaldi {
         }
         files
     }
-}
-
-/// The words of `text`, without the control characters that Kaldi refuses.
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty())
 }
 
 struct WavScp {

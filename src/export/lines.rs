@@ -40,3 +40,8 @@ impl<W: Write, F: Fn(&Sample) -> Result<String>> SplitWriter for Lines<W, F> {
         Ok((self.finish)(self.sink)?)
     }
 }
+
+/// The words of `text`, without the white space and control characters that would break a line or that Kaldi refuses.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty())
+}

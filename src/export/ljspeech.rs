@@ -5,7 +5,7 @@ use std::fs::File;
 use itertools::Itertools;
 
 use super::format::{FileFormat, SplitWriter};
-use super::lines::Lines;
+use super::lines::{Lines, words};
 use super::rows::SpilledRows;
 use super::sample::{Sample, cell, transcript};
 use crate::error::{Error, Result};
@@ -59,8 +59,7 @@ impl FileFormat for LjSpeech {
 /// Piper reads the list as CSV, where a cell that opens with a straight quote runs on to the next one, over any number of
 /// lines. Coqui and torchaudio take quotes as text. So in such a cell the quotes become typographic.
 fn as_cell(text: &str) -> String {
-    let words = text.split(|c: char| c == '|' || c.is_whitespace() || c.is_control());
-    let line = words.filter(|word| !word.is_empty()).join(" ");
+    let line = text.split('|').flat_map(words).join(" ");
     match line.strip_prefix('"') {
         Some(rest) => format!("“{}", rest.replace(" \"", " “").replace('"', "”")),
         None => line,
